@@ -69,6 +69,11 @@ TEST(causal_attention_goes_to_cudnn_with_either_diagonal) {
   check_attention(cx, GROUPED, "scale=0.1, mask='causal', offset=0", 1);
 }
 
+TEST(one_token_goes_to_cudnn_and_a_few_do_not) {
+  check_attention(cx, "64, 4, 1, 32771, 128, 128", "scale=0.1, mask='causal'", 1);
+  check_attention(cx, "64, 4, 4, 8200, 128, 128", "scale=0.1", 0);
+}
+
 TEST(attention_takes_any_number_of_keys) {
   Graph *g = attention_graph(cx, "8, 2, 333, 777, 128, 128", "scale=0.1, mask='causal'");
   assert_int_equal(

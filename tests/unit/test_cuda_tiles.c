@@ -76,9 +76,9 @@ TEST(each_count_of_rows_has_its_tiling) {
 TEST(long_keys_are_split_among_blocks) {
   const Plan *plan =
       check_calls(cx, PRIM_ATTENTION, 3,
-                  "attend(qkv(bf16, 1, 4, 1, 1, 1100, 64, 64), sinks=normal(bf16, 4))\n"
-                  "attend(qkv(f32, 1, 2, 2, 3, 700, 64, 33), mask='causal', offset=mx.array(40))\n"
-                  "attend(qkv(f32, 1, 1, 1, 40, 1100, 32, 32), softcap=3.0)\n");
+                  "attend(qkv(bf16, 1, 4, 1, 1, 2100, 64, 64), sinks=normal(bf16, 4))\n"
+                  "attend(qkv(f32, 1, 2, 2, 3, 1400, 64, 33), mask='causal', offset=mx.array(40))\n"
+                  "attend(qkv(f32, 1, 1, 1, 40, 2100, 32, 32), softcap=3.0)\n");
   FOR_EACH (step, &plan->steps)
     if (step->call) assert_int_equal(step->launches, 2);
 }

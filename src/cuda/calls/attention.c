@@ -9,7 +9,7 @@
 #define MOST_ROW_WARPS 4
 #define MOST_KEY_WARPS 8
 #define MOST_STAGES 5
-#define BYTES_TO_SPLIT (96 << 10) // a block reads fewer keys than this in the time that a merge takes
+#define BYTES_TO_SPLIT (512 << 10) // a block reads fewer keys than this in the time that a merge takes
 #define LEAST_SPLIT_BYTES (32 << 10)
 
 typedef struct {
