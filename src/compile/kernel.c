@@ -42,5 +42,5 @@ bool kernel_can_split(const Kernel *k) {
     if (k->instrs[id].kind == INSTR_SCAN) return false;
     reduces |= k->instrs[id].kind == INSTR_REDUCE;
   }
-  return reduces && k->sweep_count == 1 && !k->is_split;
+  return reduces && k->sweep_count == 1 && !k->is_split && !k->bands;
 }

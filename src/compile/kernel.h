@@ -73,6 +73,9 @@ typedef struct {
   Affine index; // in elements of `stored`
   int guard_count;
   const Guard *guards;
+  // A STORE that writes the float32 sum of its operand over each band of rows. In its index, the number of
+  // the band stands for the row.
+  bool sums_band;
 
   Scalar constant;
   int64_t extent;
@@ -98,6 +101,9 @@ typedef struct {
   // Each row is cut in extents[0] parts, and outer axis 0 says which part this is. The back end shares the
   // inner positions out among the parts in any fixed way; a part that gets none stores the initial state.
   bool is_split;
+  // If not 0, the kernel has one outer and one inner axis, and the back end deals the rows out among this
+  // many bands in any fixed way.
+  int64_t bands;
   // A hint for a pointwise kernel: only the end of an array that it reads is still in the cache, so it does
   // well to visit its positions from the last to the first.
   bool prefers_backwards;

@@ -94,7 +94,7 @@ static void write_instr(Text *text, const Kernel *k, ValueId id, const char *ind
   text_append(text, indent);
   if (instr->kind == INSTR_STORE) {
     write_element(text, k, instr);
-    text_printf(text, " = v%d", instr->operands[0]);
+    text_printf(text, instr->sums_band ? " = v%d, summed over band i0" : " = v%d", instr->operands[0]);
     write_guards(text, k, instr, " if ");
   } else {
     text_printf(text, "v%d: %s = ", id, dtype_name(instr->type));
@@ -108,6 +108,7 @@ static void write_loop(Text *text, const Kernel *k, int first, int end, const ch
   for (int axis = first; axis < end; axis++)
     text_printf(text, "%s%c%d < %" PRId64 "%s", axis > first ? ", " : " ", axis_letter(k, axis),
                 axis_number(k, axis), k->extents[axis], k->is_split && axis == 0 ? " (parts)" : "");
+  if (k->bands && first == 0) text_printf(text, ", in %" PRId64 " bands", k->bands);
   text_append(text, ":\n");
 }
 

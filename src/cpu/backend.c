@@ -75,6 +75,11 @@ static bool accepts(__attribute__((unused)) const Device *device, const Node *ca
   return rule->accepts ? rule->accepts(call, operand, layout) : layout_is_row_major(layout);
 }
 
+static int64_t bands(const Device *device, const Kernel *rows, const Kernel *columns) {
+  (void)device, (void)rows, (void)columns;
+  return 0;
+}
+
 static int64_t parts(const Device *device, const Kernel *kernel) {
   if (device->target.cores == 1) return 1;
   Tiling alone = choose_tiling(kernel, 1);
@@ -129,6 +134,7 @@ const Backend cpu_backend = {
     .claims = claims,
     .accepts = accepts,
     .parts = parts,
+    .bands = bands,
     .lower = lower,
     .prepare = cpu_prepare,
     .sources = sources,

@@ -26,5 +26,6 @@ typedef struct {
 // Its parameters are pointers to the kernel's arguments, in order, each aligned to BUFFER_ALIGNMENT.
 GpuKernel generate_kernel(Context *cx, const GpuLimits *gpu, const Kernel *kernel);
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *kernel);
+int64_t generate_bands(const GpuLimits *gpu, const Kernel *rows, const Kernel *columns);
 // Sets the fields of the target that follow from the schedules here: busy_, short_ and held_.
 void generate_describe_target(const GpuLimits *gpu, Target *target);

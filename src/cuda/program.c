@@ -19,6 +19,10 @@ static const char *describe(Context *cx) {
   return text_string(&text);
 }
 
+static int64_t bands(const Device *device, const Kernel *rows, const Kernel *columns) {
+  return generate_bands(&((const CudaDevice *)device)->limits, rows, columns);
+}
+
 static int64_t parts(const Device *device, const Kernel *kernel) {
   return generate_parts(&((const CudaDevice *)device)->limits, kernel);
 }
@@ -165,6 +169,7 @@ const Backend cuda_backend = {
     .claims = call_claims,
     .accepts = call_accepts,
     .parts = parts,
+    .bands = bands,
     .lower = lower,
     .prepare = prepare,
     .sources = sources,

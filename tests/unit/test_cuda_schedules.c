@@ -2,6 +2,7 @@
 #include "support/test.h"
 
 #if HAVE_CUDA
+#include <math.h>
 #include <string.h>
 
 #include "cuda/device.h"
@@ -28,8 +29,7 @@ static bool some_source_has(Context *cx, const Device *device, const Plan *plan,
 }
 
 // `sign`, unless NULL, is a piece of source that shows that the schedule under test was used.
-static void check(Context *cx, const char *sign, const char *text) {
-  Device *gpu = require_gpu(cx);
+static void check_on(Context *cx, Device *gpu, const char *sign, const char *text) {
   Graph *g = graph_from_text(cx, "%s%s", prelude, text);
   const Tensor *inputs = graph_input_values(cx, g);
   Results got = evaluate_on(cx, g, inputs, gpu, (CompileOptions){0});
@@ -40,6 +40,10 @@ static void check(Context *cx, const char *sign, const char *text) {
     assert_true(reference_checked(want[i]) > 0);
   }
   if (sign && !some_source_has(cx, gpu, got.plan, sign)) fail_msg("no kernel has '%s'", sign);
+}
+
+static void check(Context *cx, const char *sign, const char *text) {
+  check_on(cx, require_gpu(cx), sign, text);
 }
 
 TEST(every_size_of_element_is_shifted_into_place) {
@@ -161,6 +165,47 @@ TEST(few_long_rows_are_split) {
         "give(y.var(0), y.max([0, 2]))\n");
 }
 
+TEST(parts_of_misaligned_columns_take_rows_of_one_alignment) {
+  check(cx, "rest = rest * ",
+        "for t, rows, n in [('bfloat16', 4099, 67), ('float32', 3001, 130), ('int8', 9000, 101)]:\n"
+        "    x, y = draw(t, rows, n), draw(t, rows, n + 2)[:, 2:]\n"
+        "    give(x * draw(t, n), (x * y).max(0), x.argmin(0), x.astype(mx.float32).var(0))\n");
+}
+
+// Bands are for arrays that are large for the device, so the compiler is told of a small one.
+static void check_bands(Context *cx, int columns, const char *text) {
+  CudaDevice *gpu = (CudaDevice *)require_gpu(cx);
+  gpu->limits.multiprocessors = 2;
+  gpu->base.target.cache_bytes = 1 << 10;
+  generate_describe_target(&gpu->limits, &gpu->base.target);
+  check_on(cx, &gpu->base, "in bands", format_string(cx, "R, C = 531, %d\n%s", columns, text));
+}
+
+TEST(the_gradient_of_a_norm_sums_its_columns_while_it_sweeps_its_rows) {
+  static const int widths[] = {512, 1027, 1100, 2100};
+  for (size_t i = 0; i < COUNT_OF(widths); i++)
+    check_bands(cx, widths[i],
+                "x, dy, w = draw('bfloat16', R, C), draw('bfloat16', R, C), draw('bfloat16', C)\n"
+                "give(*mx.vjp(lambda x, w, b: mx.fast.layer_norm(x, w, b, 1e-5), [x, w, w * 2], [dy])[1])\n");
+}
+
+TEST(columns_are_summed_beside_one_sweep_and_after_the_last) {
+  check_bands(cx, 701, "x = draw('float32', R, C)\ngive(x.max(1), (x * x).mean(0) + draw('float32', C))\n");
+  check_bands(cx, 300,
+              "y = mx.softmax(draw('float16', R, C), axis=1)\n"
+              "give(y, (y.astype(mx.float32) * draw('float32', R, 1)).sum(0))\n");
+}
+
+TEST(rows_in_bands_may_be_padded_gathered_strided_or_narrow) {
+  check_bands(cx, 515,
+              "x = mx.pad(draw('float16', R - 2, C - 6), [(1, 1), (3, 3)]) + draw('float32', R, C)\n"
+              "give(x.argmax(1), (x * draw('float32', 100)[draw('int32', C)]).sum(0))\n");
+  check_bands(
+      cx, 400,
+      "x = draw('float32', R, C) + draw('float16', R, 2 * C)[:, ::2]\ngive(x.var(1), x.sum(0), (x * x).sum(0), abs(x).sum(0))\n");
+  check_bands(cx, 1001, "x = draw('int8', R, C).astype(mx.float32)\ngive(x.min(1), x.sum(0))\n");
+}
+
 TEST(scans_cross_warps_and_rounds) {
   check(
       cx, "::scan<",
@@ -192,6 +237,25 @@ TEST(cheap_functions_keep_infinities_and_subnormals) {
       cx, "relaxed_",
       "x = input('x', 'bfloat16', [12], data=[0, -0.0, -91, -88, 88, 89, 3e38, -2e38, 1e-39, 1, math.inf, math.nan])\n"
       "give(mx.exp(x), mx.sigmoid(x), x[:, None] / x)\n");
+}
+
+TEST(division_by_a_whole_number_rounds_correctly) {
+  Graph *g = graph_from_text(
+      cx, "bits = mx.concatenate([mx.arange(9000), mx.arange(4081) * 2**19 + 77, mx.array([255 * 2**23])])\n"
+          "x = bits.view(mx.float32)\n"
+          "x = mx.concatenate([x, -x])\n"
+          "output('x', x)\n"
+          "for divisor in [3, 6, 1000, 2047, 2097150]:\n"
+          "    output(f'by{divisor}', x / divisor)\n");
+  Device *gpu = require_gpu(cx);
+  Results got = evaluate_on(cx, g, NULL, gpu, (CompileOptions){0});
+  assert_true(some_source_has(cx, gpu, got.plan, "divide_by_whole<2097150>"));
+  const float divisors[] = {3, 6, 1000, 2047, 2097150}, *x = got.outputs[0].data;
+  for (size_t i = 0; i < COUNT_OF(divisors); i++)
+    for (int64_t at = 0; at < shape_size(got.outputs[0].shape); at++) {
+      float have = ((const float *)got.outputs[i + 1].data)[at], want = x[at] / divisors[i];
+      assert_true(isnan(want) ? isnan(have) : have == want && !signbit(have) == !signbit(want));
+    }
 }
 
 TEST(packed_weights_of_every_width_meet_a_few_rows) {

@@ -19,6 +19,12 @@ typedef struct {
 SplitKernel kernel_split(Context *cx, const Kernel *whole, int64_t parts,
                          BufferId (*temporary)(void *owner, int64_t bytes), void *owner);
 
+// The bytes that need not be read again if a kernel over rows also does the sums of one over the same
+// columns; 0 if it cannot.
+int64_t column_sums_saving(const Kernel *rows, const Kernel *columns);
+// The kernel that does both. `partial` is the first half of `columns`, with a part for each band.
+Kernel *kernel_with_column_sums(Context *cx, const Kernel *rows, const Kernel *partial);
+
 // Drops the instructions and arguments that nothing needs, and works out each instruction's `varies` and
 // `sweep`. A STORE's `varies` must be set already.
 void kernel_settle(Context *cx, Kernel *k, Instr *instrs);

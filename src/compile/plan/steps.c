@@ -1,7 +1,11 @@
 // Groups as steps over buffers.
 #include <stdlib.h>
 
+#include "base/numbers.h"
+#include "compile/passes/rewriter.h"
 #include "compile/plan/planner.h"
+
+enum { NEARBY_STEPS = 16 };
 
 typedef struct {
   Context *cx;
@@ -59,21 +63,76 @@ static bool follows_large_write(const Planner *p, const Step *step) {
   return false;
 }
 
-static StepId add_step(Planner *p, Step step) {
-  for (int i = 0; step.kernel && i < step.kernel->argument_count; i++) {
-    KernelArgument *argument = &step.kernel->arguments[i];
+static void lower_step(Planner *p, Step *step) {
+  for (int i = 0; step->kernel && i < step->kernel->argument_count; i++) {
+    KernelArgument *argument = &step->kernel->arguments[i];
     const Buffer *buffer = &p->plan->buffers.items[argument->buffer];
     argument->is_fixed = buffer->kind != BUFFER_ARENA && !buffer->is_state;
-    if (argument->is_read) PUSH(p->cx, &step.reads, argument->buffer);
-    if (argument->is_written) PUSH(p->cx, &step.writes, argument->buffer);
+    if (argument->is_read) PUSH(p->cx, &step->reads, argument->buffer);
+    if (argument->is_written) PUSH(p->cx, &step->writes, argument->buffer);
   }
-  if (step.kernel && !step.kernel->sweep_count)
-    step.kernel->prefers_backwards = follows_large_write(p, &step);
-  measure_step(p->plan, &step);
-  p->f->device->backend->lower(p->cx, p->f->device, &step);
-  step.workspace = step.workspace_bytes ? temporary(p, step.workspace_bytes) : NO_BUFFER;
+  if (step->kernel && !step->kernel->sweep_count)
+    step->kernel->prefers_backwards = follows_large_write(p, step);
+  measure_step(p->plan, step);
+  p->f->device->backend->lower(p->cx, p->f->device, step);
+  step->workspace = step->workspace_bytes ? temporary(p, step->workspace_bytes) : NO_BUFFER;
+}
+
+static StepId add_step(Planner *p, Step step) {
+  lower_step(p, &step);
   PUSH(p->cx, &p->plan->steps, step);
   return (StepId)p->plan->steps.count - 1;
+}
+
+static StepId add_finish(Planner *p, const Step *whole, Kernel *finish, StepId partial) {
+  Step step = {.kernel = finish, .boundary = whole->boundary, .fault = NO_FAULT};
+  FOR_EACH (member, &whole->members)
+    if ((*member)->prim == PRIM_REDUCE) PUSH(p->cx, &step.members, *member);
+  PUSH(p->cx, &step.after, partial);
+  return add_step(p, step);
+}
+
+// An earlier step over rows that should do this one's sums down columns as it goes, or -1. None before a step
+// that this one waits for will do.
+static StepId find_rows_to_join(const Planner *p, const Step *columns, int64_t *bands) {
+  const Device *device = p->f->device;
+  int64_t first = max64((int64_t)p->plan->steps.count - NEARBY_STEPS, p->plan->prologue_count);
+  FOR_EACH (earlier, &columns->after) first = max64(first, *earlier);
+  for (StepId id = (StepId)p->plan->steps.count - 1; id >= first; id--) {
+    const Kernel *rows = p->plan->steps.items[id].kernel;
+    if (!rows || column_sums_saving(rows, columns->kernel) <= device->target.cache_bytes) continue;
+    *bands = device->backend->bands(device, rows, columns->kernel);
+    if (*bands) return id;
+  }
+  return -1;
+}
+
+static StepId join_rows(Planner *p, const Step *columns, StepId rows_id, int64_t bands) {
+  SplitKernel halves = kernel_split(p->cx, columns->kernel, bands, temporary, p);
+  const Step *rows = &p->plan->steps.items[rows_id];
+  Step both = {.kernel = kernel_with_column_sums(p->cx, rows->kernel, halves.partial),
+               .after = rows->after,
+               .members = rows->members,
+               .boundary = rows->boundary,
+               .fault = NO_FAULT};
+  FOR_EACH (earlier, &columns->after)
+    if (*earlier != rows_id) PUSH(p->cx, &both.after, *earlier);
+  FOR_EACH (member, &columns->members) {
+    bool is_known = false;
+    FOR_EACH (known, &rows->members) is_known |= *known == *member;
+    if (!is_known) PUSH(p->cx, &both.members, *member);
+  }
+  lower_step(p, &both);
+  p->plan->steps.items[rows_id] = both;
+  return add_finish(p, columns, halves.finish, rows_id);
+}
+
+static StepId add_halves(Planner *p, const Step *whole, int64_t parts) {
+  SplitKernel halves = kernel_split(p->cx, whole->kernel, parts, temporary, p);
+  Step partial = *whole;
+  partial.kernel = halves.partial;
+  partial.boundary = "its rows are cut in parts, which the next kernel merges";
+  return add_finish(p, whole, halves.finish, add_step(p, partial));
 }
 
 static StepId add_kernel(Planner *p, const Group *group, Step step) {
@@ -87,18 +146,12 @@ static StepId add_kernel(Planner *p, const Group *group, Step step) {
     if (is_part) PUSH(p->cx, &step.members, written);
   }
   for (int i = 0; i < k->argument_count; i++) k->arguments[i].buffer = buffer_of(p, k->arguments[i].buffer);
-  const Device *device = p->f->device;
-  int64_t parts = kernel_can_split(k) ? device->backend->parts(device, k) : 1;
-  if (parts <= 1) return add_step(p, step);
-  SplitKernel halves = kernel_split(p->cx, k, parts, temporary, p);
-  Step finish = {.kernel = halves.finish, .boundary = step.boundary, .fault = NO_FAULT};
-  FOR_EACH (member, &members)
-    if ((*member)->prim == PRIM_REDUCE) PUSH(p->cx, &finish.members, *member);
-  step.kernel = halves.partial;
-  step.boundary = "its rows are cut in parts, which the next kernel merges";
-  StepId partial = add_step(p, step);
-  PUSH(p->cx, &finish.after, partial);
-  return add_step(p, finish);
+  if (!kernel_can_split(k)) return add_step(p, step);
+  int64_t bands = 0;
+  StepId rows = pass_enabled(p->f->options, PASS_SIBLINGS) ? find_rows_to_join(p, &step, &bands) : -1;
+  if (rows >= 0) return join_rows(p, &step, rows, bands);
+  int64_t parts = p->f->device->backend->parts(p->f->device, k);
+  return parts > 1 ? add_halves(p, &step, parts) : add_step(p, step);
 }
 
 static bool is_stored_tokens_first(const Node *call, int result) {

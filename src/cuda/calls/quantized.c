@@ -25,7 +25,7 @@ static void lower(Lowering *lowering) {
   int64_t m = node_dim(call, 0), n = node_dim(call, 1), k = node_dim(call->operands[0], 1);
   // Rows of weights share the work on x, as far as their words and sums fit in registers.
   int64_t rows = min64(m > 2 || form->bits > 4 ? WEIGHT_ROWS / 2 : WEIGHT_ROWS, n);
-  // Without this bound, the compiler takes so many registers that loading and decoding no longer overlap.
+  // Without this bound, the compiler takes so many registers that loading and decoding cannot overlap.
   int resident = m == 1 ? 5 : m <= 4 ? 3 : 2;
   int team = THREADS;
   while (team > 1 && 2 * team * UNIT > k) team /= 2;

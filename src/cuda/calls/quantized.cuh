@@ -110,7 +110,8 @@ INLINE void quantized_matvec(const typename Type::Raw *x, const unsigned *words,
   }
 
   __shared__ f32 boards[M][ROWS][THREADS / RowTeam::CREW];
-  FOR(m, M) FOR(r, ROWS) RowTeam::template post<FloatSum>(sums[m][r], (char *)boards[m][r]);
+  FOR(m, M) FOR(r, ROWS) sums[m][r] = RowTeam::template of_crew<FloatSum>(sums[m][r]);
+  if (RowTeam::in_crew() == 0) FOR(m, M) FOR(r, ROWS) RowTeam::post(sums[m][r], (char *)boards[m][r]);
   __syncthreads();
   for (int i = RowTeam::member(); i < M * ROWS; i += TEAM) {
     int m = i / ROWS, r = i % ROWS;

@@ -5,6 +5,7 @@
 double access_bytes(const Kernel *k, const Instr *instr) {
   if (!is_access(instr)) return 0;
   double bytes = dtype_size(instr->stored);
+  if (instr->sums_band) return bytes * (double)(k->bands * kernel_row_length(k));
   for (int axis = 0; axis < k->axis_count; axis++)
     if (varies_with(instr, axis)) bytes *= (double)k->extents[axis];
   return bytes;

@@ -28,6 +28,7 @@ typedef struct {
   Map defined;
   int depth;
   int64_t board_used, board_bytes; // of shared memory, for teams larger than a warp
+  int barriers;                    // between posting to boards and collecting from them
   bool takes_fault, has_met_cluster;
 } Emitter;
 
@@ -106,6 +107,14 @@ void declare_carry(Emitter *e, ValueId id);
 void declare_scan(Emitter *e, ValueId id);
 const char *scanned_text(Emitter *e, ValueId id);
 void emit_scan(Emitter *e, ValueId id);
+
+// Bands of rows (bands.c)
+
+// These go around all that is done for a row. The first marks in `ready` what it loads once for all rows.
+void open_band(Emitter *e, bool *ready);
+void close_band(Emitter *e);
+void emit_band_addition(Emitter *e, ValueId id);
+const char *band_sum_text(Emitter *e, ValueId id);
 
 // Stages (stage.c)
 

@@ -42,7 +42,17 @@ static const char *called_function(Emitter *e, const Instr *instr, const char *f
   return TEXT("call_%s", function);
 }
 
+// The divisor of an exact float32 division that divide_by_whole can do, or 0.
+static int whole_divisor(const Emitter *e, const Instr *instr) {
+  if (instr->prim != PRIM_DIVIDE || instr->type != DT_FLOAT32 || instr->relaxed) return 0;
+  const Instr *divisor = &e->k->instrs[instr->operands[1]];
+  float value = divisor->kind == INSTR_CONSTANT ? divisor->constant.f32 : 0;
+  return value >= 1 && value < 0x1p21F && value == (float)(int)value ? (int)value : 0;
+}
+
 static const char *rule_text(Emitter *e, const Instr *instr) {
+  if (whole_divisor(e, instr))
+    return TEXT("divide_by_whole<%d>(%s)", whole_divisor(e, instr), value_text(e, instr->operands[0]));
   const char *function = TEXT("%s_%s", prim_info[instr->prim].rule, scalar_type(e, instr->operands[0]));
   if (has_relaxed_rule(instr))
     function = TEXT("relaxed_%s", function);

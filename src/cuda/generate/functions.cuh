@@ -8,6 +8,17 @@ static INLINE f32 round_to_bfloat(f32 x) { return f32_from_bits(floats_to_bfloat
 
 static INLINE f32 min_or_nan(f32 a, f32 b) { return -max_or_nan(-a, -b); }
 
+// The correctly rounded quotient, as a mean needs it, without the call that a general division may make. The
+// remainders are exact, and only a subnormal quotient can be a tie.
+template <int DIVISOR> static INLINE f32 divide_by_whole(f32 x) {
+  constexpr f32 RECIPROCAL = 1.0f / DIVISOR, TINIEST = 0x1p-149f;
+  f32 quotient = x * RECIPROCAL, rest = fmaf(-quotient, DIVISOR, x);
+  if (fabsf(rest) > 0) quotient = fmaf(rest, RECIPROCAL, quotient);
+  if (DIVISOR % 2) return quotient;
+  rest = fmaf(-quotient, DIVISOR, x);
+  return fabsf(rest) == DIVISOR / 2 * TINIEST ? fmaf(copysignf(0.5f, rest), TINIEST, quotient) : quotient;
+}
+
 template <class T>
 static INLINE T checked(T index, u64 extent, bool is_live, unsigned *faults, unsigned fault) {
   if ((u64)index < extent) return index;

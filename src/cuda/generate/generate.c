@@ -48,11 +48,12 @@ static const bool *sweep_needs(Emitter *e, int sweep, const bool *ready) {
 }
 
 static void declare_sweep_state(Emitter *e, const bool *needed, const bool *ready) {
+  const char *whole_cells_only = e->s->has_edge_step ? TEXT("if (u < %d) ", e->frame->steps - 1) : "";
   for (ValueId id = 0; id < e->k->instr_count; id++) {
     const Instr *instr = &e->k->instrs[id];
     Loops cells = e->values[id].loops & ~LOOP_ELEMENT;
     if (ready[id] && is_packed(e->k, e->frame, instr) && dtype_size(instr->stored) < 4)
-      emit(e, "%sv%d%s.stay_packed();", loop_heads(e, cells), id, subscripts(e, cells));
+      emit(e, "%s%sv%d%s.stay_packed();", loop_heads(e, cells), whole_cells_only, id, subscripts(e, cells));
     if (needed[id] && instr->kind == INSTR_REDUCE) declare_accumulator(e, id);
     if (needed[id] && e->values[id].is_held) declare_value(e, id);
   }
@@ -108,13 +109,15 @@ static void emit_rows(Emitter *e) {
   if (s->cluster > 1) emit(e, "cluster_arrive_unordered();");
   emit_row_positions(e);
   bool *ready = NEW_ARRAY(e->cx, bool, e->k->instr_count);
-  if (s->starts_early) emit_head_start(e, ready);
+  if (s->starts_early && !e->k->bands) emit_head_start(e, ready);
   emit(e, "wait_for_dependencies();");
+  if (e->k->bands) open_band(e, ready);
   for (int sweep = 0; sweep < e->k->sweep_count; sweep++) {
     emit_row_values(e, sweep);
     emit_sweep(e, sweep, ready);
   }
   emit_row_values(e, e->k->sweep_count);
+  if (e->k->bands) close_band(e);
 }
 
 static void emit_pointwise(Emitter *e) {
@@ -146,9 +149,10 @@ static const char *summary_text(Emitter *e) {
                                       [SCHEDULE_ROWS] = "Rows",
                                       [SCHEDULE_COLUMNS] = "Columns"};
   const Schedule *s = e->s;
-  return TEXT("%s: team %d, cluster %d, rounds %" PRId64 ", steps %d, repeats %d, width %d%s%s",
+  return TEXT("%s: team %d, cluster %d, rounds %" PRId64 ", steps %d, repeats %d, width %d%s%s%s",
               kinds[s->kind], s->team, s->cluster, s->rounds, s->frame.steps, s->frame.repeats,
-              s->frame.width, s->frame.peeled ? ", peeled" : "", s->held ? ", held" : "");
+              s->frame.width, s->frame.peeled ? ", peeled" : "", s->held ? ", held" : "",
+              e->k->bands ? ", in bands" : "");
 }
 
 static const char *source_text(Emitter *e) {
@@ -160,7 +164,9 @@ static const char *source_text(Emitter *e) {
                                          : "#include \"functions.cuh\"\n");
   text_printf(&source, "\ntypedef %s Index;\ntypedef %s Count;\n%s\n", is_long ? "i64" : "i32",
               is_long ? "u64" : "u32", text_string(&e->definitions));
-  text_printf(&source, "extern \"C\" __global__ void __launch_bounds__(%d) mlxrun_kernel(", s->threads);
+  const char *resident = s->resident_blocks ? TEXT(", %d", s->resident_blocks) : "";
+  text_printf(&source, "extern \"C\" __global__ void __launch_bounds__(%d%s) mlxrun_kernel(", s->threads,
+              resident);
   for (int i = 0; i < e->k->argument_count; i++) text_printf(&source, "%schar *a%d", i ? ", " : "", i);
   if (e->takes_fault) text_printf(&source, "%sunsigned *faults", e->k->argument_count ? ", " : "");
   text_append(&source, ") {\n");

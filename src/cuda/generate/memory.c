@@ -63,6 +63,14 @@ static CellCondition cell_condition(Emitter *e, const Instr *access) {
   return cell;
 }
 
+// The edge step moves a cell's first element alone.
+static const char *or_edge_call(Emitter *e, const char *call, const char *function, const char *address,
+                                CellCondition cell) {
+  if (!e->s->has_edge_step) return call;
+  return TEXT("u < %d ? %s : %s(%s, %s & %s.has(0))", e->frame->steps - 1, call, function, address,
+              cell.wanted, cell.span);
+}
+
 // Loads. A load's variable holds raw elements, which are widened where they are used.
 
 static bool is_staged(const Emitter *e, ValueId id) {
@@ -94,8 +102,10 @@ static void emit_packed_load(Emitter *e, ValueId id) {
   Loops loops = e->values[id].loops & ~LOOP_ELEMENT;
   const char *heads = loop_heads(e, loops), *pack = TEXT("v%d%s", id, subscripts(e, loops));
   CellCondition cell = cell_condition(e, load);
-  emit(e, "%s%s.load(%s, %s, %s, %s);", heads, pack, address_text(e, load, AT_CELL), shift_text(e, load),
-       cell.wanted, cell.span);
+  const char *address = address_text(e, load, AT_CELL);
+  const char *call =
+      TEXT("%s.load(%s, %s, %s, %s)", pack, address, shift_text(e, load), cell.wanted, cell.span);
+  emit(e, "%s%s;", heads, or_edge_call(e, call, TEXT("%s.load_first", pack), address, cell));
   if (cell.is_cut_by_guard) emit(e, "%s%s.clear_outside(%s);", heads, pack, cell.span);
 }
 
@@ -165,7 +175,7 @@ void emit_staging(Emitter *e) {
 // A copy keeps every bit, those of a NaN too.
 static bool is_copy(const Emitter *e, const Instr *store) {
   const Instr *source = &e->k->instrs[store->operands[0]];
-  return source->kind == INSTR_LOAD && source->stored == store->stored;
+  return source->kind == INSTR_LOAD && source->stored == store->stored && !store->sums_band;
 }
 
 static bool rounds_in_pairs(const Emitter *e, const Instr *store) {
@@ -174,7 +184,8 @@ static bool rounds_in_pairs(const Emitter *e, const Instr *store) {
 
 static const char *stored_text(Emitter *e, const Instr *store) {
   if (is_copy(e, store)) return raw_text(e, store->operands[0]);
-  const char *value = value_text(e, store->operands[0]);
+  const char *value = store->sums_band ? band_sum_text(e, (ValueId)(store - e->k->instrs))
+                                       : value_text(e, store->operands[0]);
   if (rounds_in_pairs(e, store)) return value;
   if (store->stored == DT_FLOAT16) return TEXT("float_to_half(%s)", value);
   if (store->stored == DT_BFLOAT16) return TEXT("float_to_bfloat(%s)", value);
@@ -204,6 +215,8 @@ void end_store(Emitter *e, ValueId id) {
                                                        : "<floats_to_bfloats>";
   int aligned = cell_alignment(e->k, e->frame, &store->index, piece_elements(e->frame, store));
   CellCondition cell = cell_condition(e, store);
-  emit(e, "pack_of%s(v%d).store<%d>(%s, %s, %s);", rounding, id, aligned * dtype_size(store->stored) / 4,
-       address_text(e, store, AT_CELL), cell.wanted, cell.span);
+  const char *pack = TEXT("pack_of%s(v%d)", rounding, id), *address = address_text(e, store, AT_CELL);
+  const char *call = TEXT("%s.store<%d>(%s, %s, %s)", pack, aligned * dtype_size(store->stored) / 4, address,
+                          cell.wanted, cell.span);
+  emit(e, "%s;", or_edge_call(e, call, TEXT("%s.store_first", pack), address, cell));
 }

@@ -68,6 +68,15 @@ template <class T, int WIDTH> struct Pack {
     word[i] = SIZE < 4 ? (unsigned)(((u64)read[i + 1] << 32 | read[i]) >> (bytes & 3) * 8) : read[i];
   }
 
+  INLINE void load_first(const T *from, bool wanted) {
+    *this = {};
+    if (wanted) set(0, *from);
+  }
+
+  INLINE void store_first(T *to, bool wanted) const {
+    if (wanted) *to = (*this)[0];
+  }
+
   INLINE void clear_outside(Span span) { FOR(e, WIDTH) set(e, span.has(e) ? (*this)[e] : T{}); }
 
   // `to` is aligned to ALIGNED_WORDS words.

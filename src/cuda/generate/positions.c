@@ -61,8 +61,8 @@ const char *existing_span(Emitter *e) {
   int axis = e->frame->vector_axis;
   const char *all = TEXT("Span{0, %d}", e->frame->width);
   if (!axes_have(e->frame->ragged, axis)) return all;
-  const char *span = span_within(e, all, position_text(e, axis, AT_CELL), e->k->extents[axis]);
-  return e->s->has_edge_step ? TEXT("(u < %d ? %s : %s)", e->frame->steps - 1, all, span) : span;
+  if (e->s->has_edge_step) return TEXT("Span{0, u < %d ? %d : 1}", e->frame->steps - 1, e->frame->width);
+  return span_within(e, all, position_text(e, axis, AT_CELL), e->k->extents[axis]);
 }
 
 const char *exists_text(Emitter *e, Axes axes, Scope scope) {
@@ -75,7 +75,7 @@ const char *exists_text(Emitter *e, Axes axes, Scope scope) {
     bool is_vector = axis == frame->vector_axis;
     if (is_vector && scope == AT_CELL) continue;
     const char *inside = inside_text(e, position_text(e, axis, scope), e->k->extents[axis]);
-    if (is_vector && e->s->has_edge_step) inside = TEXT("(u < %d || %s)", frame->steps - 1, inside);
+    if (is_vector && e->s->has_edge_step) inside = TEXT("(u < %d || e == 0)", frame->steps - 1);
     exists = both(e, exists, inside);
   }
   return exists;
@@ -100,6 +100,10 @@ static const char *peel_text(Emitter *e) {
   int64_t *strides = NEW_ARRAY(e->cx, int64_t, e->k->axis_count), mask = frame->width - 1;
   for (int axis = 0; axis < e->k->axis_count; axis++)
     strides[axis] = axis == frame->vector_axis ? 0 : frame->peeled->strides[axis] & mask;
+  if (e->s->interleaves_parts) {
+    strides[0] += strides[e->k->outer_count];
+    strides[e->k->outer_count] = 0;
+  }
   Affine small = {.offset = frame->peeled->offset & mask, .strides = strides};
   return TEXT("((%s) & %" PRId64 ")", affine_text(e, &small, AT_CELL), mask);
 }
@@ -129,7 +133,7 @@ static void emit_cell_positions(Emitter *e, Axes axes) {
 void emit_row_positions(Emitter *e) {
   const Schedule *s = e->s;
   int teams = s->threads / s->team;
-  int64_t rows = cells_over(e->k, e->frame, kernel_outer_axes(e->k));
+  int64_t rows = s->teams;
   const char *team =
       s->kind == SCHEDULE_ROWS ? TEXT("threadIdx.x / %d", s->team) : TEXT("threadIdx.x %% %d", teams);
   if (teams == 1)
@@ -160,7 +164,7 @@ static const char *cell_in_share(Emitter *e) {
   return TEXT("%s%s * %d + member", round, step, members);
 }
 
-// Whole cells fill all steps but the last, in which member 0 has the row's head and member 1 its tail.
+// Whole cells fill all steps but the last, in which each element of the row's head and tail has a thread.
 static void emit_positions_with_edges(Emitter *e) {
   const Frame *frame = e->frame;
   int64_t extent = e->k->extents[frame->vector_axis];
@@ -173,8 +177,8 @@ static void emit_positions_with_edges(Emitter *e) {
        (extent / width - 1) / (e->s->team * e->s->cluster));
   emit(e, "p%d[u] = head + cell * %d;", axis, width);
   close_block(e);
-  emit(e, "is_busy[%d] = member < 2;", last);
-  emit(e, "p%d[%d] = head + (member ? whole : -1) * %d;", axis, last, width);
+  emit(e, "p%d[%d] = member + ((Index)member < head ? 0 : whole * %d);", axis, last, width);
+  emit(e, "is_busy[%d] = p%d[%d] < %" PRId64 ";", last, axis, last, extent);
 }
 
 void emit_round_positions(Emitter *e) {
@@ -190,7 +194,10 @@ void emit_round_positions(Emitter *e) {
   const char *is_busy = TEXT("is_busy%s", subscripts(e, LOOP_STEP));
   if (frame->has_idle_steps) emit(e, "%s = rest < %" PRId64 "u;", is_busy, e->s->share);
   if (e->k->is_split) {
-    emit(e, "rest += (Count)p0 * %" PRId64 "u;", e->s->share);
+    if (e->s->interleaves_parts)
+      emit(e, "rest = rest * %" PRId64 "u + p0;", e->k->extents[0]);
+    else
+      emit(e, "rest += (Count)p0 * %" PRId64 "u;", e->s->share);
     if (frame->has_idle_steps)
       emit(e, "%s &= rest < %" PRId64 "u;", is_busy, cells_over(e->k, frame, frame->stepped));
   }

@@ -150,12 +150,18 @@ static ValueId exchange_in_block(Emitter *e, const bool *needed, ValueId first) 
     if (end > first && !has_room_for(e, bytes)) break;
     boards[end] = TEXT("boards + %" PRId64, take_boards(e, bytes));
     if (loops) boards[end] = TEXT("%s + %s * %" PRId64, boards[end], loop_variable(e, loops), board);
-    emit(e, "%sRowTeam::post<%s>(%s, %s);", loop_heads(e, loops), reducer_text(e, &e->k->instrs[end]),
-         thread_state(e, end), boards[end]);
+    emit_team_call(e, end, "RowTeam::of_crew", thread_state(e, end));
   }
+  // One branch after all the shuffles lets those of different reductions overlap.
+  open_block(e, "if (RowTeam::in_crew() == 0) ");
+  for (ValueId id = first; id < end; id++)
+    if (boards[id])
+      emit(e, "%sRowTeam::post(%s, %s);", loop_heads(e, state_loops(e, id)), value_text(e, id), boards[id]);
+  close_block(e);
   emit(e, "__syncthreads();");
+  e->barriers++;
   bool is_last = end == e->k->instr_count && e->k->instrs[first].sweep == e->k->sweep_count - 1;
-  if (is_last && e->s->cluster == 1) emit(e, "if (member >= RowTeam::CREW) return;");
+  if (is_last && e->s->cluster == 1 && !e->k->bands) emit(e, "if (member >= RowTeam::CREW) return;");
   for (ValueId id = first; id < end; id++)
     if (boards[id]) emit_team_call(e, id, "RowTeam::collect", boards[id]);
   return end;

@@ -33,17 +33,22 @@ typedef enum {
 typedef struct {
   ScheduleKind kind;
   Frame frame;
-  int threads;    // of a block
-  int team;       // of those threads
-  int cluster;    // blocks that share a row; at least 1
-  int64_t blocks; // in all
-  int64_t share;  // the stepped cells of one row, or of one part of it
+  int threads;         // of a block
+  int team;            // of those threads
+  int resident_blocks; // that must fit on a multiprocessor together, or 0
+  int cluster;         // blocks that share a row; at least 1
+  int64_t blocks;      // in all
+  int64_t teams;       // likewise: one for each cell of the outer axes, or for each band
+  int64_t share;       // the stepped cells of one row, or of one part of it
   int64_t rounds;
   // By instruction: whether it stays in registers for later sweeps. NULL if they read everything again.
   const bool *held;
-  // The partial cells at the ends of a held row have the last step to themselves, so that no other needs
-  // masks.
+  // The elements before and after the whole cells of a held row have the last step to themselves, one to a
+  // thread, so that no other step needs masks.
   bool has_edge_step;
+  // Part p has the inner positions p, p + parts and so on, so all of them lie equally far out of line.
+  bool interleaves_parts;
+  bool loads_next_row; // of a band into registers, and not just into the cache
   bool starts_early;   // it is short enough to gain from loading before the kernels it depends on have ended
   bool runs_backwards; // blocks take their cells from the end
   bool has_scan, calls_heavy_functions;

@@ -2,10 +2,10 @@
 #include "cuda/generate/scheduler.h"
 
 static int64_t row_cells(const Scheduler *self) {
-  return cells_over(self->k, &self->s.frame, kernel_outer_axes(self->k));
+  return self->k->bands ? self->k->bands : cells_over(self->k, &self->s.frame, kernel_outer_axes(self->k));
 }
 
-static void choose_share(Scheduler *self) {
+void choose_share(Scheduler *self) {
   int64_t cells = cells_over(self->k, &self->s.frame, self->s.frame.stepped);
   self->s.share = ceil_div(cells, self->k->is_split ? self->k->extents[0] : 1);
 }
@@ -26,7 +26,6 @@ static bool try_holding(Scheduler *self, HoldPolicy policy, int64_t least, int64
   Holding holding = plan_holding(self->cx, self->k, &s->frame, policy);
   int64_t cell_code = code_size(self->k) * s->frame.width * s->frame.repeats;
   int64_t cell_bytes = max64(holding.cell_bytes, 1), steps = HELD_BYTES / cell_bytes;
-  if (s->frame.peeled) steps = max64(steps, min64(2 * HELD_BYTES / cell_bytes, PEELED_STEPS));
   steps = min64(steps, MAX_HELD_CODE / cell_code);
   steps = clamp64(steps, 1, MAX_STEPS);
   // One step more, so that a few cells past a round number do not double the team.
@@ -56,6 +55,9 @@ static bool try_holding_in_cluster(Scheduler *self) {
 static void choose_looping_steps(Scheduler *self) {
   Schedule *s = &self->s;
   int64_t per_thread = ceil_div(s->share, s->team), steps = steps_in_flight(self);
+  // With few threads, each must keep more loads in flight.
+  if (s->kind == SCHEDULE_COLUMNS && row_cells(self) * s->team <= resident_threads(self->gpu) / 4)
+    steps = steps_to_load(self, 4 * FLIGHT_BYTES);
   // As many rounds as full ones would take, or one fewer, and evenly filled.
   s->frame.steps = (int)ceil_div(per_thread, max64((per_thread + steps / 2) / steps, 1));
 }
@@ -79,13 +81,12 @@ static bool streams_memory(const Kernel *k) {
   return false;
 }
 
-// It pays where other warps can skip it.
-static void consider_edge_step(Scheduler *self) {
+void consider_edge_step(Scheduler *self) {
   Schedule *s = &self->s;
   int axis = s->frame.vector_axis;
   int64_t extent = self->k->extents[axis];
-  s->has_edge_step = s->held && !s->has_scan && s->team > WARP && s->frame.stepped == axis_bit(axis) &&
-                     (s->frame.peeled || extent % s->frame.width);
+  s->has_edge_step = s->held && !s->has_scan && s->team >= WARP && s->frame.stepped == axis_bit(axis) &&
+                     (s->frame.peeled || extent % s->frame.width) && extent >= s->frame.width;
   if (s->has_edge_step)
     s->frame.steps = (int)ceil_div(extent / s->frame.width, (int64_t)s->team * s->cluster) + 1;
 }
@@ -115,13 +116,17 @@ static void schedule_rows(Scheduler *self) {
   s->threads = s->team > WARP ? s->team : SMALL_BLOCK;
 }
 
+static bool has_one_inner_axis(const Kernel *k) { return k->axis_count == k->outer_count + 1; }
+
 static void schedule_columns(Scheduler *self) {
   const Kernel *k = self->k;
   Schedule *s = &self->s;
   s->kind = SCHEDULE_COLUMNS;
   s->frame = plain_frame(k->vector_axis, kernel_inner_axes(k));
   s->frame.reduces_columns = true;
-  choose_width(self, false);
+  choose_width(self, k->is_split && has_one_inner_axis(k));
+  if (s->frame.peeled && k->extents[0] % s->frame.width) choose_width(self, false);
+  s->interleaves_parts = k->is_split;
   choose_share(self);
 
   // A warp reads one stretch of memory, unless that would leave multiprocessors idle.
@@ -143,7 +148,7 @@ static void enlarge_blocks(Scheduler *self) {
   Schedule *s = &self->s;
   double bytes = 0, threads = (double)row_cells(self) * s->team;
   for (int i = 0; i < self->k->instr_count; i++) bytes += access_bytes(self->k, &self->k->instrs[i]);
-  bool is_brief = s->share <= (int64_t)s->team * s->frame.steps && s->cluster == 1;
+  bool is_brief = s->share <= (int64_t)s->team * s->frame.steps && s->cluster == 1 && !self->k->bands;
   if (!is_brief || threads <= (double)resident_threads(self->gpu)) return;
   while (s->threads < LARGE_BLOCK && bytes / threads * s->threads < BLOCK_BYTES) s->threads *= 2;
 }
@@ -157,13 +162,16 @@ static void count_rounds_and_blocks(Scheduler *self) {
   if (k->is_split && s->rounds >= 16) s->share = s->rounds * per_round;
   int64_t covered = s->rounds * per_round * (k->is_split ? k->extents[0] : 1);
   s->frame.has_idle_steps = s->has_edge_step || covered != cells_over(k, &s->frame, s->frame.stepped);
-  s->blocks = ceil_div(row_cells(self), s->threads / s->team) * s->cluster;
+  s->teams = row_cells(self);
+  s->blocks = ceil_div(s->teams, s->threads / s->team) * s->cluster;
 }
 
 static bool reduces_columns(const Kernel *k) { return k->vector_axis < k->outer_count; }
 
 void schedule_sweeps(Scheduler *self) {
-  if (reduces_columns(self->k))
+  if (self->k->bands)
+    schedule_bands(self);
+  else if (reduces_columns(self->k))
     schedule_columns(self);
   else
     schedule_rows(self);
@@ -173,14 +181,23 @@ void schedule_sweeps(Scheduler *self) {
 
 // Splitting rows
 
+// The blocks of columns run in one wave. States of more than two words leave room for half as many.
+static int64_t blocks_for_parts(const GpuLimits *gpu, const Kernel *k) {
+  int64_t blocks = resident_threads(gpu) / BLOCK, bytes = 0;
+  if (!reduces_columns(k)) return blocks * ROW_WAVES;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++)
+    if (instr->kind == INSTR_REDUCE) bytes += state_bytes(instr);
+  return bytes > 8 ? blocks / 2 : blocks;
+}
+
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *k) {
   Frame frame = plain_frame(k->vector_axis, kernel_inner_axes(k));
-  choose_vectors(k, &frame, MAX_WIDTH, !reduces_columns(k));
+  choose_vectors(k, &frame, MAX_WIDTH, !reduces_columns(k) || has_one_inner_axis(k));
   int64_t rows = cells_over(k, &frame, kernel_outer_axes(k)), length = cells_over(k, &frame, frame.stepped);
   int64_t rows_per_block = reduces_columns(k) ? min64(rows, WARP) : 1;
-  int64_t wanted_blocks = resident_threads(gpu) / BLOCK * (reduces_columns(k) ? 1 : ROW_WAVES);
-  int64_t parts = wanted_blocks / ceil_div(rows, rows_per_block);
-  return max64(min64(parts, length / (PART_BYTES / VECTOR_BYTES / rows_per_block)), 1);
+  int64_t parts = blocks_for_parts(gpu, k) * rows_per_block / rows;
+  parts = max64(min64(parts, length / (PART_BYTES / VECTOR_BYTES / rows_per_block)), 1);
+  return reduces_columns(k) && frame.peeled && parts > frame.width ? parts - parts % frame.width : parts;
 }
 
 void generate_describe_target(const GpuLimits *gpu, Target *target) {

@@ -17,8 +17,7 @@ enum {
   REPEATS = 4,
   STREAMING_REPEATS = 2, // of rows that each load much of their own
   MAX_STEPS = 16,
-  PEELED_STEPS = 4, // that make up for the work on the ends of a held row
-  LINE_CELLS = 8,   // in a line of the cache
+  LINE_CELLS = 8, // in a line of the cache
 
   FLIGHT_BYTES = 64,    // what a thread loads in a round of a sweep to keep memory busy
   HELD_BYTES = 128,     // of a thread's registers
@@ -70,3 +69,7 @@ int steps_to_load(const Scheduler *self, int64_t bytes);
 
 void schedule_pointwise(Scheduler *self);
 void schedule_sweeps(Scheduler *self);
+void schedule_bands(Scheduler *self);
+// The parts of schedule_sweeps that bands share.
+void choose_share(Scheduler *self);
+void consider_edge_step(Scheduler *self);

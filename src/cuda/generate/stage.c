@@ -59,7 +59,7 @@ static void emit_instr(Emitter *e, ValueId id) {
   switch (e->k->instrs[id].kind) {
   case INSTR_LOAD: emit_load(e, id); break;
   case INSTR_SCAN: emit_scan(e, id); break;
-  case INSTR_STORE: emit_store(e, id); break;
+  case INSTR_STORE: (e->k->instrs[id].sums_band ? emit_band_addition : emit_store)(e, id); break;
   case INSTR_REDUCE: emit_accumulate(e, id); break;
   default: {
     const char *type = e->values[id].is_array ? "" : TEXT("const %s ", scalar_type(e, id));
@@ -70,7 +70,8 @@ static void emit_instr(Emitter *e, ValueId id) {
 
 static void for_stores(Emitter *e, const Placed *nest, int count, void (*action)(Emitter *e, ValueId id)) {
   for (int i = 0; i < count; i++)
-    if (e->k->instrs[nest[i].id].kind == INSTR_STORE) action(e, nest[i].id);
+    if (e->k->instrs[nest[i].id].kind == INSTR_STORE && !e->k->instrs[nest[i].id].sums_band)
+      action(e, nest[i].id);
 }
 
 // A row's last step is often there for a few threads only. Where runs lie within steps, the others skip it.
@@ -78,6 +79,13 @@ static bool skips_idle_steps(const Emitter *e, Loops loops) {
   const Schedule *s = e->s;
   return s->kind == SCHEDULE_ROWS && s->rounds == 1 && !e->k->is_split && e->frame->has_idle_steps &&
          e->frame->width > 1 && loops & LOOP_STEP;
+}
+
+// The first in which a whole warp may be idle. A branch in an earlier one would only hold back its loads.
+static int first_step_to_skip(const Emitter *e) {
+  const Schedule *s = e->s;
+  int64_t cells = s->has_edge_step ? kernel_row_length(e->k) / e->frame->width - 1 : s->share;
+  return (int)((cells + min64(s->team, WARP) - 1) / ((int64_t)s->team * s->cluster));
 }
 
 static void emit_nest(Emitter *e, const Placed *nest, int count) {
@@ -88,7 +96,7 @@ static void emit_nest(Emitter *e, const Placed *nest, int count) {
   }
   Loops loops = is_bulk(&e->k->instrs[nest->id]) ? 0 : e->values[nest->id].loops;
   open_loops(e, loops & ~LOOP_ELEMENT);
-  if (skips_idle_steps(e, loops)) emit(e, "if (!is_busy[u]) continue;");
+  if (skips_idle_steps(e, loops)) emit(e, "if (u >= %d && !is_busy[u]) continue;", first_step_to_skip(e));
   for_stores(e, nest, count, begin_store);
   open_loops(e, loops & LOOP_ELEMENT);
   for (int i = 0; i < count; i++) emit_instr(e, nest[i].id);

@@ -7,6 +7,8 @@
 
 constexpr unsigned WHOLE_WARP = 0xffffffff;
 
+constexpr int power_of_two_above(int n) { return n <= 1 ? 1 : 2 * power_of_two_above((n + 1) / 2); }
+
 template <class State, class Move> static INLINE State shuffled(State state, Move move) {
   if constexpr (sizeof(State) < 4) {
     return move(state);
@@ -19,7 +21,8 @@ template <class State, class Move> static INLINE State shuffled(State state, Mov
   }
 }
 
-// SIZE threads of a block, STRIDE apart; both are powers of two. Those in one warp are a crew.
+// SIZE threads of a block, STRIDE apart; both are powers of two, or SIZE is whole warps. Those in one warp
+// are a crew.
 template <int SIZE, int STRIDE> struct Team {
   static constexpr int CREW = STRIDE >= 32 ? 1 : SIZE * STRIDE < 32 ? SIZE : 32 / STRIDE, CREWS = SIZE / CREW;
 
@@ -55,17 +58,21 @@ template <int SIZE, int STRIDE> struct Team {
     return agreed<R>(butterfly<R, CREW>(state));
   }
 
-  // A larger team posts, passes a barrier and collects.
-  template <class R> static INLINE void post(typename R::State state, char *board) {
-    state = butterfly<R, CREW>(state);
-    if (in_crew() == 0) ((typename R::State *)board)[place(member() / CREW)] = state;
+  // A larger team merges within its crews, posts, passes a barrier and collects.
+  template <class R> static INLINE typename R::State of_crew(typename R::State state) {
+    return butterfly<R, CREW>(state);
+  }
+
+  template <class State> static INLINE void post(State state, char *board) {
+    ((State *)board)[place(member() / CREW)] = state;
   }
 
   template <class R> static INLINE typename R::State collect(const char *board) {
-    constexpr int READERS = CREW < CREWS ? CREW : CREWS;
+    constexpr int ROUNDED = power_of_two_above(CREWS);
+    constexpr int READERS = CREW < ROUNDED ? CREW : ROUNDED;
     const typename R::State *posted = (const typename R::State *)board;
-    typename R::State state = posted[place(in_crew() % READERS)];
-    FOR(i, CREWS / READERS - 1)
+    typename R::State state = in_crew() % READERS < CREWS ? posted[place(in_crew() % READERS)] : R::start();
+    FOR(i, ROUNDED / READERS - 1)
     state = R::merge(state, posted[place((i + 1) * READERS + in_crew() % READERS)]);
     return agreed<R>(butterfly<R, READERS>(state));
   }
