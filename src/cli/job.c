@@ -11,11 +11,13 @@
 void job_begin(Job *job, const char *phase, const char *activity) {
   progress_show(activity);
   PUSH(job->cx, &job->record.phases, (Phase){.name = phase, .start_ms = clock_ms() - job->start_ms});
+  if (job->device) job->device->starting_ms = 0;
 }
 
 void job_end(Job *job) {
   Phase *phase = &job->record.phases.items[job->record.phases.count - 1];
   phase->milliseconds = clock_ms() - job->start_ms - phase->start_ms;
+  if (job->device) phase->device_start_ms = job->device->starting_ms;
   progress_show(NULL);
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #define OLDEST_ARCH 75
@@ -149,9 +150,11 @@ const char *describe_gpus(Context *cx) {
 
 cudaStream_t device_stream(Context *cx, CudaDevice *device) {
   if (!device->is_present) fail(cx, NOWHERE, "with --arch, kernels are compiled but cannot run");
+  double start_ms = clock_ms();
   wait_for_context(device);
   CUDA(cx, cudaSetDevice, device->base.options.index);
   if (!device->stream) CUDA(cx, cudaStreamCreateWithFlags, &device->stream, cudaStreamNonBlocking);
+  device->base.starting_ms += clock_ms() - start_ms;
   return device->stream;
 }
 

@@ -92,6 +92,9 @@ const char *report_json(Context *cx, const char *graph_path, const Record *recor
   json_open(w, "phases_ms", '{');
   FOR_EACH (phase, &record->phases) json_put_number(w, phase->name, phase->milliseconds);
   json_close(w, '}');
+  json_open(w, "device_start_ms", '{');
+  FOR_EACH (phase, &record->phases) json_put_number(w, phase->name, phase->device_start_ms);
+  json_close(w, '}');
   put_hardware(w, record->device);
 
   if (record->loop_steps) {

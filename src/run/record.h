@@ -7,6 +7,7 @@
 typedef struct {
   const char *name;
   double start_ms, milliseconds; // from the start of the first phase
+  double device_start_ms;        // the part of it that waited for the device or its libraries to start
 } Phase;
 
 typedef struct {

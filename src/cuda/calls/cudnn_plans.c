@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "cuda/calls/cudnn.h"
 #include "cuda/calls/cudnn_descriptors.h"
@@ -38,18 +39,20 @@ typedef struct {
 
 static size_t cudnn_version(void) { return cudnn.cudnnGetVersion(); }
 
-static bool is_usable(Context *cx) {
+static bool is_usable(CudaDevice *device) {
   static bool is_known, answer;
-  if (!is_known) answer = cudnn_load(cx) && cudnn_version() >= OLDEST_VERSION;
+  double start_ms = clock_ms();
+  if (!is_known) answer = cudnn_load(device->cx) && cudnn_version() >= OLDEST_VERSION;
   is_known = true;
+  device->base.starting_ms += clock_ms() - start_ms;
   return answer;
 }
 
-bool cudnn_is_worth_trying(const CudaDevice *device, double operations) {
+bool cudnn_is_worth_trying(CudaDevice *device, double operations) {
   const char *setting = getenv("MLXRUN_CUDNN");
   if (!device->is_present || device->limits.arch < OLDEST_ARCH || (setting && !strcmp(setting, "0")))
     return false;
-  return operations >= LEAST_OPERATIONS && is_usable(device->cx);
+  return operations >= LEAST_OPERATIONS && is_usable(device);
 }
 
 static void destroy_handle(void *handle) { cudnn.cudnnDestroy(handle); }
@@ -60,7 +63,10 @@ static Session *session_of(Context *cx, CudaDevice *device) {
   session->is_tried = true;
   cudaStream_t stream = device_stream(cx, device);
   cudnnHandle_t handle;
-  if (cudnn.cudnnCreate(&handle) != CUDNN_STATUS_SUCCESS) return session;
+  double start_ms = clock_ms();
+  cudnnStatus_t status = cudnn.cudnnCreate(&handle);
+  device->base.starting_ms += clock_ms() - start_ms;
+  if (status != CUDNN_STATUS_SUCCESS) return session;
   context_defer(device->cx, destroy_handle, handle);
   if (cudnn.cudnnSetStream(handle, stream) == CUDNN_STATUS_SUCCESS) session->handle = handle;
   return session;
