@@ -8,16 +8,20 @@
 #include "report/steps.h"
 #include "run/outputs.h"
 
+static double starting_ms(const Job *job) {
+  return job->device && job->device->starting_ms ? *job->device->starting_ms : 0;
+}
+
 void job_begin(Job *job, const char *phase, const char *activity) {
   progress_show(activity);
-  PUSH(job->cx, &job->record.phases, (Phase){.name = phase, .start_ms = clock_ms() - job->start_ms});
-  if (job->device) job->device->starting_ms = 0;
+  PUSH(job->cx, &job->record.phases,
+       (Phase){.name = phase, .start_ms = clock_ms() - job->start_ms, .device_start_ms = starting_ms(job)});
 }
 
 void job_end(Job *job) {
   Phase *phase = &job->record.phases.items[job->record.phases.count - 1];
   phase->milliseconds = clock_ms() - job->start_ms - phase->start_ms;
-  if (job->device) phase->device_start_ms = job->device->starting_ms;
+  phase->device_start_ms = starting_ms(job) - phase->device_start_ms;
   progress_show(NULL);
 }
 

@@ -39,7 +39,7 @@ typedef struct {
   const char *name; // "NVIDIA H200"
   Target target;
   DeviceOptions options;
-  double starting_ms; // spent on waiting for it or for cuDNN to start, since the caller last cleared this
+  double *starting_ms; // a running total of the waits for it or for cuDNN to start; NULL if it has none
 } Device;
 
 typedef struct {
@@ -67,8 +67,9 @@ struct Backend {
   bool (*accepts)(const Device *device, const Node *call, int operand, const Layout *layout);
   // Into how many parts to cut the rows of a kernel that can be split; 1 leaves it whole.
   int64_t (*parts)(const Device *device, const Kernel *kernel);
-  // In how many bands a kernel over rows could also do the sums of one over its columns; 0 if it should not.
-  int64_t (*bands)(const Device *device, const Kernel *rows, const Kernel *columns);
+  // In how many bands a kernel over rows could also do the sums of one over its columns. 0 if that is not
+  // worth the bytes that it saves.
+  int64_t (*bands)(const Device *device, const Kernel *rows, const Kernel *columns, int64_t saved_bytes);
   // Fills in the step's `code`, `launches` and `workspace_bytes`. Buffer ids may still change after this.
   void (*lower)(Context *cx, Device *device, Step *step);
 

@@ -75,9 +75,14 @@ static bool accepts(__attribute__((unused)) const Device *device, const Node *ca
   return rule->accepts ? rule->accepts(call, operand, layout) : layout_is_row_major(layout);
 }
 
-static int64_t bands(const Device *device, const Kernel *rows, const Kernel *columns) {
-  (void)device, (void)rows, (void)columns;
-  return 0;
+static int64_t bands(const Device *device, const Kernel *rows, UNUSED const Kernel *columns,
+                     int64_t saved_bytes) {
+  enum { SHORT_BAND = 16, LONG_BAND = 256 }; // rows; the longest bounds the error of a float32 sum
+  int64_t least = BUSY_TILES_PER_THREAD * device->target.cores, length = kernel_row_length(rows);
+  if (saved_bytes <= OWN_CACHE_BYTES * device->target.cores || kernel_rows(rows) < least * SHORT_BAND ||
+      length < MIN_CHAIN_REDUCTION || length > MAX_HELD_LANES)
+    return 0;
+  return round_up(ceil_div(kernel_rows(rows), LONG_BAND), least);
 }
 
 static int64_t parts(const Device *device, const Kernel *kernel) {
@@ -98,7 +103,9 @@ static Traffic traffic_of(const Device *device, const Step *step) {
   // There, only the processor's own prefetcher keeps up with several results at once.
   if (has_few_fill_buffers() && step->kernel->sweep_count == 0 && count_stores(step->kernel) > 2)
     return TRAFFIC_OWN_CACHE;
-  if (step->bytes > device->target.cache_bytes) return TRAFFIC_MEMORY;
+  // And streamed stores hold it up if they all come in the last of many sweeps.
+  bool can_stream = !has_few_fill_buffers() || step->kernel->sweep_count <= 2;
+  if (step->bytes > device->target.cache_bytes && can_stream) return TRAFFIC_MEMORY;
   return step->bytes > OWN_CACHE_BYTES ? TRAFFIC_SHARED_CACHE : TRAFFIC_OWN_CACHE;
 }
 

@@ -28,41 +28,91 @@ SIMD Floats scale_by_power(Floats x, Floats n) {
 #endif
 }
 
-// exp(x) = 2^power * (1 + rest)
-typedef struct {
-  Floats power, rest;
-} SplitExp;
+// The functions named *_each work in place on up to GROUP vectors. They take each step for all of them, so
+// that the processor has work while it waits for a result.
+#define GROUP (LANES == 16 ? 4 : 2)
+#define EACH_OF_GROUP FOR_UNROLLED (int i = 0; i < count; i++)
 
-SIMD SplitExp split_exp(Floats x) {
-  Floats rounder = splat(0x1.8p23F), n = multiply_add(x, splat((float)M_LOG2E), rounder) - rounder;
-  Floats r = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), x));
-  Floats tail = POLYNOMIAL(r, 0.0013870675F, 0.008366265F, 0.041667435F, 0.16666546F, 0.49999997F);
-  return (SplitExp){n, multiply_add(r * r, tail, r)};
+// exp(x) = 2^power * (1 + rest), where `rest` takes the place of x.
+SIMD void split_exp_each(Floats *x, Floats *power, int count) {
+  static const float coefficients[] = {0.008366265F, 0.041667435F, 0.16666546F, 0.49999997F};
+  Floats rounder = splat(0x1.8p23F), tail[GROUP];
+  EACH_OF_GROUP power[i] = multiply_add(x[i], splat((float)M_LOG2E), rounder);
+  EACH_OF_GROUP power[i] -= rounder;
+  EACH_OF_GROUP x[i] = multiply_add(power[i], splat(-LN2_HIGH), x[i]);
+  EACH_OF_GROUP x[i] = multiply_add(power[i], splat(-LN2_LOW), x[i]);
+  EACH_OF_GROUP tail[i] = splat(0.0013870675F);
+  FOR_UNROLLED (int n = 0; n < 4; n++)
+    EACH_OF_GROUP tail[i] = multiply_add(tail[i], x[i], splat(coefficients[n]));
+  EACH_OF_GROUP x[i] = multiply_add(x[i] * x[i], tail[i], x[i]);
 }
 
 // For x in [-104, 89].
 SIMD Floats exp_in_range(Floats x) {
-  SplitExp e = split_exp(x);
-  return scale_by_power(e.rest + 1, e.power);
+  Floats power;
+  split_exp_each(&x, &power, 1);
+  return scale_by_power(x + 1, power);
 }
 
 // Lanes that would underflow are kept out of the arithmetic, where they are slow on many processors.
-SIMD Floats exp_floats(Floats x) {
-  Mask vanishes = is_less(x, splat(-104));
-  return choose(vanishes, splat(0), exp_in_range(choose(vanishes, splat(0), smaller(splat(89), x))));
+SIMD void exp_each(Floats *x, int count) {
+  Floats power[GROUP];
+  Mask counts[GROUP];
+#if LANES == 16
+  EACH_OF_GROUP counts[i] = _mm512_cmp_ps_mask(x[i], splat(-104), _CMP_NLT_UQ);
+  EACH_OF_GROUP x[i] = smaller(splat(89), x[i]);
+  split_exp_each(x, power, count);
+  EACH_OF_GROUP x[i] = _mm512_maskz_scalef_ps(counts[i], x[i] + 1, power[i]);
+#else
+  EACH_OF_GROUP counts[i] = ~is_less(x[i], splat(-104));
+  EACH_OF_GROUP x[i] = (Floats)(counts[i] & (Ints)smaller(splat(89), x[i]));
+  split_exp_each(x, power, count);
+  EACH_OF_GROUP x[i] = (Floats)(counts[i] & (Ints)scale_by_power(x[i] + 1, power[i]));
+#endif
 }
 
-SIMD Floats tanh_floats(Floats x) {
-  Floats size = smaller(splat(10), abs_floats(x));
-  SplitExp e = split_exp(size + size);
-  Floats scale = scale_by_power(splat(1), e.power), less_one = multiply_add(e.rest, scale, scale - 1);
-  return with_sign_of(abs_floats(less_one / (less_one + 2)), x);
+// a / b, for b from 1 to 2^100. Wide divisions are slow, and the threads of one core queue for them.
+SIMD void divide_each(Floats *a, const Floats *b, int count) {
+#if LANES == 16
+  Floats reciprocal[GROUP], estimate[GROUP];
+  EACH_OF_GROUP reciprocal[i] = _mm512_rcp14_ps(b[i]);
+  EACH_OF_GROUP estimate[i] = a[i] * reciprocal[i];
+  EACH_OF_GROUP a[i] = multiply_add(-estimate[i], b[i], a[i]);
+  EACH_OF_GROUP a[i] = multiply_add(a[i], reciprocal[i], estimate[i]);
+#else
+  EACH_OF_GROUP a[i] /= b[i];
+#endif
 }
 
-SIMD Floats sigmoid_floats(Floats x) {
-  Floats small = exp_floats(-abs_floats(x));
-  return choose(is_less(x, splat(0)), small, splat(1)) / (small + 1);
+SIMD void tanh_each(Floats *x, int count) {
+  Floats less_one[GROUP], scale[GROUP];
+  EACH_OF_GROUP less_one[i] = smaller(splat(10), abs_floats(x[i]));
+  EACH_OF_GROUP less_one[i] += less_one[i];
+  split_exp_each(less_one, scale, count);
+  EACH_OF_GROUP scale[i] = scale_by_power(splat(1), scale[i]);
+  EACH_OF_GROUP less_one[i] = multiply_add(less_one[i], scale[i], scale[i] - 1);
+  EACH_OF_GROUP scale[i] = less_one[i] + 2;
+  divide_each(less_one, scale, count);
+  EACH_OF_GROUP x[i] = with_sign_of(less_one[i], x[i]);
 }
+
+SIMD void sigmoid_each(Floats *x, int count) {
+  Floats small[GROUP];
+  EACH_OF_GROUP small[i] = -abs_floats(x[i]);
+  exp_each(small, count);
+  EACH_OF_GROUP x[i] = choose(is_less(x[i], splat(0)), small[i], splat(1));
+  EACH_OF_GROUP small[i] += 1;
+  divide_each(x, small, count);
+}
+
+#define OF_ONE_VECTOR(name)                                                                                  \
+  SIMD Floats name##_floats(Floats x) {                                                                      \
+    name##_each(&x, 1);                                                                                      \
+    return x;                                                                                                \
+  }
+OF_ONE_VECTOR(exp)
+OF_ONE_VECTOR(tanh)
+OF_ONE_VECTOR(sigmoid)
 
 SIMD Floats erf_floats(Floats x) {
   Floats size = smaller(splat(4), abs_floats(x));

@@ -121,6 +121,7 @@ static GpuModel start_gpu(Context *cx, CudaDevice *device) {
 Device *device_open(Context *cx, DeviceOptions options) {
   CudaDevice *device = NEW(cx, CudaDevice);
   device->base = (Device){&cuda_backend, format_string(cx, "cuda:%d", options.index), .options = options};
+  device->base.starting_ms = NEW(cx, double);
   device->cx = cx;
   device->is_present = !options.arch;
   device->cache = cache_open(cx, options.cache_dir);
@@ -154,7 +155,7 @@ cudaStream_t device_stream(Context *cx, CudaDevice *device) {
   wait_for_context(device);
   CUDA(cx, cudaSetDevice, device->base.options.index);
   if (!device->stream) CUDA(cx, cudaStreamCreateWithFlags, &device->stream, cudaStreamNonBlocking);
-  device->base.starting_ms += clock_ms() - start_ms;
+  *device->base.starting_ms += clock_ms() - start_ms;
   return device->stream;
 }
 

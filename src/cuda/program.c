@@ -19,7 +19,8 @@ static const char *describe(Context *cx) {
   return text_string(&text);
 }
 
-static int64_t bands(const Device *device, const Kernel *rows, const Kernel *columns) {
+static int64_t bands(const Device *device, const Kernel *rows, const Kernel *columns, int64_t saved_bytes) {
+  if (saved_bytes <= device->target.cache_bytes) return 0;
   return generate_bands(&((const CudaDevice *)device)->limits, rows, columns);
 }
 

@@ -92,6 +92,62 @@ TEST(the_first_of_equals_and_of_nans_wins_an_arg_reduction) {
                               format_string(cx, values[i % COUNT_OF(values)], shapes[i / COUNT_OF(values)])));
 }
 
+TEST(results_of_reductions_may_fill_a_whole_tile) {
+  check(cx, "mx.argmax(x([6, 300, 2], 'uint32', 0, 20)[:, x([255], 'int32', 0, 300)], 2)");
+}
+
+TEST(chains_reduce_rows_that_end_anywhere) {
+  static const int widths[] = {512, 513, 639, 1000, 1023, 4500};
+  for (size_t i = 0; i < COUNT_OF(widths); i++) {
+    check(cx,
+          format_string(
+              cx, "(lambda a: (a - a.max(1, keepdims=True)) * (a * a).sum(1, keepdims=True))(x([7, %d]) - 9)",
+              widths[i]));
+    check(cx,
+          format_string(cx, "(mx.exp(x([5, %1$d])) * x([5, 1])).sum() + (-x([3, %1$d]) * x([%1$d])).sum(1)",
+                        widths[i]));
+    check(cx,
+          format_string(
+              cx, "mx.where(mx.arange(%1$d) == mx.arange(9)[:, None] * 127, math.nan, x([9, %1$d])).max(1)",
+              widths[i]));
+  }
+  assert_int_equal(count_ops(first_program(cx, "mx.exp(x([64, 2048])).sum(1)"), OP_LOOP), 0);
+}
+
+TEST(chains_compare_integers_either_way_round) {
+  static const char *const signs[] = {"<", ">", "<=", ">=", "=="};
+  for (size_t i = 0; i < COUNT_OF(signs); i++)
+    check(cx, format_string(cx,
+                            "(lambda a, b: mx.where((a %1$s (a & b)) | ((a | b) %1$s b), x([300]), 2))"
+                            "(x([9, 300], 'int32', -4, 4), x([300], 'int32', -4, 4))",
+                            signs[i]));
+}
+
+TEST(chains_keep_many_values_of_their_own) {
+  for (int width = 32; width <= 256; width *= 2)
+    check(cx, format_string(cx,
+                            "(lambda v: sum([a * b for a, b in zip(v, v[::-1])]))"
+                            "((lambda a: [a + i for i in range(12)])(x([37, %d])[:, 1:] * x([37, 1])))",
+                            width));
+}
+
+TEST(columns_are_summed_in_the_pass_over_their_rows) {
+  static const char *const texts[] = {
+      "primals = [x([530, 1003]), x([1003]), x([1003])]\n"
+      "ys = mx.vjp(lambda a, w, b: mx.fast.layer_norm(a, w, b, 1e-5), primals, [x([530, 1003])])[1]\n",
+      "a = x([400, 5000], 'bfloat16').astype(mx.float32)\n"
+      "ys = [a.max(1), a.sum(0), (a * a).mean(0)]\n"};
+  for (size_t i = 0; i < COUNT_OF(texts); i++) {
+    Graph *graph =
+        graph_from_text(cx, "%s%sfor i, y in enumerate(ys): output(f'y{i}', y)", prelude, texts[i]);
+    FOR_ISAS(cx) {
+      pool_set_threads(isa == ISA_AVX2 ? 1 : 3);
+      assert_true(compile(cx, graph, open_cpu(cx), (CompileOptions){0})->steps.items[0].kernel->bands > 0);
+      assert_matches_reference(cx, graph);
+    }
+  }
+}
+
 TEST(chains_give_the_bits_that_single_ops_give) {
   static const char *const shapes[] = {"[5, 1000]", "[301, 33]", "[64, 64]"};
   for (size_t i = 0; i < COUNT_OF(shapes); i++) {

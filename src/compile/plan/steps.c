@@ -100,8 +100,8 @@ static StepId find_rows_to_join(const Planner *p, const Step *columns, int64_t *
   FOR_EACH (earlier, &columns->after) first = max64(first, *earlier);
   for (StepId id = (StepId)p->plan->steps.count - 1; id >= first; id--) {
     const Kernel *rows = p->plan->steps.items[id].kernel;
-    if (!rows || column_sums_saving(rows, columns->kernel) <= device->target.cache_bytes) continue;
-    *bands = device->backend->bands(device, rows, columns->kernel);
+    int64_t saved = rows ? column_sums_saving(rows, columns->kernel) : 0;
+    *bands = saved ? device->backend->bands(device, rows, columns->kernel, saved) : 0;
     if (*bands) return id;
   }
   return -1;

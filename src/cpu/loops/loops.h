@@ -77,6 +77,12 @@ typedef struct {
 #define ROWS_FOLDED_AT_ONCE 8
 
 Reduction reduction_for(Reducer reducer, DType type, bool merges, bool across);
+// Whether its step, and those below, take a Lookahead at c->at unless c is NULL.
+static inline bool reduction_looks_ahead(Reducer reducer, DType type, bool merges) {
+  return type == DT_FLOAT32 && !merges &&
+         (reducer == REDUCER_SUM || reducer == REDUCER_MIN || reducer == REDUCER_MAX ||
+          reducer == REDUCER_MOMENTS || reducer == REDUCER_EXP_SUM);
+}
 // The step of a float32 sum of a * b, where a holds elements of `stored`: float32 or a 16-bit float.
 Loop *dot_loop(DType stored, bool across);
 // The same for a + b or a - b.

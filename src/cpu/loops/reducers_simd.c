@@ -1,6 +1,7 @@
 // The float32 reducers in vectors. A tile is reduced in float32 and joins a state in float64, so the error
 // of a sum does not grow with its length.
 #include "cpu/loops/lanes.h"
+#include "cpu/loops/lookahead.h"
 #include "cpu/simd_math.h"
 #include "graph/reducer_rules.h"
 
@@ -24,14 +25,32 @@ typedef enum {
 typedef struct {
   View a, b;
   int width, height;
+  Lookahead *ahead;
+  int looks; // for each STRIDE of vectors
 } Group;
 
+#define STRIDE 8
+
+// `passes` is how often each vector is folded.
+SIMD Group whole_tile(const View *a, const View *b, const View *c, int width, int height, int passes) {
+  Lookahead *ahead = c ? (Lookahead *)c->at : NULL;
+  int strides = passes * height * width / (STRIDE * LANES) + 1;
+  return (Group){*a, *b, width, height, ahead, ahead ? looks_per_turn(ahead, strides) : 0};
+}
+
+SIMD void prefetch_stride(const Group *group) {
+  for (int i = 0; i < group->looks; i++) look_ahead(group->ahead);
+}
+
 // Runs the statement after it for each `group` of the tile, with its `states`.
-#define FOR_GROUPS(arity)                                                                                    \
-  Group group = {*a, arity > 1 ? *b : *a, width, out->pitch ? 1 : height};                                   \
+#define FOR_GROUPS(arity, passes)                                                                            \
+  Group group = whole_tile(a, arity > 1 ? b : a, c, width, height, passes);                                  \
+  if (out->pitch) group.height = 1;                                                                          \
   char *states = out->at;                                                                                    \
   for (int y = 0; y < height;                                                                                \
        y += group.height, states += out->pitch, group.a.at += group.a.pitch, group.b.at += group.b.pitch)
+
+SIMD bool takes_two(Fold fold) { return fold >= FOLD_ADDED && fold <= FOLD_DOT; }
 
 SIMD Floats identity(Fold fold) {
   return splat(fold == FOLD_MIN ? INFINITY : fold == FOLD_MAX ? -INFINITY : 0);
@@ -41,9 +60,8 @@ SIMD Floats join(Fold fold, Floats a, Floats b) {
   return fold == FOLD_MIN ? minimum_floats(a, b) : fold == FOLD_MAX ? maximum_floats(a, b) : a + b;
 }
 
-SIMD Floats exp_below(Floats x, Floats top) {
-  return exp_floats(choose(is_equal(x, top), splat(0), x - top));
-}
+SIMD Floats below(Floats x, Floats top) { return choose(is_equal(x, top), splat(0), x - top); }
+SIMD Floats exp_below(Floats x, Floats top) { return exp_floats(below(x, top)); }
 
 SIMD Floats fold_vector(Fold fold, Floats sum, const Group *group, int64_t x, int64_t y, Floats pivot) {
   const char *at = view_at(&group->a, x, y);
@@ -58,6 +76,17 @@ SIMD Floats fold_vector(Fold fold, Floats sum, const Group *group, int64_t x, in
   return join(fold, sum, fold == FOLD_DEVIATIONS ? v - pivot : fold == FOLD_EXP ? exp_below(v, pivot) : v);
 }
 
+// A stride of FOLD_EXP.
+SIMD void add_exps(Floats sums[GROUP], const Group *group, int64_t x, int64_t y, Floats top) {
+  FOR_UNROLLED (int first = 0; first < STRIDE; first += GROUP) {
+    Floats terms[GROUP];
+    FOR_UNROLLED (int i = 0; i < GROUP; i++)
+      terms[i] = below(load_floats(view_at(&group->a, x + (first + i) * LANES, y)), top);
+    exp_each(terms, GROUP);
+    FOR_UNROLLED (int i = 0; i < GROUP; i++) sums[i] += terms[i];
+  }
+}
+
 // All of a group's lanes. Several sums hide the latency of each.
 SIMD float fold_across(Fold fold, const Group *group, float pivot_value) {
   enum { SUMS = 4 };
@@ -65,8 +94,14 @@ SIMD float fold_across(Fold fold, const Group *group, float pivot_value) {
   for (int i = 0; i < SUMS; i++) sums[i] = identity(fold);
   for (int y = 0; y < group->height; y++) {
     int64_t x = 0;
-    for (; fold != FOLD_EXP && x + SUMS * LANES <= group->width; x += SUMS * LANES)
-      for (int i = 0; i < SUMS; i++) sums[i] = fold_vector(fold, sums[i], group, x + i * LANES, y, pivot);
+    for (; x + STRIDE * LANES <= group->width; x += STRIDE * LANES) {
+      prefetch_stride(group);
+      if (fold == FOLD_EXP)
+        add_exps(sums, group, x, y, pivot);
+      else
+        FOR_UNROLLED (int i = 0; i < STRIDE; i++)
+          sums[i % SUMS] = fold_vector(fold, sums[i % SUMS], group, x + i * LANES, y, pivot);
+    }
     for (; x + LANES <= group->width; x += LANES) sums[0] = fold_vector(fold, sums[0], group, x, y, pivot);
     if (x < group->width)
       sums[1] =
@@ -81,8 +116,22 @@ SIMD void fold_rows(Fold fold, const Group *group, float results[ROWS_FOLDED_AT_
   Floats sums[ROWS_FOLDED_AT_ONCE];
   for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) sums[y] = identity(fold);
   int64_t x = 0;
-  for (; x + LANES <= group->width; x += LANES)
+  if (takes_two(fold) && group->a.step == VECTOR_BYTES / LANES && !group->b.step) {
+    // What is the same all along a row stays in a register.
+    Floats same[ROWS_FOLDED_AT_ONCE];
+    for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) same[y] = load_floats(view_at(&group->b, 0, y));
+    Group held = *group;
+    held.b = (View){(char *)same, 0, sizeof(Floats)};
+    for (; x + LANES <= group->width; x += LANES) {
+      prefetch_stride(group);
+      for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++)
+        sums[y] = fold_vector(fold, sums[y], &held, x, y, splat(0));
+    }
+  }
+  for (; x + LANES <= group->width; x += LANES) {
+    prefetch_stride(group);
     for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) sums[y] = fold_vector(fold, sums[y], group, x, y, splat(0));
+  }
   if (x < group->width)
     for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++)
       sums[y] = choose(first_lanes(group->width - (int)x), fold_vector(fold, sums[y], group, x, y, splat(0)),
@@ -112,6 +161,11 @@ SIMD void update_state(Fold fold, char *states, int i, float found) {
 SIMD void fold_across_rows(Fold fold, const View *out, Group group, int height) {
   // However tall the tile, a float32 total takes only so many vectors before it joins the float64 one.
   enum { MOST_VECTORS = 64 };
+  if (takes_two(fold) && fold != FOLD_SUBTRACTED && !group.a.step) {
+    View uniform = group.a;
+    group.a = group.b;
+    group.b = uniform;
+  }
   int most_rows = out->pitch ? 1 : MOST_VECTORS / (group.width / LANES + 1) + 1;
   for (int y = 0, rows; y < height; y += rows) {
     char *states = view_at(out, 0, y);
@@ -132,8 +186,22 @@ SIMD void fold_across_rows(Fold fold, const View *out, Group group, int height) 
 // One vector of a group's columns.
 SIMD Floats fold_down(Fold fold, const Group *group, int64_t x, Floats pivot) {
   Floats sum = identity(fold);
-  for (int y = 0; y < group->height; y++) sum = fold_vector(fold, sum, group, x, y, pivot);
+  for (int y = 0; y < group->height; y++) {
+    if (y % STRIDE == 0) prefetch_stride(group);
+    sum = fold_vector(fold, sum, group, x, y, pivot);
+  }
   return sum;
+}
+
+// The same for several vectors side by side, each of which hides the latency of the others.
+#define COLUMNS_AT_ONCE 4
+SIMD void fold_several_down(Fold fold, const Group *group, int64_t x, Floats sums[COLUMNS_AT_ONCE]) {
+  for (int i = 0; i < COLUMNS_AT_ONCE; i++) sums[i] = identity(fold);
+  for (int y = 0; y < group->height; y++) {
+    if (y % (STRIDE / COLUMNS_AT_ONCE) == 0) prefetch_stride(group);
+    for (int i = 0; i < COLUMNS_AT_ONCE; i++)
+      sums[i] = fold_vector(fold, sums[i], group, x + i * LANES, y, splat(0));
+  }
 }
 
 typedef Doubles StateDoubles UNALIGNED;
@@ -144,14 +212,22 @@ SIMD void add_to_doubles(double *totals, Floats x) {
   for (int half = 0; half < 2; half++) ((StateDoubles *)totals)[half] += half_of(x, half);
 }
 
+SIMD void sum_down(Fold fold, const Group *group, double *totals) {
+  int x = 0;
+  for (; x + COLUMNS_AT_ONCE * LANES <= group->width; x += COLUMNS_AT_ONCE * LANES) {
+    Floats sums[COLUMNS_AT_ONCE];
+    fold_several_down(fold, group, x, sums);
+    for (int i = 0; i < COLUMNS_AT_ONCE; i++) add_to_doubles(totals + x + i * LANES, sums[i]);
+  }
+  for (; x < group->width; x += LANES) add_to_doubles(totals + x, fold_down(fold, group, x, splat(0)));
+}
+
 #define SUM_LOOPS(name, fold, arity)                                                                         \
   static void name##_each(LOOP_PARAMETERS) {                                                                 \
-    FOR_GROUPS(arity)                                                                                        \
-    for (int x = 0; x < width; x += LANES)                                                                   \
-      add_to_doubles((double *)states + x, fold_down(fold, &group, x, splat(0)));                            \
+    FOR_GROUPS(arity, 1) sum_down(fold, &group, (double *)states);                                           \
   }                                                                                                          \
   static void name##_across(LOOP_PARAMETERS) {                                                               \
-    fold_across_rows(fold, out, (Group){*a, arity > 1 ? *b : *a, width, 0}, height);                         \
+    fold_across_rows(fold, out, whole_tile(a, arity > 1 ? b : a, c, width, height, 1), height);              \
   }
 SUM_LOOPS(sum, FOLD_SUM, 1)
 SUM_LOOPS(added, FOLD_ADDED, 2)
@@ -163,21 +239,21 @@ SUM_LOOPS(dot_bfloat16, FOLD_DOT_BFLOAT16, 2)
 
 #define EXTREME_LOOPS(name, fold)                                                                            \
   static void name##_each(LOOP_PARAMETERS) {                                                                 \
-    FOR_GROUPS(1)                                                                                            \
+    FOR_GROUPS(1, 1)                                                                                         \
     for (int x = 0; x < width; x += LANES) {                                                                 \
       float *state = (float *)states + x;                                                                    \
       store_floats(state, join(fold, load_floats(state), fold_down(fold, &group, x, splat(0))));             \
     }                                                                                                        \
   }                                                                                                          \
   static void name##_across(LOOP_PARAMETERS) {                                                               \
-    fold_across_rows(fold, out, (Group){*a, *a, width, 0}, height);                                          \
+    fold_across_rows(fold, out, whole_tile(a, a, c, width, height, 1), height);                              \
   }
 EXTREME_LOOPS(minimum, FOLD_MIN)
 EXTREME_LOOPS(maximum, FOLD_MAX)
 
 // Two passes over lanes that are in the cache; the deviations' own sum corrects the rounding of the mean.
 static void moments_across(LOOP_PARAMETERS) {
-  FOR_GROUPS(1) {
+  FOR_GROUPS(1, 3) {
     double count = (double)width * group.height;
     float first = LOAD_VECTOR(float, group.a.at);
     float pivot = first + (float)(fold_across(FOLD_DEVIATIONS, &group, first) / count);
@@ -189,7 +265,7 @@ static void moments_across(LOOP_PARAMETERS) {
 }
 
 static void exp_sum_across(LOOP_PARAMETERS) {
-  FOR_GROUPS(1) {
+  FOR_GROUPS(1, 2) {
     exp_sum_f64 *state = (exp_sum_f64 *)states;
     float top = maximum_f32((float)state->max, fold_across(FOLD_MAX, &group, 0));
     exp_sum_f64 part = {top, fold_across(FOLD_EXP, &group, top)};
@@ -209,21 +285,26 @@ static void start_moments(void *states, int count) {
 }
 
 static void moments_each(LOOP_PARAMETERS) {
-  FOR_GROUPS(1)
-  for (int x = 0; x < width; x += LANES / 2) {
+  FOR_GROUPS(1, 2)
+  for (int x = 0; x < width; x += LANES) {
     ColumnMoments *state = (ColumnMoments *)states + x / LANES;
-    int lane = x % LANES;
-    StateDoubles *first = (StateDoubles *)&state->first[lane];
-    if (state->count[lane] == 0) *first = load_as_doubles(view_at(&group.a, x, 0));
-    Doubles pivot = *first, sum = {0}, squares = {0};
+    StateDoubles *first = (StateDoubles *)state->first;
+    for (int half = 0; half < 2 && state->count[0] == 0; half++)
+      first[half] = half_of(load_floats(view_at(&group.a, x, 0)), half);
+    Doubles pivots[] = {first[0], first[1]}, sums[2] = {{0}}, squares[2] = {{0}};
     for (int row = 0; row < group.height; row++) {
-      Doubles deviation = load_as_doubles(view_at(&group.a, x, row)) - pivot;
-      sum += deviation;
-      squares += deviation * deviation;
+      if (row % (STRIDE / 2) == 0) prefetch_stride(&group);
+      for (int half = 0; half < 2; half++) {
+        Doubles deviation = load_as_doubles(view_at(&group.a, x + half * LANES / 2, row)) - pivots[half];
+        sums[half] += deviation;
+        squares[half] += deviation * deviation;
+      }
     }
-    *(StateDoubles *)&state->count[lane] += (double)group.height;
-    *(StateDoubles *)&state->sum[lane] += sum;
-    *(StateDoubles *)&state->squares[lane] += squares;
+    for (int half = 0; half < 2; half++) {
+      ((StateDoubles *)state->count)[half] += (double)group.height;
+      ((StateDoubles *)state->sum)[half] += sums[half];
+      ((StateDoubles *)state->squares)[half] += squares[half];
+    }
   }
 }
 
@@ -249,7 +330,7 @@ static void start_exp_sums(void *states, int count) {
 }
 
 static void exp_sum_each(LOOP_PARAMETERS) {
-  FOR_GROUPS(1)
+  FOR_GROUPS(1, 2)
   for (int x = 0; x < width; x += LANES) {
     ColumnExpSums *state = (ColumnExpSums *)states + x / LANES;
     Floats before = load_floats(state->max),

@@ -183,15 +183,24 @@ void run_store(Tile *tile, const Op *op) {
 }
 
 // The addresses may lie outside the array, which does no harm.
-Lookahead start_lookahead(const Tile *tile, const Prefetch *prefetch) {
+static LineRuns runs_ahead(const Tile *tile, const Prefetch *prefetch) {
   const Access *access = prefetch->access;
   int64_t element = access->index.offset;
   for (int axis = tile->program->kernel->axis_count; axis--;)
     element += access->index.strides[axis] * tile->ahead[axis];
   int64_t byte = element * access->size + prefetch->first_run * prefetch->run_pitch;
-  return (Lookahead){.run = tile->arguments[access->argument].start + byte,
-                     .run_pitch = prefetch->run_pitch,
-                     .run_lines = prefetch->run_lines,
-                     .line = prefetch->first_line,
-                     .left = prefetch->count};
+  return (LineRuns){.run = tile->arguments[access->argument].start + byte,
+                    .run_pitch = prefetch->run_pitch,
+                    .run_lines = prefetch->run_lines,
+                    .line = prefetch->first_line,
+                    .left = prefetch->count};
+}
+
+Lookahead start_lookahead(const Tile *tile, const Prefetches *prefetches, LineRuns runs[MAX_LOOKAHEADS]) {
+  Lookahead ahead = {.runs = runs, .runs_end = runs};
+  FOR_EACH (prefetch, prefetches) {
+    *ahead.runs_end++ = runs_ahead(tile, prefetch);
+    ahead.lines += prefetch->count;
+  }
+  return ahead;
 }

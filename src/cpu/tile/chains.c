@@ -19,6 +19,11 @@ LinkKind map_link(Prim prim, DType type) {
                                                  [PRIM_LESS] = LINK_LESS,
                                                  [PRIM_GREATER] = LINK_GREATER,
                                                  [PRIM_FMA] = LINK_FMA};
+  static const LinkKind on_int32[PRIM_COUNT] = {[PRIM_LESS] = LINK_LESS_INT32,
+                                                [PRIM_GREATER] = LINK_GREATER_INT32,
+                                                [PRIM_LESS_EQUAL] = LINK_AT_MOST_INT32,
+                                                [PRIM_GREATER_EQUAL] = LINK_AT_LEAST_INT32,
+                                                [PRIM_EQUAL] = LINK_EQUAL_INT32};
   if (lane_size(type) != 4) return LINK_NONE;
   switch (prim) {
   case PRIM_SELECT: return LINK_SELECT;
@@ -27,7 +32,7 @@ LinkKind map_link(Prim prim, DType type) {
   case PRIM_BITWISE_OR:
   case PRIM_LOGICAL_OR: return LINK_OR;
   case PRIM_RIGHT_SHIFT: return type == DT_UINT32 ? LINK_SHIFT_RIGHT : LINK_NONE;
-  default: return type == DT_FLOAT32 ? on_floats[prim] : LINK_NONE;
+  default: return type == DT_FLOAT32 ? on_floats[prim] : type == DT_INT32 ? on_int32[prim] : LINK_NONE;
   }
 }
 
@@ -42,9 +47,6 @@ const StoredLinks stored_links[DT_COUNT] = {
     [DT_FLOAT16] = {LINK_LOAD_FLOAT16, LINK_STORE_FLOAT16, LINK_NARROW_FLOAT16},
     [DT_BFLOAT16] = {LINK_LOAD_BFLOAT16, LINK_STORE_BFLOAT16, LINK_NARROW_BFLOAT16},
 };
-
-// All of a chain's operands are alive at once.
-#define MAX_CHAIN_OPS 32
 
 // Ordering
 
@@ -65,7 +67,15 @@ static Timing earliest_timing(const Orderer *o, const Op *op) {
   return timing;
 }
 
+// With nothing to take from other links, reductions are faster as loops.
+static void unlink_lone_reductions(Stage *chain) {
+  FOR_EACH (op, chain)
+    if (!link_reduces(op->link)) return;
+  FOR_EACH (op, chain) op->link = LINK_NONE;
+}
+
 static void end_chain(Orderer *o) {
+  unlink_lone_reductions(&o->waiting[0]);
   for (int list = 0; list < 2; list++) {
     Stage *ops = &o->waiting[list];
     FOR_EACH (op, ops) {
@@ -104,7 +114,7 @@ typedef struct {
 } Linker;
 
 static void add_link(Linker *l, LinkKind kind, SlotId a, SlotId b) {
-  PUSH(l->e->scratch, &l->links, (Link){kind, a, b == NO_SLOT ? a : b});
+  PUSH(l->e->scratch, &l->links, (Link){.kind = kind, .a = a, .b = b});
 }
 
 // The link that does the op when the running value is its operand `place` and the others follow in order.
@@ -113,10 +123,16 @@ static LinkKind link_at(LinkKind kind, int place) {
   switch (kind) {
   case LINK_ADD:
   case LINK_MULTIPLY:
+  case LINK_EQUAL_INT32:
+  case LINK_SUM_PRODUCTS:
   case LINK_AND:
   case LINK_OR: return kind;
   case LINK_LESS: return LINK_GREATER;
   case LINK_GREATER: return LINK_LESS;
+  case LINK_LESS_INT32: return LINK_GREATER_INT32;
+  case LINK_GREATER_INT32: return LINK_LESS_INT32;
+  case LINK_AT_MOST_INT32: return LINK_AT_LEAST_INT32;
+  case LINK_AT_LEAST_INT32: return LINK_AT_MOST_INT32;
   case LINK_SUBTRACT: return LINK_SUBTRACT_FROM;
   case LINK_DIVIDE: return LINK_DIVIDE_INTO;
   case LINK_FMA: return place == 1 ? LINK_FMA : LINK_ADD_PRODUCT;
@@ -137,9 +153,16 @@ static int take_operand(Linker *l, const Op *op) {
   return 0;
 }
 
-static LinkKind store_link(Linker *l, LinkKind store, SlotId slot) {
+static void add_store(Linker *l, LinkKind kind, SlotId slot) {
   const Access *aim = slot_at(l->e, slot)->aim;
-  return aim && aim->is_streamed ? LINK_STREAM + (store - LINK_STORE) : store;
+  PUSH(l->e->scratch, &l->links, (Link){kind, slot, NO_SLOT, .streams = aim && aim->is_streamed});
+}
+
+// The running value stays as it is.
+static void link_reduction(Linker *l, const Op *op) {
+  int place = take_operand(l, op);
+  if (op->link == LINK_SUM_SQUARES) l->reads[op->in[1]]--;
+  add_link(l, op->link, op->link == LINK_SUM_PRODUCTS ? op->in[!place] : NO_SLOT, op->out);
 }
 
 static void link_op(Linker *l, const Op *op) {
@@ -147,30 +170,55 @@ static void link_op(Linker *l, const Op *op) {
     add_link(l, op->link, op->in[0], NO_SLOT);
   } else if (slot_at(l->e, op->out)->size < 4) {
     take_operand(l, op);
-    add_link(l, store_link(l, op->link, op->out), op->out, NO_SLOT);
+    add_store(l, op->link, op->out);
     return;
   } else {
     int place = take_operand(l, op);
-    SlotId a = op->in[place == 0 ? 1 : 0], b = op->in[place == 2 ? 1 : 2];
-    add_link(l, link_at(op->link, place), a == NO_SLOT ? op->out : a, b);
+    add_link(l, link_at(op->link, place), op->in[place == 0 ? 1 : 0], op->in[place == 2 ? 1 : 2]);
   }
-  add_link(l, store_link(l, LINK_STORE, op->out), op->out, NO_SLOT);
+  add_store(l, LINK_STORE, op->out);
   l->running = op->out;
+}
+
+// Turns what the link stores into a local if only the links up to `end` read it. `busy_until` has, for each
+// local, the last link that needs it.
+static void make_local(const Linker *l, Link *store, Link *end, const Link *busy_until[MAX_CHAIN_OPS]) {
+  SlotId slot = store->a;
+  int reads = 0, number = 0;
+  for (const Link *link = store + 1; link < end; link++) reads += (link->a == slot) + (link->b == slot);
+  if (reads < l->reads[slot]) return;
+  while (busy_until[number] > store) number++;
+  for (Link *link = store; link < end; link++) {
+    if (link->a == slot || link->b == slot) busy_until[number] = link;
+    if (link->a == slot) link->a = local_operand(number);
+    if (link->b == slot) link->b = local_operand(number);
+  }
 }
 
 static Op link_chain(Linker *l, const Op *ops) {
   ChainCode *code = NEW(l->e->cx, ChainCode);
+  Op chain = {.kind = OP_CHAIN,
+              .form = ops->form,
+              .out = NO_SLOT,
+              .in = NO_OPERANDS,
+              .chain = code,
+              .prefetches = NEW(l->e->cx, Prefetches)};
   l->running = NO_SLOT;
   l->links.count = 0;
   for (const Op *op = ops; op < ops + ops->links_left; op++) {
-    link_op(l, op);
-    code->cost += op->cost;
+    (link_reduces(op->link) ? link_reduction : link_op)(l, op);
+    code->reduces |= link_reduces(op->link);
+    chain.cost += op->cost;
   }
-  code->links = NEW_ARRAY(l->e->cx, Link, l->links.count);
+  Link *links = code->links = NEW_ARRAY(l->e->cx, Link, l->links.count);
   FOR_EACH (link, &l->links)
-    if (link->kind != LINK_STORE || l->reads[link->a]) code->links[code->link_count++] = *link;
+    if (link->kind != LINK_STORE || l->reads[link->a]) links[code->link_count++] = *link;
+  const Link *busy_until[MAX_CHAIN_OPS];
+  for (int i = 0; i < MAX_CHAIN_OPS; i++) busy_until[i] = links;
+  for (Link *link = links; link < links + code->link_count; link++)
+    if (link->kind == LINK_STORE) make_local(l, link, links + code->link_count, busy_until);
   code->loop = ISA_PICK(chain_loop);
-  return (Op){.kind = OP_CHAIN, .form = ops->form, .out = NO_SLOT, .in = NO_OPERANDS, .chain = code};
+  return chain;
 }
 
 void link_chains(Emitter *e) {

@@ -185,7 +185,7 @@ void emit_tile_store(Emitter *e, const Instr *store, SlotId packed) {
   Slot *slot = slot_at(e, from);
   bool fills_every_axis = store->varies == axes_below(e->kernel->axis_count);
   bool streams = e->traffic == TRAFFIC_MEMORY && access->is_direct && from == packed && form & FORM_ROW &&
-                 e->tiling->width * size >= MIN_STREAMED_BYTES && fills_every_axis;
+                 e->tiling->width * size >= MIN_STREAMED_BYTES && fills_every_axis && !store->sums_band;
   access->is_streamed = streams;
   e->program->streams |= streams;
   if (access->is_direct && slot->is_computed && slot->form == form && slot->stage == e->stage &&

@@ -12,6 +12,7 @@ typedef struct {
   Emitter e;
   bool *is_absorbed;            // the last ops, or the widening of a load, that a sum does itself
   const Reduction **reductions; // by instruction
+  ValueId *rounded;             // likewise: its latest NARROW to bfloat16, or 0
 } Lowering;
 
 static bool is_across(const Emitter *e) { return e->tiling->lane_axis >= e->kernel->outer_count; }
@@ -74,6 +75,21 @@ static SlotId whole_operand(Emitter *e, ValueId value) {
   return as_operand(e, value_slot(e, value), whole_form(e));
 }
 
+// `term` is the last op of the operand, if the reduction does that too.
+static LinkKind reduction_link(const Lowering *l, const Instr *reduce, const Instr *term) {
+  const Emitter *e = &l->e;
+  if (!is_across(e) || e->tiling->width < MIN_CHAIN_REDUCTION || reduce->type != DT_FLOAT32 || reduce->merges)
+    return LINK_NONE;
+  if (!term)
+    return reduce->reducer == REDUCER_SUM   ? LINK_SUM
+           : reduce->reducer == REDUCER_MAX ? LINK_ROW_MAXIMUM
+                                            : LINK_NONE;
+  ValueId a = term->operands[0], b = term->operands[term->operand_count - 1];
+  if (l->is_absorbed[a] || l->is_absorbed[b] || (term->prim != PRIM_MULTIPLY && term->prim != PRIM_SQUARE))
+    return LINK_NONE;
+  return a == b ? LINK_SUM_SQUARES : LINK_SUM_PRODUCTS;
+}
+
 static SlotId emit_reduce(Lowering *l, ValueId value) {
   Emitter *e = &l->e;
   const Instr *instrs = e->kernel->instrs, *reduce = &instrs[value];
@@ -93,8 +109,11 @@ static SlotId emit_reduce(Lowering *l, ValueId value) {
     for (int i = 0; i < reduce->operand_count; i++) op.in[i] = whole_operand(e, reduce->operands[i]);
     op.loop = l->reductions[value]->step;
   }
+  if (reduction_looks_ahead(reduce->reducer, reduce->type, reduce->merges))
+    op.prefetches = NEW(e->cx, Prefetches);
   append_op(e, op);
-  if (reducer_info[reduce->reducer].field_count > 1) describe_loop(e, prim_info[PRIM_EXP].cost, LINK_NONE);
+  bool is_heavy = reducer_info[reduce->reducer].field_count > 1;
+  describe_loop(e, is_heavy ? prim_info[PRIM_EXP].cost : BLOCK_CYCLES, reduction_link(l, reduce, term));
   return op.out;
 }
 
@@ -166,6 +185,27 @@ static SlotId emit_map(Emitter *e, const Instr *map) {
   return out;
 }
 
+// Each task has the arrays of its band's sums to itself, so the row does not move the index.
+static void emit_band_addition(Emitter *e, const Instr *store) {
+  Instr own = *store;
+  own.index.strides = COPY_ARRAY(e->cx, ((int64_t[]){0, store->index.strides[1]}), 2);
+  SlotId term = value_slot(e, store->operands[0]), before = emit_tile_load(e, &own);
+  SlotId sum = emit_loop(e, map_loop(PRIM_ADD, DT_FLOAT32), sizeof(float), term, before, NO_SLOT);
+  describe_loop(e, BLOCK_CYCLES, LINK_ADD);
+  emit_tile_store(e, &own, sum);
+}
+
+// A value that this stage has rounded already is not rounded again.
+static SlotId emit_packing(Lowering *l, const Instr *store) {
+  Emitter *e = &l->e;
+  ValueId rounded = store->stored == DT_BFLOAT16 ? l->rounded[store->operands[0]] : 0;
+  if (rounded && slot_at(e, e->values[rounded])->stage == e->stage)
+    return emit_conversion(e, pack_loop(DT_BFLOAT16), LINK_STORE_NARROWED_BFLOAT16, dtype_size(DT_BFLOAT16),
+                           e->values[rounded]);
+  return emit_conversion(e, pack_loop(store->stored), stored_links[store->stored].pack,
+                         dtype_size(store->stored), value_slot(e, store->operands[0]));
+}
+
 static SlotId emit_instr(Lowering *l, ValueId value) {
   Emitter *e = &l->e;
   const Instr *instr = &e->kernel->instrs[value];
@@ -179,6 +219,7 @@ static SlotId emit_instr(Lowering *l, ValueId value) {
                            stored_links[instr->stored].widen, size, emit_tile_load(e, instr));
   case INSTR_MAP: return l->is_absorbed[value] ? NO_SLOT : emit_map(e, instr);
   case INSTR_NARROW:
+    if (instr->stored == DT_BFLOAT16) l->rounded[instr->operands[0]] = value;
     return emit_conversion(e, narrow_loop(instr->stored), stored_links[instr->stored].narrow, size,
                            value_slot(e, instr->operands[0]));
   case INSTR_CHECK: return emit_check(e, instr);
@@ -187,9 +228,10 @@ static SlotId emit_instr(Lowering *l, ValueId value) {
   case INSTR_SCAN: return emit_scan(l, value);
   case INSTR_STORE: break;
   }
-  emit_tile_store(e, instr,
-                  emit_conversion(e, pack_loop(instr->stored), stored_links[instr->stored].pack,
-                                  dtype_size(instr->stored), value_slot(e, instr->operands[0])));
+  if (instr->sums_band)
+    emit_band_addition(e, instr);
+  else
+    emit_tile_store(e, instr, emit_packing(l, instr));
   return NO_SLOT;
 }
 
@@ -231,6 +273,7 @@ static void emit_program(Context *scratch, void *lowering) {
   e->values = NEW_ARRAY(scratch, SlotId, k->instr_count);
   l->is_absorbed = NEW_ARRAY(scratch, bool, k->instr_count);
   l->reductions = NEW_ARRAY(scratch, const Reduction *, k->instr_count);
+  l->rounded = NEW_ARRAY(scratch, ValueId, k->instr_count);
   find_absorbed(l);
   bool *held = NEW_ARRAY(scratch, bool, k->instr_count), *needed = NEW_ARRAY(scratch, bool, k->instr_count);
   for (int sweep = 0; sweep <= k->sweep_count; sweep++) {
@@ -252,7 +295,7 @@ TileProgram *tile_lower(Context *cx, const Kernel *k, int threads, Traffic traff
   program->kernel = k;
   program->tiling = choose_tiling(k, threads);
   double worthy = fmin(program->tiling.cycles / TASK_CYCLES, threads == 1 ? 1 : threads * TASKS_PER_THREAD);
-  program->tasks = clamp64((int64_t)worthy, 1, program->tiling.outer_tiles);
+  program->tasks = k->bands ? k->bands : clamp64((int64_t)worthy, 1, program->tiling.outer_tiles);
   program->stage_count = row_stage(k->sweep_count) + 1;
   program->stages = NEW_ARRAY(cx, Stage, program->stage_count);
   Lowering l = {

@@ -1,7 +1,5 @@
-// A tile program would wait for memory in one loop and leave it idle in the others. So each chain takes
-// a share of the prefetches for the next tile.
-#include <string.h>
-
+// A tile program would wait for memory in one loop and leave it idle in the others. So each chain
+// and reduction takes a share of the prefetches for the next tile.
 #include "base/numbers.h"
 #include "cpu/tile/emit.h"
 
@@ -13,8 +11,6 @@
 // With less arithmetic than this, the processor follows long runs better by itself.
 #define MIN_CYCLES_PER_LINE 2
 
-typedef VEC(Prefetch) Streams;
-
 static int64_t array_bytes(const Kernel *k, const Access *access) {
   int64_t elements = 1;
   for (int axis = 0; axis < k->axis_count; axis++)
@@ -22,18 +18,28 @@ static int64_t array_bytes(const Kernel *k, const Access *access) {
   return elements * access->size;
 }
 
-static bool is_covered(const Emitter *e, Streams *streams, const Access *access) {
-  FOR_EACH (stream, streams) {
-    const Access *other = stream->access;
-    if (other->argument == access->argument && abs64(other->index.offset - access->index.offset) < BLOCK &&
-        !memcmp(other->index.strides, access->index.strides, (size_t)e->kernel->axis_count * sizeof(int64_t)))
-      return true;
+// Whether the other access's prefetches take in this one's lines. Where whole rows are fetched ahead, the
+// direction within a row does not matter.
+static bool covers(const Emitter *e, const Track *other, const Track *own) {
+  int64_t apart = other->offset - own->offset;
+  for (int axis = 0; axis < e->kernel->axis_count; axis++) {
+    int64_t stride = other->strides[axis];
+    if (stride == own->strides[axis]) continue;
+    if (axis < e->program->lookahead_axes || stride != -own->strides[axis]) return false;
+    apart += stride * (e->kernel->extents[axis] - 1);
   }
+  return abs64(apart) < BLOCK;
+}
+
+static bool is_covered(const Emitter *e, Prefetches *streams, const Access *access) {
+  FOR_EACH (stream, streams)
+    if (stream->access->argument == access->argument && covers(e, &stream->access->index, &access->index))
+      return true;
   return false;
 }
 
 // Adds the op's access if its tile is made of runs of neighbouring elements.
-static void add_stream(Emitter *e, Streams *streams, const Op *op) {
+static void add_stream(Emitter *e, Prefetches *streams, const Op *op) {
   if ((op->kind != OP_LOAD && op->kind != OP_STORE) || !(op->form & FORM_ROW)) return;
   const Access *access = op->access;
   if (access->is_streamed || access->index.term_count || array_bytes(e->kernel, access) < MIN_ARRAY_BYTES ||
@@ -53,12 +59,13 @@ static void add_stream(Emitter *e, Streams *streams, const Op *op) {
                   .count = lines * (int)runs});
 }
 
-// Moves `lines` lines from the front of the streams to the chain.
-static void take_lines(Emitter *e, Prefetch **stream, int64_t lines, ChainCode *chain) {
+// Moves `lines` lines from the front of the streams to the op.
+static void take_lines(Emitter *e, Prefetch **stream, int64_t lines, Op *op) {
+  if (lines > 0 && op->kind == OP_LOOP) op->kind = OP_LOOKING_LOOP;
   while (lines > 0) {
     Prefetch part = **stream;
     part.count = (int)min64(lines, part.count);
-    if (chain->prefetches.count < MAX_LOOKAHEADS) PUSH(e->cx, &chain->prefetches, part);
+    if (op->prefetches->count < MAX_LOOKAHEADS) PUSH(e->cx, op->prefetches, part);
     lines -= part.count;
     (*stream)->first_run += (part.first_line + part.count) / part.run_lines;
     (*stream)->first_line = (part.first_line + part.count) % part.run_lines;
@@ -67,14 +74,14 @@ static void take_lines(Emitter *e, Prefetch **stream, int64_t lines, ChainCode *
   }
 }
 
-// Shares the accesses of every second stage from `first` to `last` among those stages' chains.
+// Shares the accesses of every second stage from `first` to `last` among those stages' ops.
 static void share_prefetches(Emitter *e, int first, int last) {
-  Streams streams = {0};
+  Prefetches streams = {0};
   int64_t work = 0, lines = 0, work_done = 0, lines_done = 0;
   for (int stage = first; stage <= last; stage += 2) {
     FOR_EACH (op, &e->program->stages[stage]) {
       add_stream(e, &streams, op);
-      if (op->kind == OP_CHAIN) work += op->chain->cost;
+      if (op->prefetches) work += op->cost;
     }
   }
   FOR_EACH (stream, &streams) lines += stream->count;
@@ -85,10 +92,10 @@ static void share_prefetches(Emitter *e, int first, int last) {
   Prefetch *next = streams.items;
   for (int stage = first; stage <= last; stage += 2) {
     FOR_EACH (op, &e->program->stages[stage]) {
-      if (op->kind != OP_CHAIN) continue;
-      work_done += op->chain->cost;
+      if (!op->prefetches) continue;
+      work_done += op->cost;
       int64_t due = lines * work_done / work - lines_done;
-      take_lines(e, &next, due, op->chain);
+      take_lines(e, &next, due, op);
       lines_done += due;
     }
   }

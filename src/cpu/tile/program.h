@@ -52,13 +52,16 @@ typedef struct {
 typedef struct {
   ChainLoop *loop;
   Link *links;
-  int link_count, cost;
-  VEC(Prefetch) prefetches;
+  int link_count;
+  bool reduces;
 } ChainCode;
 
+typedef VEC(Prefetch) Prefetches;
+
 typedef enum {
-  OP_LOOP, // `loop`
-  OP_RAMP, // `loop` over `access->index`, which has no terms
+  OP_LOOP,         // `loop`
+  OP_LOOKING_LOOP, // the same, with a Lookahead for its third operand
+  OP_RAMP,         // `loop` over `access->index`, which has no terms
 
   OP_CONSTANT, // `constant`
   OP_CHECK,    // `loop` does `check`, an INSTR_CHECK
@@ -77,12 +80,11 @@ typedef struct {
   Form form;
   SlotId out, in[3];
   Loop *loop;
-  LinkKind link; // what a chain could do in place of `loop`
+  LinkKind link;          // what a chain could do in place of `loop`
+  int cost;               // in cycles for a block
+  Prefetches *prefetches; // NULL unless it can look ahead, as chains and float32 reductions do
   union {
-    struct {
-      int cost;       // of OP_LOOP, in cycles for a block
-      int links_left; // in its chain, itself included
-    };
+    int links_left; // in its chain, itself included
     ChainCode *chain;
     const Access *access;
     const Instr *check;

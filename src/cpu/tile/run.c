@@ -23,12 +23,25 @@ static void run_ramp(const Tile *tile, const Op *op) {
 
 static void run_chain(const Tile *tile, const Op *op) {
   const ChainCode *code = op->chain;
-  Lookahead lookaheads[MAX_LOOKAHEADS];
-  for (size_t i = 0; i < code->prefetches.count; i++)
-    lookaheads[i] = start_lookahead(tile, &code->prefetches.items[i]);
-  Chain chain = {code->links,   code->link_count, tile->views,
-                 tile->scratch, lookaheads,       (int)code->prefetches.count};
+  LineRuns runs[MAX_LOOKAHEADS];
+  Lookahead ahead = start_lookahead(tile, op->prefetches, runs);
+  Chain chain = {code->links, code->link_count, code->reduces, tile->views, tile->scratch, &ahead};
   code->loop(&chain, tile->lanes[op->form], tile->rows[op->form]);
+}
+
+static void run_looking_loop(const Tile *tile, const Op *op) {
+  const View *views = tile->views;
+  LineRuns runs[MAX_LOOKAHEADS];
+  Lookahead ahead = start_lookahead(tile, op->prefetches, runs);
+  op->loop(&views[op->out], &views[op->in[0]], op->in[1] == NO_SLOT ? NULL : &views[op->in[1]],
+           &(View){.at = (char *)&ahead}, tile->lanes[op->form], tile->rows[op->form]);
+}
+
+// Stale bits in the rest of the block may be subnormal floats, which are very slow to compute with.
+static void run_finish(const Tile *tile, const Op *op) {
+  char *lanes = tile->views[op->out].at;
+  memset(lanes, 0, BLOCK * sizeof(float));
+  op->reduction->finish(lanes, op->field, tile->views[op->in[0]].at, op->state_count);
 }
 
 static void run_stage(Tile *tile, int stage) {
@@ -39,6 +52,7 @@ static void run_stage(Tile *tile, int stage) {
       op->loop(&views[op->out], &views[op->in[0]], op->in[1] == NO_SLOT ? NULL : &views[op->in[1]],
                op->in[2] == NO_SLOT ? NULL : &views[op->in[2]], tile->lanes[op->form], tile->rows[op->form]);
       break;
+    case OP_LOOKING_LOOP: run_looking_loop(tile, op); break;
     case OP_RAMP: run_ramp(tile, op); break;
 
     case OP_CONSTANT: memcpy(views[op->out].at, &op->constant, sizeof op->constant); break;
@@ -53,9 +67,7 @@ static void run_stage(Tile *tile, int stage) {
           register_view(tile, op->out).at + tile->inner_tile * tile->program->registers[op->out].bytes;
       break;
     case OP_START: op->reduction->start(views[op->out].at, op->state_count); break;
-    case OP_FINISH:
-      op->reduction->finish(views[op->out].at, op->field, views[op->in[0]].at, op->state_count);
-      break;
+    case OP_FINISH: run_finish(tile, op); break;
     }
   }
 }
@@ -135,6 +147,20 @@ typedef struct {
   int64_t scratch_pitch;
 } Job;
 
+// A task is a band. Its sums start at zero, in its own part of their arrays.
+static void start_band(Tile *tile, int64_t band, Span *arguments) {
+  const Kernel *k = tile->program->kernel;
+  memcpy(arguments, tile->arguments, (size_t)k->argument_count * sizeof *arguments);
+  for (const Instr *store = k->instrs; store < k->instrs + k->instr_count; store++) {
+    if (!store->sums_band) continue;
+    Span *sums = &arguments[store->argument];
+    sums->start += band * store->index.strides[0] * (int64_t)sizeof(float);
+    sums->end = sums->start + kernel_row_length(k) * (int64_t)sizeof(float);
+    memset(sums->start, 0, (size_t)(sums->end - sums->start));
+  }
+  tile->arguments = arguments;
+}
+
 static void run_task(void *argument, int64_t task, int thread) {
   const Job *job = argument;
   Tile tile = job->start;
@@ -143,6 +169,9 @@ static void run_task(void *argument, int64_t task, int thread) {
   tile.scratch += thread * job->scratch_pitch;
   tile.views = (View *)(tile.scratch + program->views_offset);
   for (SlotId slot = 0; slot < program->slot_count; slot++) tile.views[slot] = register_view(&tile, slot);
+
+  Span band_arguments[k->bands ? k->argument_count : 1];
+  if (k->bands) start_band(&tile, task, band_arguments);
 
   int64_t first = share_start(program->tiling.outer_tiles, task, program->tasks);
   int64_t end = share_start(program->tiling.outer_tiles, task + 1, program->tasks);

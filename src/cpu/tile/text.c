@@ -4,10 +4,13 @@
 #include "base/text.h"
 #include "cpu/tile/program.h"
 
-static const char *const op_names[] = {
-    [OP_LOOP] = "loop",   [OP_RAMP] = "ramp",   [OP_CONSTANT] = "constant", [OP_CHECK] = "check",
-    [OP_LOAD] = "load",   [OP_STORE] = "store", [OP_AIM] = "aim",           [OP_ARRAY] = "array",
-    [OP_PLACE] = "place", [OP_START] = "start", [OP_FINISH] = "finish",     [OP_CHAIN] = "chain"};
+static const char *const op_names[] = {[OP_LOOP] = "loop",   [OP_LOOKING_LOOP] = "prefetching loop",
+                                       [OP_RAMP] = "ramp",   [OP_CONSTANT] = "constant",
+                                       [OP_CHECK] = "check", [OP_LOAD] = "load",
+                                       [OP_STORE] = "store", [OP_AIM] = "aim",
+                                       [OP_ARRAY] = "array", [OP_PLACE] = "place",
+                                       [OP_START] = "start", [OP_FINISH] = "finish",
+                                       [OP_CHAIN] = "chain"};
 static const char *const form_names[FORM_COUNT] = {"point", "row", "column", "tile"};
 
 static void list_op(Text *text, const Op *op) {

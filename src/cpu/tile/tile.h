@@ -25,4 +25,4 @@ int64_t track_at(const Tile *tile, const Track *track, int y);
 void run_load(Tile *tile, const Op *op);
 void run_store(Tile *tile, const Op *op);
 void run_aim(Tile *tile, const Op *op);
-Lookahead start_lookahead(const Tile *tile, const Prefetch *prefetch);
+Lookahead start_lookahead(const Tile *tile, const Prefetches *prefetches, LineRuns runs[MAX_LOOKAHEADS]);

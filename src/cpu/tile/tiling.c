@@ -1,9 +1,10 @@
 #include "cpu/tile/tiling.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
-#include "cpu/loops/chain.h"
+#include "cpu/tile/emit.h"
 
 // The values that are alive at once should fit in the first-level cache.
 #define REGISTER_BYTES (32 << 10)
@@ -20,6 +21,7 @@
 #define SPILL_CYCLES 0.7     // more, for each doubling of the registers past the first-level cache
 #define TRANSPOSE_CYCLES 6.0 // a block that is transposed in vectors
 #define PERMUTE_CYCLES 1.0   // one step of picking a block out of a short stride
+#define COPY_CYCLES 8.0      // a block that goes through a register
 #define LANE_CYCLES 1.5      // an element that moves alone
 #define JUMP_CYCLES 8.0      // starting a new run of addresses
 #define COLD_LINE_CYCLES 8.0 // in a large array, a line that is read before the processor has seen the run
@@ -38,7 +40,25 @@ typedef struct {
 
 #define MAX_STUDIED_INSTRS 4096
 
+// Whether it runs as one chain over arrays that lie ready, and so fills no registers.
+static bool is_one_chain(const Kernel *k) {
+  int ops = 0;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
+    if (!instr->varies || instr->kind == INSTR_FIELD || (k->sweep_count && is_row_value(k, instr))) continue;
+    bool is_float = instr->type == DT_FLOAT32,
+         is_access = instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
+    ops += !is_access || instr->stored != DT_FLOAT32;
+    if (is_access ? !is_float || instr->index.term_count || instr->index.strides[k->vector_axis] != 1
+        : instr->kind == INSTR_MAP
+            ? !map_link(instr->prim, k->instrs[instr->operands[instr->operand_count - 1]].type)
+            : instr->kind != INSTR_NARROW || !is_float)
+      return false;
+  }
+  return ops <= MAX_CHAIN_OPS;
+}
+
 static int lanes_that_fit(const Kernel *k) {
+  if (is_one_chain(k)) return MAX_TILE_LANES;
   if (k->instr_count > MAX_STUDIED_INSTRS) return MIN_TILE_LANES;
   bool is_live[MAX_STUDIED_INSTRS] = {0};
   int64_t bytes = 0, peak = 1;
@@ -84,6 +104,31 @@ static double jump_cycles(const Kernel *k, const Instr *access, int64_t runs, in
   return (double)runs * (JUMP_CYCLES + COLD_LINE_CYCLES * (double)cold_lines);
 }
 
+// Whether an earlier load walks the same array in the same way, as the points of a stencil do.
+static bool follows_same_array(const Kernel *k, const Instr *access) {
+  for (const Instr *other = k->instrs; other < access && access->kind == INSTR_LOAD; other++) {
+    if (other->kind != INSTR_LOAD || other->argument != access->argument || other->index.term_count) continue;
+    int64_t reach = 0;
+    for (int axis = max64(k->axis_count - 2, 0); axis < k->axis_count; axis++)
+      reach += abs64(access->index.strides[axis]);
+    bool is_near = access->guard_count + other->guard_count &&
+                   abs64(other->index.offset - access->index.offset) <= 2 * reach;
+    if (is_near &&
+        !memcmp(other->index.strides, access->index.strides, (size_t)k->axis_count * sizeof(int64_t)))
+      return true;
+  }
+  return false;
+}
+
+// Of the tiles, about how many a guard cuts. Those are copied.
+static double share_at_edges(const Kernel *k, const Tiling *tiling, const Instr *access) {
+  double share = 0;
+  for (const Guard *guard = access->guards; guard < access->guards + access->guard_count; guard++)
+    for (int axis = 0; axis < k->axis_count; axis++)
+      if (guard->index.strides[axis]) share += (double)tile_extent(tiling, axis) / (double)k->extents[axis];
+  return fmin(share, 1);
+}
+
 static double access_cycles(const Kernel *k, const Tiling *tiling, const Instr *instr, Form form) {
   int lanes = form_lanes(form, tiling->width, tiling->height), rows = form_rows(form, tiling->height);
   int size = dtype_size(instr->stored);
@@ -95,13 +140,15 @@ static double access_cycles(const Kernel *k, const Tiling *tiling, const Instr *
   if (terms) pitch = INT32_MAX; // gathered rows lie anywhere
   double widening = size < 4 ? OP_CYCLES + blocks * BLOCK_CYCLES + rows * ROW_CYCLES : 0;
   if (step <= 1) {
-    bool is_copied =
-        instr->guard_count || instr->index.term_count || (instr->kind == INSTR_STORE && lanes % BLOCK);
+    bool is_copied = instr->index.term_count || (instr->kind == INSTR_STORE && lanes % BLOCK);
     // Down columns, the next tile is a jump too.
     if (rows == 1 && form & FORM_ROW && k->sweep_count && tiling->lane_axis < k->outer_count)
       pitch = abs64(instr->index.strides[k->axis_count - 1]);
-    return widening + jump_cycles(k, instr, rows, pitch * size, lanes * size) +
-           (is_copied ? rows * OP_CYCLES / 2 : 0);
+    // The row above or below is in the first-level cache only if it is part of the tile.
+    double jumps = follows_same_array(k, instr) ? blocks * COPY_CYCLES / 2 / rows
+                                                : jump_cycles(k, instr, rows, pitch * size, lanes * size);
+    double guarding = share_at_edges(k, tiling, instr) * (rows * OP_CYCLES / 2 + blocks * COPY_CYCLES);
+    return widening + jumps + (is_copied ? rows * OP_CYCLES / 2 : guarding);
   }
   int vector = 4 << isa_chosen();
   if (size <= 4 && step <= longest_short_stride(vector) && lanes >= vector) {
@@ -224,6 +271,7 @@ static void consider_sizes(Search *search, int lane_axis, int row_axis) {
 // A scan must meet the inner positions in row-major order.
 static bool may_tile(const Search *search, int axis) {
   const Kernel *k = search->kernel;
+  if (k->bands) return axis == k->axis_count - 1;
   return !search->has_scan || axis < k->outer_count || axis == k->axis_count - 1;
 }
 

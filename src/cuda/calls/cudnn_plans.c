@@ -39,16 +39,16 @@ typedef struct {
 
 static size_t cudnn_version(void) { return cudnn.cudnnGetVersion(); }
 
-static bool is_usable(CudaDevice *device) {
+static bool is_usable(const CudaDevice *device) {
   static bool is_known, answer;
   double start_ms = clock_ms();
   if (!is_known) answer = cudnn_load(device->cx) && cudnn_version() >= OLDEST_VERSION;
   is_known = true;
-  device->base.starting_ms += clock_ms() - start_ms;
+  *device->base.starting_ms += clock_ms() - start_ms;
   return answer;
 }
 
-bool cudnn_is_worth_trying(CudaDevice *device, double operations) {
+bool cudnn_is_worth_trying(const CudaDevice *device, double operations) {
   const char *setting = getenv("MLXRUN_CUDNN");
   if (!device->is_present || device->limits.arch < OLDEST_ARCH || (setting && !strcmp(setting, "0")))
     return false;
@@ -65,7 +65,7 @@ static Session *session_of(Context *cx, CudaDevice *device) {
   cudnnHandle_t handle;
   double start_ms = clock_ms();
   cudnnStatus_t status = cudnn.cudnnCreate(&handle);
-  device->base.starting_ms += clock_ms() - start_ms;
+  *device->base.starting_ms += clock_ms() - start_ms;
   if (status != CUDNN_STATUS_SUCCESS) return session;
   context_defer(device->cx, destroy_handle, handle);
   if (cudnn.cudnnSetStream(handle, stream) == CUDNN_STATUS_SUCCESS) session->handle = handle;
