@@ -47,6 +47,9 @@ Node *build_squeeze(Graph *g, Node *x, Axes axes);
 Node *build_broadcast(Graph *g, Node *x, Shape shape);
 Node *build_transpose(Graph *g, Node *x, const int *order);
 Node *build_swap_axes(Graph *g, Node *x, int a, int b);
+static inline Node *build_matrix_transpose(Graph *g, Node *x) {
+  return build_swap_axes(g, x, x->shape.rank - 2, x->shape.rank - 1);
+}
 Node *build_move_axis(Graph *g, Node *x, int from, int to);
 Node *build_slice(Graph *g, Node *x, const SliceAxis *axes, Shape shape);
 Node *build_slice_axis(Graph *g, Node *x, int axis, int64_t start, int64_t count, int64_t step);

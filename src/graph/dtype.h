@@ -36,4 +36,5 @@ static inline bool dtype_is_signed(DType t) { return t >= DT_INT8 && t <= DT_INT
 static inline bool dtype_is_integer(DType t) { return t >= DT_UINT8 && t <= DT_INT64; }
 static inline bool dtype_is_float(DType t) { return t >= DT_FLOAT16 && t <= DT_BFLOAT16; }
 static inline bool dtype_is_half(DType t) { return t == DT_FLOAT16 || t == DT_BFLOAT16; }
+static inline bool dtype_widens_to_float32(DType t) { return t == DT_FLOAT32 || dtype_is_half(t); }
 static inline bool dtype_is_inexact(DType t) { return t >= DT_FLOAT16; }

@@ -71,7 +71,7 @@ Node *lower_stft(const Call *call) {
   Node *frames = build_multiply(g, frames_of(g, x, f), f.window);
   FftAttrs attrs = {.real =
                         arg_given(call, "onesided") ? arg_bool(call, "onesided") : x->dtype != DT_COMPLEX64};
-  return matrix_transposed(g, build_scaled_fft(call, frames, f.size, attrs));
+  return build_matrix_transpose(g, build_scaled_fft(call, frames, f.size, attrs));
 }
 
 // Frames [..., count, size] added where they overlap: [..., samples].
@@ -99,7 +99,7 @@ Node *lower_istft(const Call *call) {
   Framing f = read_framing(call, attrs.real ? 2 * (node_dim(spectra, -2) - 1) : node_dim(spectra, -2));
   Node *window = build_astype(g, f.window, DT_FLOAT32);
   Node *frames =
-      build_astype(g, build_scaled_fft(call, matrix_transposed(g, spectra), f.size, attrs), DT_FLOAT32);
+      build_astype(g, build_scaled_fft(call, build_matrix_transpose(g, spectra), f.size, attrs), DT_FLOAT32);
   Node *envelope =
       overlap_add(g, build_broadcast(g, squared(g, window), SHAPE(node_dim(frames, -2), f.size)), f);
   Node *signal = build_divide(g, overlap_add(g, build_multiply(g, frames, window), f),

@@ -15,7 +15,8 @@ static bool is_stored_transposed(const Node *x) {
 // left @ right, laid out as `operand` is, so that the gradient of x @ w.T reaches w with no copy.
 static Node *product_like(Graph *g, const Node *operand, Node *left, Node *right) {
   if (!is_stored_transposed(operand)) return build_matmul(g, left, right);
-  return matrix_transposed(g, build_matmul(g, matrix_transposed(g, right), matrix_transposed(g, left)));
+  return build_matrix_transpose(
+      g, build_matmul(g, build_matrix_transpose(g, right), build_matrix_transpose(g, left)));
 }
 
 static Node *scaled(Graph *g, Node *x, double factor) {
@@ -60,9 +61,9 @@ static Node *summed_product(Graph *g, Node *x, Shape shape) {
     if (axis < added || shape.dims[axis - added] != node_dim(x, axis)) folded |= axis_bit(axis);
   if (folded & ~axes_below(rank - 2)) return NULL;
   Node *left = fold_into_depth(g, product->operands[0], folded);
-  Node *right = fold_into_depth(g, matrix_transposed(g, product->operands[1]), folded);
-  Node *sum = build_matmul(g, left, matrix_transposed(g, right));
-  return build_reshape(g, is_transposed ? matrix_transposed(g, sum) : sum, shape);
+  Node *right = fold_into_depth(g, build_matrix_transpose(g, product->operands[1]), folded);
+  Node *sum = build_matmul(g, left, build_matrix_transpose(g, right));
+  return build_reshape(g, is_transposed ? build_matrix_transpose(g, sum) : sum, shape);
 }
 
 void gradient_broadcast(const Pullback *p) {

@@ -36,7 +36,7 @@ static Node *lower_cholesky(const Call *call) {
   Graph *g = call->g;
   Node *a = arg_matrix(call, SQUARE);
   if (arg_triangle(call) == LOWER) return build_cholesky(g, a);
-  return matrix_transposed(g, build_cholesky(g, matrix_transposed(g, a)));
+  return build_matrix_transpose(g, build_cholesky(g, build_matrix_transpose(g, a)));
 }
 
 static Node *lower_tri_inv(const Call *call) {
@@ -46,7 +46,7 @@ static Node *lower_tri_inv(const Call *call) {
 }
 
 static Node *lower_cholesky_inv(const Call *call) {
-  Node *inverse = lower_tri_inv(call), *transposed = matrix_transposed(call->g, inverse);
+  Node *inverse = lower_tri_inv(call), *transposed = build_matrix_transpose(call->g, inverse);
   return arg_triangle(call) == UPPER ? build_matmul(call->g, inverse, transposed)
                                      : build_matmul(call->g, transposed, inverse);
 }
@@ -104,7 +104,7 @@ static Value lower_svd(const Call *call) {
 static Node *lower_pinv(const Call *call) {
   Graph *g = call->g;
   Node *a = arg_matrix(call, ANY_SHAPE);
-  if (!node_size(a)) return matrix_transposed(g, a);
+  if (!node_size(a)) return build_matrix_transpose(g, a);
   int64_t m = node_dim(a, -2), n = node_dim(a, -1), k = min64(m, n);
   Factors svd = build_factors(g, PRIM_SVD, a, (LinalgAttrs){.vectors = true});
   Node *values = matrix_row(g, svd.parts[0]);
@@ -113,7 +113,8 @@ static Node *lower_pinv(const Call *call) {
       build_binary(g, PRIM_LESS_EQUAL, values, times(g, matrix_corner(g, values, 1, 1), tolerance));
   Node *inverses = replaced_where(g, negligible, one_over(g, replaced_where(g, negligible, values, 1)), 0);
   Node *u = build_multiply(g, matrix_corner(g, svd.parts[1], m, k), inverses);
-  return build_matmul(g, matrix_transposed(g, matrix_corner(g, svd.parts[2], k, n)), matrix_transposed(g, u));
+  return build_matmul(g, build_matrix_transpose(g, matrix_corner(g, svd.parts[2], k, n)),
+                      build_matrix_transpose(g, u));
 }
 
 static Value eigen_results(const Call *call, Prim prim, Node *a) {

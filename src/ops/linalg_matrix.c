@@ -3,11 +3,7 @@
 #include "base/numbers.h"
 #include "ops/arithmetic.h"
 
-Node *matrix_transposed(Graph *g, Node *a) {
-  return build_swap_axes(g, a, a->shape.rank - 2, a->shape.rank - 1);
-}
-
-Node *matrix_adjoint(Graph *g, Node *a) { return matrix_transposed(g, conjugated(g, a)); }
+Node *matrix_adjoint(Graph *g, Node *a) { return build_matrix_transpose(g, conjugated(g, a)); }
 
 static Node *part_mask(Graph *g, int64_t rows, int64_t columns, MatrixPart part) {
   static const Prim row_against_column[] = {

@@ -6,7 +6,6 @@
 
 typedef enum { LOWER, STRICTLY_LOWER, UPPER, STRICTLY_UPPER, DIAGONAL } MatrixPart;
 
-Node *matrix_transposed(Graph *g, Node *a);
 Node *matrix_adjoint(Graph *g, Node *a);
 // Zeros outside the part.
 Node *matrix_part(Graph *g, Node *a, MatrixPart part);

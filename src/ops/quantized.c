@@ -227,7 +227,7 @@ static Node *read_rows(const Call *call, const Packed *p, int least_rank) {
 
 static Node *decoded_product(Graph *g, Node *x, const Packed *p, bool transpose) {
   Node *weights = build_astype(g, decode(g, p), dtype_widened(x->dtype));
-  return build_decoded_matmul(g, x, transpose ? matrix_transposed(g, weights) : weights);
+  return build_decoded_matmul(g, x, transpose ? build_matrix_transpose(g, weights) : weights);
 }
 
 // Of two matrices.

@@ -13,8 +13,6 @@ typedef struct {
 
 static Shape batch_of(const Node *node) { return (Shape){node->shape.rank - 2, node->shape.dims}; }
 
-static bool is_narrow_float(DType dtype) { return dtype_widened(dtype) == DT_FLOAT32; }
-
 static bool ends_in_matrix(const Node *node, const Weights *w) {
   return node->shape.rank >= 2 && node_dim(node, -2) == w->rows && node_dim(node, -1) == w->columns;
 }
@@ -48,7 +46,7 @@ static bool step_back(Rewriter *rw, const Node *node, Weights *w) {
   case PRIM_STOP_GRADIENT:
   case PRIM_RESHAPE: return true;
   case PRIM_ASTYPE:
-    if (!is_narrow_float(node->operands[0]->dtype)) return false;
+    if (!dtype_widens_to_float32(node->operands[0]->dtype)) return false;
     if (node->dtype == DT_FLOAT32) return true;
     if (w->attrs.rounding != DT_FLOAT32 && w->attrs.rounding != node->dtype) return false;
     w->attrs.rounding = node->dtype;
@@ -136,7 +134,7 @@ static Node *build_call(Rewriter *rw, Node *x, Shape batch, Weights *w, DType dt
   dims[batch.rank] = rows;
   dims[batch.rank + 1] = depth;
   Shape shape = {batch.rank + 2, dims};
-  if (x->prim == PRIM_ASTYPE && x->dtype == DT_FLOAT32 && is_narrow_float(x->operands[0]->dtype))
+  if (x->prim == PRIM_ASTYPE && x->dtype == DT_FLOAT32 && dtype_widens_to_float32(x->operands[0]->dtype))
     x = x->operands[0];
   Node *operands[MAX_PACKED_PARTS + 2] = {
       build_reshape(g, build_broadcast(g, x, shape), SHAPE(count * rows, depth))};
@@ -164,10 +162,6 @@ static Node *build_call(Rewriter *rw, Node *x, Shape batch, Weights *w, DType dt
   return build_reshape(g, graph_add(g, call), shape);
 }
 
-static Node *transposed(Graph *g, Node *x) {
-  return build_swap_axes(g, x, x->shape.rank - 2, x->shape.rank - 1);
-}
-
 // Of two old nodes. Weights on the left make the transpose of a product with weights on the right.
 static Node *build_product(Rewriter *rw, const Node *left, const Node *right, DType dtype) {
   Shape batch = batch_of(rw->current);
@@ -175,8 +169,8 @@ static Node *build_product(Rewriter *rw, const Node *left, const Node *right, DT
   if (trace(rw, right, batch, &w)) return build_call(rw, rw->copies[left->id], batch, &w, dtype);
   w = (Weights){.attrs = {.rounding = DT_FLOAT32, .is_transposed = true}};
   if (!trace(rw, left, batch, &w)) return NULL;
-  Node *product = build_call(rw, transposed(rw->g, rw->copies[right->id]), batch, &w, dtype);
-  return product ? transposed(rw->g, product) : NULL;
+  Node *product = build_call(rw, build_matrix_transpose(rw->g, rw->copies[right->id]), batch, &w, dtype);
+  return product ? build_matrix_transpose(rw->g, product) : NULL;
 }
 
 static Node *replace_product(Rewriter *rw, const Node *node) {
@@ -184,7 +178,7 @@ static Node *replace_product(Rewriter *rw, const Node *node) {
   if (*seen == old) return NULL; // the nodes built here come back
   *seen = old;
   bool is_spelled_out = old->summary && old->summary->kind == SUMMARY_PRODUCT;
-  if ((old->prim != PRIM_MATMUL && !is_spelled_out) || !is_narrow_float(old->dtype)) return NULL;
+  if ((old->prim != PRIM_MATMUL && !is_spelled_out) || !dtype_widens_to_float32(old->dtype)) return NULL;
   const Node *left = is_spelled_out ? old->summary->left : old->operands[0];
   const Node *right = is_spelled_out ? old->summary->right : old->operands[1];
   if (!node_size(left) || !node_size(right)) return NULL;

@@ -27,7 +27,7 @@ Attention describe_attention(const Step *step) {
 bool claims_attention(const Node *node) {
   for (int i = QUERIES; i <= VALUES; i++)
     if (!node_size(node->operands[i])) return false;
-  return widens_to_float32(node->operands[QUERIES]->dtype);
+  return dtype_widens_to_float32(node->operands[QUERIES]->dtype);
 }
 
 // Keys and values are read many times, so they are worth a copy unless each row lies together.

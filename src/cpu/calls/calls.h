@@ -45,4 +45,3 @@ static inline int64_t layout_dim(const Layout *layout, int axis) {
 }
 
 // The types that the vectorised products take.
-static inline bool widens_to_float32(DType dtype) { return dtype_widened(dtype) == DT_FLOAT32; }

@@ -220,7 +220,7 @@ static void run_convolution(const Call *call) {
 }
 
 static bool claims_convolution(const Node *node) {
-  return widens_to_float32(node->dtype) && node_size(node->operands[1]) > 0 &&
+  return dtype_widens_to_float32(node->dtype) && node_size(node->operands[1]) > 0 &&
          !ATTRS(ConvolutionAttrs, node)->epilogue;
 }
 

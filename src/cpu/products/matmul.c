@@ -23,7 +23,7 @@ static bool claims(const Node *node) {
   if (m > INT32_MAX || n > INT32_MAX || k > INT32_MAX) return false;
   // A kernel shares the right operand among rows only if it lies transposed, as weights usually do.
   double few_rows = node->operands[MATMUL_RIGHT]->prim == PRIM_TRANSPOSE ? FEW_ROWS : 1;
-  if (widens_to_float32(node->dtype)) return m > few_rows && n > FEW_ROWS;
+  if (dtype_widens_to_float32(node->dtype)) return m > few_rows && n > FEW_ROWS;
   return node->operand_count <= MATMUL_BIAS && ATTRS(MatmulAttrs, node)->activation == ACTIVATION_NONE;
 }
 

@@ -64,14 +64,14 @@ static Product product_of(const Node *node) {
 
 static bool claims(const Node *node) {
   Product p = product_of(node);
-  if (!p.decoder || !widens_to_float32(node->dtype)) return false;
+  if (!p.decoder || !dtype_widens_to_float32(node->dtype)) return false;
   if ((p.attrs.is_transposed ? p.k : p.n) % WEIGHT_UNIT) return false;
   if (!p.attrs.has_picks && p.m > MOST_ROWS) return false;
   if (!p.attrs.is_transposed && p.k > MAX_UPRIGHT_DEPTH) return false;
   if (p.attrs.has_picks && (p.n * p.k < LEAST_PICKED_WEIGHTS || p.n < LEAST_PICKED_COLUMNS)) return false;
   int group = p.attrs.form.groups.group_size;
   return p.attrs.form.format != PACKED_AFFINE || (group % WEIGHT_UNIT == 0 && MAX_GROUP % group == 0 &&
-                                                  widens_to_float32(node->operands[SCALES]->dtype));
+                                                  dtype_widens_to_float32(node->operands[SCALES]->dtype));
 }
 
 static bool accepts(const Node *node, int operand, const Layout *layout) {

@@ -28,7 +28,7 @@ bool attention_is_supported(const Attention *a) {
       a->batch * a->key_heads, a->key_heads * a->group, a->rows, a->keys, a->key_size, a->value_size};
   for (size_t i = 0; i < COUNT_OF(extents); i++)
     if (extents[i] < 1 || extents[i] > MOST_INDEX) return false;
-  return is_tiled_type(a->dtype);
+  return dtype_widens_to_float32(a->dtype);
 }
 
 bool attention_accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout) {

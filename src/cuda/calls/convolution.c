@@ -87,7 +87,7 @@ static bool is_depthwise(const Convolution *c) {
 // Any other lone filter makes no product: its windows are read once, by a fused kernel.
 static bool claims(const CudaDevice *device, const Node *node) {
   if (ATTRS(ConvolutionAttrs, node)->epilogue && !cudnn_wants_epilogue(device, node)) return false;
-  if (!is_tiled_type(node->dtype) || !node_size(node) || !node_size(node->operands[INPUT]) ||
+  if (!dtype_widens_to_float32(node->dtype) || !node_size(node) || !node_size(node->operands[INPUT]) ||
       !node_size(node->operands[WEIGHTS]))
     return false;
   Convolution c = convolution_of(node);

@@ -10,7 +10,6 @@
 #define MOST_INDEX (1 << 29) // sums of a few indices up to this fit in an int
 
 // Whether tiles.cuh has this type.
-static inline bool is_tiled_type(DType dtype) { return dtype_widened(dtype) == DT_FLOAT32; }
 bool has_matrix_units(const CudaDevice *device, DType dtype);
 // Of a Tile in shared memory.
 int64_t tile_bytes(DType dtype, int64_t rows, int64_t width);
