@@ -123,6 +123,12 @@ static inline Axes kernel_inner_axes(const Kernel *k) {
 static inline bool is_row_value(const Kernel *k, const Instr *instr) {
   return instr->kind != INSTR_REDUCE && !(instr->varies & kernel_inner_axes(k));
 }
+static inline bool instr_has_index(const Instr *instr) {
+  return instr->kind == INSTR_INDEX || instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
+}
+static inline bool instr_has_argument(const Instr *instr) {
+  return instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
+}
 int64_t kernel_rows(const Kernel *k);
 int64_t kernel_row_length(const Kernel *k);
 

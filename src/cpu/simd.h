@@ -255,7 +255,14 @@ SIMD Floats load_bfloat16(const void *at) { return (Floats)(load_halves(at) << 1
 // The high half of each lane is x as a bfloat16.
 SIMD Words round_to_bfloat16(Floats x) {
   Words bits = (Words)x;
+#if LANES == 16
+  Mask is_odd = _mm512_test_epi32_mask((Longs)bits, _mm512_set1_epi32(0x10000));
+  Longs rounded =
+      _mm512_mask_add_epi32((Longs)(bits + 0x7fff), is_odd, (Longs)bits, _mm512_set1_epi32(0x8000));
+  return (Words)_mm512_mask_or_epi32(rounded, is_nan(x), (Longs)bits, _mm512_set1_epi32(0x400000));
+#else
   return (Words)choose(is_nan(x), (Floats)(bits | 0x400000), (Floats)(bits + 0x7fff + (bits >> 16 & 1)));
+#endif
 }
 SIMD void store_bfloat16(void *at, Floats x) { store_halves(at, round_to_bfloat16(x) >> 16); }
 

@@ -30,7 +30,7 @@ SIMD Floats scale_by_power(Floats x, Floats n) {
 
 // The functions named *_each work in place on up to GROUP vectors. They take each step for all of them, so
 // that the processor has work while it waits for a result.
-#define GROUP (LANES == 16 ? 4 : 2)
+#define GROUP (LANES == 16 ? 8 : 4)
 #define EACH_OF_GROUP FOR_UNROLLED (int i = 0; i < count; i++)
 
 // exp(x) = 2^power * (1 + rest), where `rest` takes the place of x.

@@ -32,9 +32,3 @@ void kernel_settle(Context *cx, Kernel *k, Instr *instrs);
 // Rewrites each Affine of the instruction.
 typedef Affine AffineChange(void *state, const Affine *affine);
 void instr_change_affines(Context *cx, Instr *instr, AffineChange *change, void *state);
-static inline bool instr_has_index(const Instr *instr) {
-  return instr->kind == INSTR_INDEX || instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
-}
-static inline bool instr_has_argument(const Instr *instr) {
-  return instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
-}

@@ -19,6 +19,7 @@ static inline bool link_reduces(LinkKind kind) { return kind >= LINK_SUM; }
 typedef struct {
   LinkKind kind;
   int32_t a, b;
+  bool a_is_uniform, b_is_uniform; // the same for all lanes of a row
   bool streams; // a store goes past the caches if it lies outside the registers, where it is aligned
 } Link;
 
@@ -30,9 +31,16 @@ typedef struct {
   const Link *links;
   int link_count;
   bool reduces;
+  int looks; // ahead, for each chunk
+  const struct Routine *routine;
+} ChainCode;
+
+// One run of it.
+typedef struct {
+  const ChainCode *code;
   const View *views; // by slot; the registers lie just below them
   const char *registers;
-  Lookahead *ahead; // spread evenly over the chain's time
+  Lookahead *ahead;
 } Chain;
 
 // A smaller tile is faster one loop at a time.
@@ -41,5 +49,9 @@ typedef struct {
 // A shorter row is reduced faster together with others, by a loop.
 #define MIN_CHAIN_REDUCTION 512
 
-typedef void ChainLoop(const Chain *chain, int width, int height);
-ISA_DECLARE(ChainLoop, chain_loop);
+typedef struct {
+  // Sets `looks` and `routine`, for tiles that mostly have this size and this many lines to prefetch.
+  void (*complete)(Context *cx, ChainCode *code, int width, int height, int lines);
+  void (*run)(const Chain *chain, int width, int height);
+} ChainRunner;
+ISA_DECLARE(const ChainRunner, chain_runner);

@@ -1,29 +1,35 @@
 // Chains over chunks of two halves, in each of which the vectors lie side by side. Each link has a piece of
-// code for each form of its operands, which is chosen once for the tile and jumps straight to the next.
+// code for each form of its operands, and the pieces of a chain jump straight to one another.
+#include "base/numbers.h"
 #include "cpu/loops/link_functions.h"
 
 #define HALF (CHUNK_VECTORS / 2)
-#define MAX_LOOKS 16 // for one chunk
+#define MAX_LOOKS 16
+#define MAX_OPERANDS (2 * MAX_LINKS)
 
-SIMD int looks_per_chunk(const Chain *chain, int chunks) {
-  int looks = looks_per_turn(chain->ahead, chunks);
-  return looks < MAX_LOOKS ? looks : MAX_LOOKS;
-}
+enum { A_IS_UNIFORM = 1, B_IS_UNIFORM = 2, STREAMED = 1, FORMS = 4 };
 
-// What a reducing link has found in the current row.
 typedef struct {
-  Floats lanes;
-  View states;
-  bool is_sum;
-} Total;
+  const void *const (*by_kind)[FORMS];
+  const void *look, *end;
+} Pieces;
 
-SIMD void end_row(Total *total) {
-  join_to_state(total->is_sum, total->states.at, total->lanes);
-  total->lanes = reduction_start(total->is_sum);
-  total->states.at += total->states.pitch;
-}
+// Where the two halves of the current chunk lie in an operand.
+typedef char *Place[2];
 
-enum { PLAIN, A_IS_UNIFORM = 1, B_IS_UNIFORM = 2, STREAMED = 1, FORMS = 4 };
+typedef struct {
+  const void *code;
+  int32_t a, b; // bytes into the table of places
+} Instruction;
+
+// The places are in this order, so that those that move come first.
+typedef enum { DENSE, UNIFORM, SUM, MAXIMUM, LOCAL, ROLES } Role;
+
+typedef struct Routine {
+  const Instruction *instructions;
+  const int32_t *operands; // by place
+  int ends[ROLES];
+} Routine;
 
 // What a chunk is: part of a row, a whole row, or two rows of a strip half as wide.
 typedef enum { ALONG_ROW, ROWS, ROW_PAIRS } Walk;
@@ -35,67 +41,38 @@ typedef struct {
 } Course;
 
 typedef struct {
-  char *halves[2];
-  int64_t by_chunk, by_row;
-} Operand;
+  Place places[MAX_OPERANDS];
+  int64_t by_chunk[MAX_OPERANDS];
+  Floats totals[MAX_CHAIN_OPS]; // of the current row, for each reducing link
+} Cursor;
 
-typedef struct {
-  const void *code;
-  Operand a, b;
-} BoundLink;
-
-SIMD Operand bind_operand(const Chain *chain, Locals locals, int32_t operand, const Course *course) {
-  View view = operand_view(chain, locals, operand);
-  char *at = view_at(&view, course->x, 0);
-  if (operand < 0) return (Operand){.halves = {at, at + HALF * VECTOR_BYTES}};
-  int64_t half = course->walk == ROW_PAIRS ? view.pitch : view.step * HALF * LANES;
-  return (Operand){{at, at + half}, course->walk == ROWS ? view.pitch : 2 * half, view.pitch};
-}
-
-typedef struct {
-  const void *const (*by_kind)[FORMS];
-  const void *look, *end;
-} Codes;
-
-SIMD bool is_uniform(const Chain *chain, int32_t operand) {
-  return operand >= 0 && !chain->views[operand].step;
-}
-
-typedef struct {
-  BoundLink links[MAX_LINKS + MAX_LOOKS + 1];
-  Total totals[MAX_CHAIN_OPS];
-  int count, total_count;
-} BoundChain;
-
-static void bind_links(const Chain *chain, Locals locals, Codes codes, int looks, const Course *course,
-                       BoundChain *whole) {
-  BoundLink *bound = whole->links;
-  int count = 0, due = 0;
-  whole->total_count = 0;
-  for (const Link *link = chain->links; link < chain->links + chain->link_count; link++) {
-    for (due += looks; due > 0; due -= chain->link_count) bound[count++] = (BoundLink){.code = codes.look};
-    Operand a = bind_operand(chain, locals, link->a, course),
-            b = bind_operand(chain, locals, link->b, course);
-    int form = link->streams
-                   ? is_streamed(chain, link, a.halves[0]) * STREAMED
-                   : is_uniform(chain, link->a) * A_IS_UNIFORM + is_uniform(chain, link->b) * B_IS_UNIFORM;
-    if (link_reduces(link->kind)) {
-      bool is_sum = link->kind != LINK_ROW_MAXIMUM;
-      Total *total = &whole->totals[whole->total_count++];
-      *total = (Total){reduction_start(is_sum), chain->views[link->b], is_sum};
-      b = (Operand){.halves = {(char *)&total->lanes}};
-    }
-    bound[count++] = (BoundLink){codes.by_kind[link->kind][form], a, b};
+SIMD void start_row(Cursor *cursor, const Chain *chain, const Course *course, int y) {
+  const Routine *routine = chain->code->routine;
+  for (int i = 0; i < routine->ends[UNIFORM]; i++) {
+    const View *view = &chain->views[routine->operands[i]];
+    int64_t half = course->walk == ROW_PAIRS ? view->pitch : view->step * HALF * LANES;
+    cursor->places[i][0] = view_at(view, course->x, y);
+    cursor->places[i][1] = cursor->places[i][0] + half;
+    cursor->by_chunk[i] = course->walk == ROWS ? view->pitch : 2 * half;
   }
-  bound[count].code = codes.end;
-  whole->count = count;
+  for (int i = routine->ends[UNIFORM]; i < routine->ends[MAXIMUM]; i++) {
+    Floats *total = &cursor->totals[i - routine->ends[UNIFORM]];
+    *total = reduction_start(i < routine->ends[SUM]);
+    cursor->places[i][0] = (char *)total;
+  }
 }
 
-#define OPERAND(which)                                                                                       \
-  which[] = {link->which.halves[0] + chunk * link->which.by_chunk,                                           \
-             link->which.halves[1] + chunk * link->which.by_chunk}
+SIMD void end_row(const Cursor *cursor, const Chain *chain, int y) {
+  const Routine *routine = chain->code->routine;
+  for (int i = routine->ends[UNIFORM]; i < routine->ends[MAXIMUM]; i++)
+    join_to_state(i < routine->ends[SUM], view_at(&chain->views[routine->operands[i]], 0, y),
+                  cursor->totals[i - routine->ends[UNIFORM]]);
+}
+
+#define PLACE(which) (*(Place *)((char *)cursor.places + step->which))
+#define OPERAND(which) which[] = {PLACE(which)[0], PLACE(which)[1]}
 #define VECTOR(which, stride) (which[i / HALF] + i % HALF * (stride))
-#define NEXT_LINK goto *(++link)->code;
+#define NEXT_LINK goto *(++step)->code;
 #define CODE(label, a_stride, b_stride, expression)                                                          \
   label : {                                                                                                  \
     UNUSED const char *OPERAND(a), *OPERAND(b);                                                              \
@@ -113,18 +90,18 @@ static void bind_links(const Chain *chain, Locals locals, Codes codes, int looks
       UNUSED Floats A = load_floats(VECTOR(a, a_stride));                                                    \
       halves[i % 2] = i < 2 ? (term) : joined(is_sum, halves[i % 2], term);                                  \
     }                                                                                                        \
-    *(Floats *)link->b.halves[0] =                                                                           \
-        joined(is_sum, *(Floats *)link->b.halves[0], joined(is_sum, halves[0], halves[1]));                  \
+    *(Floats *)PLACE(b)[0] = joined(is_sum, *(Floats *)PLACE(b)[0], joined(is_sum, halves[0], halves[1]));   \
     NEXT_LINK                                                                                                \
   }
-#define STORE_CODE(label, size, put, pair)                                                                   \
-  label : {                                                                                                  \
+#define STORE_CODE(size, put, pair)                                                                          \
+  {                                                                                                          \
     char *OPERAND(a);                                                                                        \
     EACH_VECTOR if (size == 4 || i % 2 == 0) put(VECTOR(a, LANES *(size)), pair(v[i], v[i | 1]));            \
     NEXT_LINK                                                                                                \
   }
 
-static void run_chunks(const Chain *chain, Locals locals, int looks, Course course) {
+// Labels cannot be named outside their function, so with no chain it only tells where its pieces are.
+static Pieces run_chunks(const Chain *chain, Locals locals, Course course) {
   static const void *const by_kind[][FORMS] = {
 #define UNARY(ID, ...) [LINK_##ID] = {&&ID, &&ID, &&ID, &&ID},
 #define WIDENING UNARY
@@ -135,14 +112,21 @@ static void run_chunks(const Chain *chain, Locals locals, int looks, Course cour
 #define STORING(ID, ...) [LINK_##ID] = {&&ID, &&ID##_STREAMED},
 #include "cpu/loops/links.def"
   };
-  BoundChain bound;
-  bind_links(chain, locals, (Codes){by_kind, &&look, &&end}, looks, &course, &bound);
+  static const Pieces pieces = {by_kind, &&look, &&end};
+  if (!chain) return pieces;
+  const Routine *routine = chain->code->routine;
+  const Instruction *first_step = routine->instructions, *step = first_step;
   Lookahead *ahead = chain->ahead;
-  const BoundLink *link = bound.links;
-  int64_t chunk = 0;
+  Cursor cursor;
+  for (int i = routine->ends[MAXIMUM]; i < routine->ends[LOCAL]; i++)
+    for (int half = 0; half < 2; half++)
+      cursor.places[i][half] = (char *)&locals[local_operand(routine->operands[i])][half * HALF];
+  int y = 0, moving = routine->ends[course.walk == ALONG_ROW ? DENSE : UNIFORM];
+  int64_t chunks_left = course.chunks;
+  start_row(&cursor, chain, &course, y);
   Floats v[CHUNK_VECTORS];
   EACH_VECTOR v[i] = splat(0);
-  goto * link->code;
+  goto * step->code;
 
 #define WIDENING(ID, size, load) CODE(ID, 0, 0, load(VECTOR(a, LANES *(size))))
 #define FUNCTION(ID, each)                                                                                   \
@@ -159,49 +143,104 @@ static void run_chunks(const Chain *chain, Locals locals, int looks, Course cour
 #define REDUCING(ID, term, is_sum)                                                                           \
   REDUCE_CODE(ID, VECTOR_BYTES, term, is_sum) REDUCE_CODE(ID##_A, 0, term, is_sum)
 #define STORING(ID, size, store, pair)                                                                       \
-  STORE_CODE(ID, size, store_floats, pair)                                                                   \
-  STORE_CODE(ID##_STREAMED, size, stream_floats, pair)
+  ID:                                                                                                        \
+  STORE_CODE(size, store_floats, pair)                                                                       \
+  ID##_STREAMED : if (!is_outside_registers(chain, PLACE(a)[0])) goto ID;                                    \
+  STORE_CODE(size, stream_floats, pair)
 #include "cpu/loops/links.def"
 
 look:
   look_ahead(ahead);
   NEXT_LINK
 end:
-  link = bound.links;
-  if (++chunk < course.chunks) goto * link->code;
-  for (int i = 0; i < bound.total_count; i++) end_row(&bound.totals[i]);
-  if (!--course.rows) return;
-  chunk = 0;
-  for (BoundLink *each = bound.links; each < bound.links + bound.count; each++)
-    for (int half = 0; half < 2; half++) {
-      each->a.halves[half] += each->a.by_row;
-      each->b.halves[half] += each->b.by_row;
+  step = first_step;
+  if (--chunks_left) {
+    for (int i = 0; i < moving; i++) {
+      cursor.places[i][0] += cursor.by_chunk[i];
+      cursor.places[i][1] += cursor.by_chunk[i];
+      __asm__(""); // too few turns to be worth vectorising
     }
-  goto * link->code;
+    goto * step->code;
+  }
+  end_row(&cursor, chain, y);
+  if (++y == course.rows) return pieces;
+  chunks_left = course.chunks;
+  start_row(&cursor, chain, &course, y);
+  goto * step->code;
 }
 
-void ISA_NAME(chain_loop)(const Chain *chain, int width, int height) {
+static void run(const Chain *chain, int width, int height) {
   Locals locals;
   int vectors = (width + LANES - 1) / LANES;
-  int looks = looks_per_chunk(chain, (vectors * height + CHUNK_VECTORS - 1) / CHUNK_VECTORS);
+  bool reduces = chain->code->reduces;
   // A reduction must not meet the lanes past the end of the row in a whole chunk.
-  int chunks_in_row = chain->reduces ? width / CHUNK_LANES : vectors / CHUNK_VECTORS;
+  int chunks_in_row = reduces ? width / CHUNK_LANES : vectors / CHUNK_VECTORS;
   Strip strip = {.x = chunks_in_row * CHUNK_LANES, .row_lanes = width};
-  if (chunks_in_row == 1 && !chain->reduces)
-    run_chunks(chain, locals, looks, (Course){ROWS, 0, height, 1});
+  if (chunks_in_row == 1 && !reduces)
+    run_chunks(chain, locals, (Course){ROWS, 0, height, 1});
   else if (chunks_in_row)
-    run_chunks(chain, locals, looks, (Course){ALONG_ROW, 0, chunks_in_row, height});
+    run_chunks(chain, locals, (Course){ALONG_ROW, 0, chunks_in_row, height});
   for (strip.width_bits = CHUNK_BITS; strip.width_bits >= 0; strip.width_bits--) {
     if (!((vectors - chunks_in_row * CHUNK_VECTORS) >> strip.width_bits & 1)) continue;
     strip.height_bits = CHUNK_BITS - strip.width_bits;
     for (strip.y = 0; strip.y < height; strip.height_bits--) {
       int chunks = (height - (int)strip.y) >> strip.height_bits;
-      if (chunks && 1 << strip.width_bits == HALF && strip.height_bits == 1 && !chain->reduces)
-        run_chunks(chain, locals, looks, (Course){ROW_PAIRS, strip.x, chunks, 1});
+      if (chunks && 1 << strip.width_bits == HALF && strip.height_bits == 1 && !reduces)
+        run_chunks(chain, locals, (Course){ROW_PAIRS, strip.x, chunks, 1});
       else if (chunks)
-        ISA_NAME(run_strip)(chain, locals, looks, strip, chunks);
+        ISA_NAME(run_strip)(chain, locals, strip, chunks);
       strip.y += chunks << strip.height_bits;
     }
     strip.x += LANES << strip.width_bits;
   }
 }
+
+static Role role_of(const Link *link, bool is_b) {
+  if (is_b && link_reduces(link->kind)) return link->kind == LINK_ROW_MAXIMUM ? MAXIMUM : SUM;
+  if ((is_b ? link->b : link->a) < 0) return LOCAL;
+  return (is_b ? link->b_is_uniform : link->a_is_uniform) ? UNIFORM : DENSE;
+}
+
+static int place_of(const int32_t *operands, int count, int32_t operand) {
+  int place = 0;
+  while (place < count && operands[place] != operand) place++;
+  return place;
+}
+
+static void list_operands(Context *cx, const ChainCode *code, Routine *routine) {
+  int32_t *operands = NEW_ARRAY(cx, int32_t, 2 * code->link_count);
+  int count = 0;
+  for (Role role = 0; role < ROLES; role++) {
+    for (int i = 0; i < 2 * code->link_count; i++) {
+      const Link *link = &code->links[i / 2];
+      int32_t operand = i % 2 ? link->b : link->a;
+      if (role_of(link, i % 2) == role && place_of(operands, count, operand) == count)
+        operands[count++] = operand;
+    }
+    routine->ends[role] = count;
+  }
+  routine->operands = operands;
+}
+
+static void complete(Context *cx, ChainCode *code, int width, int height, int lines) {
+  int chunks = (int)ceil_div(ceil_div(width, LANES) * height, CHUNK_VECTORS);
+  code->looks = (int)min64(looks_per_turn(lines, chunks), MAX_LOOKS);
+  Routine *routine = NEW(cx, Routine);
+  list_operands(cx, code, routine);
+  Pieces pieces = run_chunks(NULL, NULL, (Course){0});
+  Instruction *next = NEW_ARRAY(cx, Instruction, code->link_count + code->looks + 1);
+  routine->instructions = next;
+  int due = 0, places = routine->ends[LOCAL];
+  for (const Link *link = code->links; link < code->links + code->link_count; link++) {
+    for (due += code->looks; due > 0; due -= code->link_count) (next++)->code = pieces.look;
+    int form =
+        link->streams ? STREAMED : link->a_is_uniform * A_IS_UNIFORM + link->b_is_uniform * B_IS_UNIFORM;
+    *next++ = (Instruction){pieces.by_kind[link->kind][form],
+                            place_of(routine->operands, places, link->a) * (int32_t)sizeof(Place),
+                            place_of(routine->operands, places, link->b) * (int32_t)sizeof(Place)};
+  }
+  next->code = pieces.end;
+  code->routine = routine;
+}
+
+const ChainRunner ISA_NAME(chain_runner) = {complete, run};

@@ -14,7 +14,7 @@ typedef struct {
 } StripLink;
 
 SIMD StripOperand strip_operand(const Chain *chain, Locals locals, int32_t operand, Strip strip) {
-  View view = operand_view(chain, locals, operand);
+  View view = operand >= 0 ? chain->views[operand] : (View){.at = (char *)locals[local_operand(operand)]};
   StripOperand found = {view_at(&view, strip.x, strip.y), .by_chunk = view.pitch * (1 << strip.height_bits)};
   for (int bit = 0; bit < CHUNK_BITS; bit++) {
     int down = bit - strip.width_bits;
@@ -43,18 +43,18 @@ static void reduce_strip(bool is_sum, const Floats terms[CHUNK_VECTORS], const S
   }
 }
 
-void ISA_NAME(run_strip)(const Chain *chain, Locals locals, int looks, Strip strip, int chunks) {
-  StripLink bound[MAX_LINKS], *end = bound + chain->link_count;
-  for (int i = 0; i < chain->link_count; i++) {
-    const Link *link = &chain->links[i];
+void ISA_NAME(run_strip)(const Chain *chain, Locals locals, Strip strip, int chunks) {
+  StripLink bound[MAX_LINKS], *end = bound + chain->code->link_count;
+  for (int i = 0; i < chain->code->link_count; i++) {
+    const Link *link = &chain->code->links[i];
     StripOperand a = strip_operand(chain, locals, link->a, strip);
-    bound[i] = (StripLink){link->kind, is_streamed(chain, link, a.at), a,
+    bound[i] = (StripLink){link->kind, link->streams && is_outside_registers(chain, a.at), a,
                            strip_operand(chain, locals, link->b, strip)};
   }
   Floats v[CHUNK_VECTORS];
   EACH_VECTOR v[i] = splat(0);
   for (int chunk = 0; chunk < chunks; chunk++) {
-    for (int i = 0; i < looks; i++) look_ahead(chain->ahead);
+    for (int i = 0; i < chain->code->looks; i++) look_ahead(chain->ahead);
     for (const StripLink *link = bound; link < end; link++) switch (link->kind) {
 #define UNARY(ID, expression)                                                                                \
   case LINK_##ID:                                                                                            \

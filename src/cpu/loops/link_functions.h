@@ -13,13 +13,8 @@
 
 typedef Floats Locals[MAX_CHAIN_OPS][CHUNK_VECTORS];
 
-// A local has the same place for every chunk.
-SIMD View operand_view(const Chain *chain, Locals locals, int32_t operand) {
-  return operand >= 0 ? chain->views[operand] : (View){.at = (char *)locals[local_operand(operand)]};
-}
-
-SIMD bool is_streamed(const Chain *chain, const Link *link, const char *at) {
-  return link->streams && (at < chain->registers || at >= (const char *)chain->views);
+SIMD bool is_outside_registers(const Chain *chain, const char *at) {
+  return at < chain->registers || at >= (const char *)chain->views;
 }
 
 // The part of a tile from lane x and row y on.
@@ -29,7 +24,7 @@ typedef struct {
   int row_lanes;
 } Strip;
 
-void ISA_NAME(run_strip)(const Chain *chain, Locals locals, int looks, Strip strip, int chunks);
+void ISA_NAME(run_strip)(const Chain *chain, Locals locals, Strip strip, int chunks);
 
 // The reducing links. Their states are those of the float32 reductions across lanes.
 

@@ -40,7 +40,7 @@ static inline void look_ahead(Lookahead *ahead) {
   ahead->next += LINES_AT_ONCE * CACHE_LINE;
 }
 
-// How often a loop with this many turns must look ahead in each.
-static inline int looks_per_turn(const Lookahead *ahead, int turns) {
-  return (ahead->lines + turns * LINES_AT_ONCE - 1) / (turns * LINES_AT_ONCE);
+// How often a loop with this many turns must look ahead in each, to fetch this many lines.
+static inline int looks_per_turn(int lines, int turns) {
+  return (lines + turns * LINES_AT_ONCE - 1) / (turns * LINES_AT_ONCE);
 }

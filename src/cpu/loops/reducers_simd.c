@@ -35,7 +35,7 @@ typedef struct {
 SIMD Group whole_tile(const View *a, const View *b, const View *c, int width, int height, int passes) {
   Lookahead *ahead = c ? (Lookahead *)c->at : NULL;
   int strides = passes * height * width / (STRIDE * LANES) + 1;
-  return (Group){*a, *b, width, height, ahead, ahead ? looks_per_turn(ahead, strides) : 0};
+  return (Group){*a, *b, width, height, ahead, ahead ? looks_per_turn(ahead->lines, strides) : 0};
 }
 
 SIMD void prefetch_stride(const Group *group) {
@@ -76,20 +76,21 @@ SIMD Floats fold_vector(Fold fold, Floats sum, const Group *group, int64_t x, in
   return join(fold, sum, fold == FOLD_DEVIATIONS ? v - pivot : fold == FOLD_EXP ? exp_below(v, pivot) : v);
 }
 
+#define SUMS 4
+
 // A stride of FOLD_EXP.
-SIMD void add_exps(Floats sums[GROUP], const Group *group, int64_t x, int64_t y, Floats top) {
+SIMD void add_exps(Floats sums[SUMS], const Group *group, int64_t x, int64_t y, Floats top) {
   FOR_UNROLLED (int first = 0; first < STRIDE; first += GROUP) {
     Floats terms[GROUP];
     FOR_UNROLLED (int i = 0; i < GROUP; i++)
       terms[i] = below(load_floats(view_at(&group->a, x + (first + i) * LANES, y)), top);
     exp_each(terms, GROUP);
-    FOR_UNROLLED (int i = 0; i < GROUP; i++) sums[i] += terms[i];
+    FOR_UNROLLED (int i = 0; i < GROUP; i++) sums[i % SUMS] += terms[i];
   }
 }
 
 // All of a group's lanes. Several sums hide the latency of each.
 SIMD float fold_across(Fold fold, const Group *group, float pivot_value) {
-  enum { SUMS = 4 };
   Floats sums[SUMS], pivot = splat(pivot_value);
   for (int i = 0; i < SUMS; i++) sums[i] = identity(fold);
   for (int y = 0; y < group->height; y++) {

@@ -174,9 +174,10 @@ void run_aim(Tile *tile, const Op *op) {
 void run_store(Tile *tile, const Op *op) {
   int lanes = tile->lanes[op->form], rows = tile->rows[op->form];
   const View *from = &tile->views[op->in[0]];
+  if (op->access->is_aimed && from->at != register_view(tile, op->in[0]).at) return;
   if (is_regular(tile, op->access, lanes, rows)) {
     View to = array_view(tile, op->access);
-    if (to.at != from->at) op->loop(&to, from, NULL, NULL, lanes, rows);
+    op->loop(&to, from, NULL, NULL, lanes, rows);
     return;
   }
   store_rows(tile, op, *from, lanes, rows);

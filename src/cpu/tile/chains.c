@@ -113,8 +113,12 @@ typedef struct {
   SlotId running;
 } Linker;
 
+static bool is_uniform(const Linker *l, SlotId slot) {
+  return slot != NO_SLOT && !slot_at(l->e, slot)->place.step;
+}
+
 static void add_link(Linker *l, LinkKind kind, SlotId a, SlotId b) {
-  PUSH(l->e->scratch, &l->links, (Link){.kind = kind, .a = a, .b = b});
+  PUSH(l->e->scratch, &l->links, (Link){kind, a, b, is_uniform(l, a), .b_is_uniform = is_uniform(l, b)});
 }
 
 // The link that does the op when the running value is its operand `place` and the others follow in order.
@@ -210,14 +214,14 @@ static Op link_chain(Linker *l, const Op *ops) {
     code->reduces |= link_reduces(op->link);
     chain.cost += op->cost;
   }
-  Link *links = code->links = NEW_ARRAY(l->e->cx, Link, l->links.count);
+  Link *links = NEW_ARRAY(l->e->cx, Link, l->links.count);
+  code->links = links;
   FOR_EACH (link, &l->links)
     if (link->kind != LINK_STORE || l->reads[link->a]) links[code->link_count++] = *link;
   const Link *busy_until[MAX_CHAIN_OPS];
   for (int i = 0; i < MAX_CHAIN_OPS; i++) busy_until[i] = links;
   for (Link *link = links; link < links + code->link_count; link++)
     if (link->kind == LINK_STORE) make_local(l, link, links + code->link_count, busy_until);
-  code->loop = ISA_PICK(chain_loop);
   return chain;
 }
 
@@ -233,4 +237,15 @@ void link_chains(Emitter *e) {
     }
     ops->count = kept;
   }
+}
+
+void complete_chains(Emitter *e) {
+  const ChainRunner *runner = e->program->chain_runner = ISA_PICK(chain_runner);
+  for (int stage = 0; stage < e->program->stage_count; stage++)
+    FOR_EACH (op, &e->program->stages[stage]) {
+      if (op->kind != OP_CHAIN) continue;
+      int lines = 0;
+      FOR_EACH (prefetch, op->prefetches) lines += prefetch->count;
+      runner->complete(e->cx, op->chain, e->tiling->width, e->tiling->height, lines);
+    }
 }

@@ -6,13 +6,13 @@
 typedef struct {
   Register place;
   Form form;
-  int size;          // of a lane
-  int stage;         // that computes it
-  bool is_computed;  // by a loop that can write anywhere
-  bool is_held;      // it has a register for every tile of the row
-  int placed_stage;  // the last that pointed it at the current tile's
-  SlotId spread;     // its copy in blocks of equal lanes, or NO_SLOT
-  const Access *aim; // a store that it might be computed straight into
+  int size;         // of a lane
+  int stage;        // that computes it
+  bool is_computed; // by a loop that can write anywhere
+  bool is_held;     // it has a register for every tile of the row
+  int placed_stage; // the last that pointed it at the current tile's
+  SlotId spread;    // its copy in blocks of equal lanes, or NO_SLOT
+  Access *aim;      // a store that it might be computed straight into
 } Slot;
 
 typedef struct {
@@ -65,6 +65,7 @@ void order_chains(Emitter *e);
 void assign_registers(Emitter *e);
 void link_chains(Emitter *e);
 void insert_prefetches(Emitter *e);
+void complete_chains(Emitter *e);
 
 // How a chain does a loop's work, or LINK_NONE.
 LinkKind map_link(Prim prim, DType type);

@@ -214,6 +214,7 @@ void insert_pointing_ops(Emitter *e) {
       if (op->kind == OP_LOOP) {
         Slot *slot = slot_at(e, op->out);
         if (!may_aim(op, slot, reads[op->out])) slot->aim = NULL;
+        if (slot->aim) slot->aim->is_aimed = true;
         if (slot->is_held || slot->aim)
           PUSH(e->scratch, &all,
                (Op){.kind = slot->aim ? OP_AIM : OP_PLACE,

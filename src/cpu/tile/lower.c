@@ -285,6 +285,7 @@ static void emit_program(Context *scratch, void *lowering) {
   assign_registers(e);
   link_chains(e);
   if (e->traffic >= TRAFFIC_SHARED_CACHE) insert_prefetches(e);
+  complete_chains(e);
   for (Stage *ops = e->program->stages; ops < e->program->stages + e->program->stage_count; ops++)
     *ops = (Stage){COPY_ARRAY(e->cx, ops->items, ops->count), ops->count, ops->count};
 }

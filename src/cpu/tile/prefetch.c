@@ -1,5 +1,7 @@
 // A tile program would wait for memory in one loop and leave it idle in the others. So each chain
 // and reduction takes a share of the prefetches for the next tile.
+#include <string.h>
+
 #include "base/numbers.h"
 #include "cpu/tile/emit.h"
 
@@ -7,6 +9,8 @@
 #define MIN_ARRAY_BYTES (256 << 10)
 // While a row is this small, all its sweeps share the fetching of the next row.
 #define MAX_ROW_LANES (16 << 10)
+
+#define FEW_ROWS 4
 
 // With less arithmetic than this, the processor follows long runs better by itself.
 #define MIN_CYCLES_PER_LINE 2
@@ -31,10 +35,24 @@ static bool covers(const Emitter *e, const Track *other, const Track *own) {
   return abs64(apart) < BLOCK;
 }
 
-static bool is_covered(const Emitter *e, Prefetches *streams, const Access *access) {
-  FOR_EACH (stream, streams)
-    if (stream->access->argument == access->argument && covers(e, &stream->access->index, &access->index))
-      return true;
+// Whether one reads the rows that the other has just read, as in a stencil.
+static bool are_few_rows_apart(const Kernel *k, const Track *a, const Track *b) {
+  if (k->axis_count < 2 || memcmp(a->strides, b->strides, (size_t)k->axis_count * sizeof *a->strides) != 0)
+    return false;
+  int64_t apart = abs64(a->offset - b->offset) + BLOCK, row = a->strides[k->axis_count - 2];
+  return row > 2 * BLOCK && apart / row <= FEW_ROWS && apart % row < 2 * BLOCK;
+}
+
+// Of accesses that are a few rows apart, the stream follows the foremost.
+static bool joins_stream(const Emitter *e, Prefetches *streams, const Access *access) {
+  FOR_EACH (stream, streams) {
+    const Access *other = stream->access;
+    if (other->argument != access->argument) continue;
+    if (covers(e, &other->index, &access->index)) return true;
+    if (!are_few_rows_apart(e->kernel, &other->index, &access->index)) continue;
+    if (access->index.offset > other->index.offset) stream->access = access;
+    return true;
+  }
   return false;
 }
 
@@ -43,7 +61,7 @@ static void add_stream(Emitter *e, Prefetches *streams, const Op *op) {
   if ((op->kind != OP_LOAD && op->kind != OP_STORE) || !(op->form & FORM_ROW)) return;
   const Access *access = op->access;
   if (access->is_streamed || access->index.term_count || array_bytes(e->kernel, access) < MIN_ARRAY_BYTES ||
-      is_covered(e, streams, access))
+      joins_stream(e, streams, access))
     return;
   int64_t strides[] = {access->index.lane_stride, access->index.row_stride};
   int64_t counts[] = {e->tiling->width, form_rows(op->form, e->tiling->height)};

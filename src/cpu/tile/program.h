@@ -38,6 +38,7 @@ typedef struct {
   int guard_count;
   const Track *guards;
   bool has_row_terms; // whether rows must be found one by one
+  bool is_aimed;      // whether a store has an OP_AIM
   bool is_direct;     // whether a load may be read where it lies
   bool is_streamed;   // whether a store goes past the caches
 } Access;
@@ -49,13 +50,6 @@ typedef struct {
   int run_lines, first_run, first_line, count;
 } Prefetch;
 
-typedef struct {
-  ChainLoop *loop;
-  Link *links;
-  int link_count;
-  bool reduces;
-} ChainCode;
-
 typedef VEC(Prefetch) Prefetches;
 
 typedef enum {
@@ -66,7 +60,7 @@ typedef enum {
   OP_CONSTANT, // `constant`
   OP_CHECK,    // `loop` does `check`, an INSTR_CHECK
   OP_LOAD,     // `loop` copies from `access`, unless the slot can point there
-  OP_STORE,    // `loop` copies the operand to `access`, unless it is there already
+  OP_STORE,    // `loop` copies the operand to `access`, unless OP_AIM has put it there
   OP_AIM,      // points the slot at `access` if it can, so that the next op stores as it computes
   OP_ARRAY,    // points the slot at the start of `access->argument`
   OP_PLACE,    // points a slot that is held between sweeps at the current tile's part of its register
@@ -115,7 +109,8 @@ typedef struct {
   int64_t scratch_bytes; // for each thread: the registers, then the slots' views
   int64_t views_offset;
   int lookahead_axes; // the tile that is prefetched is the next along this many axes
-  bool streams;       // whether any store goes past the caches
+  const ChainRunner *chain_runner;
+  bool streams; // whether any store goes past the caches
 } TileProgram;
 
 // A value is held between sweeps while it fits in part of the second-level cache, and otherwise recomputed.

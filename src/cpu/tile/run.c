@@ -22,11 +22,10 @@ static void run_ramp(const Tile *tile, const Op *op) {
 }
 
 static void run_chain(const Tile *tile, const Op *op) {
-  const ChainCode *code = op->chain;
   LineRuns runs[MAX_LOOKAHEADS];
   Lookahead ahead = start_lookahead(tile, op->prefetches, runs);
-  Chain chain = {code->links, code->link_count, code->reduces, tile->views, tile->scratch, &ahead};
-  code->loop(&chain, tile->lanes[op->form], tile->rows[op->form]);
+  Chain chain = {op->chain, tile->views, tile->scratch, &ahead};
+  tile->program->chain_runner->run(&chain, tile->lanes[op->form], tile->rows[op->form]);
 }
 
 static void run_looking_loop(const Tile *tile, const Op *op) {

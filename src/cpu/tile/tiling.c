@@ -33,32 +33,47 @@ typedef struct {
   const Kernel *kernel;
   int threads;
   int tile_lanes; // the most for which the registers fit
-  bool has_scan;
+  bool has_scan, may_be_one_chain;
   Tiling best;
   double best_time;
 } Search;
 
 #define MAX_STUDIED_INSTRS 4096
 
-// Whether it runs as one chain over arrays that lie ready, and so fills no registers.
-static bool is_one_chain(const Kernel *k) {
-  int ops = 0;
-  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
-    if (!instr->varies || instr->kind == INSTR_FIELD || (k->sweep_count && is_row_value(k, instr))) continue;
-    bool is_float = instr->type == DT_FLOAT32,
-         is_access = instr->kind == INSTR_LOAD || instr->kind == INSTR_STORE;
-    ops += !is_access || instr->stored != DT_FLOAT32;
-    if (is_access ? !is_float || instr->index.term_count || instr->index.strides[k->vector_axis] != 1
-        : instr->kind == INSTR_MAP
-            ? !map_link(instr->prim, k->instrs[instr->operands[instr->operand_count - 1]].type)
-            : instr->kind != INSTR_NARROW || !is_float)
-      return false;
+// Whether the instruction can be a link, or reads an array where it lies, or is too small to matter.
+static bool suits_chain(const Kernel *k, const Instr *instr) {
+  bool is_float = instr->type == DT_FLOAT32;
+  if (instr->kind == INSTR_REDUCE)
+    return is_float && !instr->merges && (instr->reducer == REDUCER_SUM || instr->reducer == REDUCER_MAX);
+  if (instr->varies != axes_below(k->axis_count) || !instr->varies) return true;
+  switch (instr->kind) {
+  case INSTR_LOAD:
+  case INSTR_STORE: return is_float && !instr->index.term_count && instr->index.strides[k->vector_axis] == 1;
+  case INSTR_MAP: return map_link(instr->prim, k->instrs[instr->operands[instr->operand_count - 1]].type);
+  default: return instr->kind == INSTR_NARROW && is_float;
   }
-  return ops <= MAX_CHAIN_OPS;
+}
+
+// Whether its work could be one chain, whose values fill no registers. A lone reduction is no chain.
+static bool may_be_one_chain(const Kernel *k) {
+  int links = 0, maps = 0;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
+    if (!suits_chain(k, instr)) return false;
+    bool is_whole = instr->varies == axes_below(k->axis_count);
+    links += instr->kind == INSTR_REDUCE ||
+             (is_whole && !(instr_has_argument(instr) && instr->stored == DT_FLOAT32));
+    maps += (is_whole && instr->kind == INSTR_MAP) - sum_does_last_op(k, instr);
+  }
+  return links <= MAX_CHAIN_OPS && (k->sweep_count == 0 || (k->sweep_count == 1 && maps > 0));
+}
+
+static bool is_one_chain(const Search *search, const Tiling *tiling) {
+  const Kernel *k = search->kernel;
+  return search->may_be_one_chain &&
+         (!k->sweep_count || (tiling->lane_axis >= k->outer_count && tiling->width >= MIN_CHAIN_REDUCTION));
 }
 
 static int lanes_that_fit(const Kernel *k) {
-  if (is_one_chain(k)) return MAX_TILE_LANES;
   if (k->instr_count > MAX_STUDIED_INSTRS) return MIN_TILE_LANES;
   bool is_live[MAX_STUDIED_INSTRS] = {0};
   int64_t bytes = 0, peak = 1;
@@ -200,7 +215,7 @@ static double map_cycles(const Search *search, const Tiling *tiling, const Instr
   int lanes = (int)round_up(form_lanes(form, tiling->width, tiling->height), BLOCK);
   int rows = form_rows(form, tiling->height);
   double block = fmax(BLOCK_CYCLES, instr->kind == INSTR_MAP ? prim_info[instr->prim].cost : 0);
-  block += spill_cycles(lanes * rows, search->tile_lanes);
+  block += spill_cycles(lanes * rows, is_one_chain(search, tiling) ? MAX_TILE_LANES : search->tile_lanes);
   double spreading = form == FORM_COLUMN ? tiling->height * ROW_CYCLES : 0;
   return OP_CYCLES + rows * (ROW_CYCLES + block * lanes / BLOCK) + spreading;
 }
@@ -302,6 +317,8 @@ static void order_axes(const Kernel *k, Tiling *tiling) {
 
 Tiling choose_tiling(const Kernel *k, int threads) {
   Search search = {.kernel = k, .threads = threads, .tile_lanes = lanes_that_fit(k), .best_time = INFINITY};
+  search.may_be_one_chain = may_be_one_chain(k);
+  if (search.may_be_one_chain && !k->sweep_count) search.tile_lanes = MAX_TILE_LANES;
   for (int i = 0; i < k->instr_count; i++) search.has_scan |= k->instrs[i].kind == INSTR_SCAN;
   int first = k->is_split;
   if (first == k->axis_count)
