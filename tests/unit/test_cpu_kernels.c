@@ -156,7 +156,7 @@ TEST(chains_give_the_bits_that_single_ops_give) {
                                    "t = mx.tanh(c - a) / mx.exp(b)\n"
                                    "u = mx.where(b < t, mx.maximum(c, -t), (2 / t).astype(mx.bfloat16))\n"
                                    "output('t', t.astype(mx.float16))\n"
-                                   "output('u', mx.sigmoid(u) - mx.sqrt(mx.abs(t)))",
+                                   "output('u', mx.sigmoid(u) - mx.sqrt(mx.abs(t)) + mx.erf(mx.log(t * t)))",
                                    prelude, shapes[i], shapes[i], shapes[i]);
     const Tensor *inputs = graph_input_values(cx, graph);
     FOR_ISAS(cx) {

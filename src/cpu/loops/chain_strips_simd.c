@@ -13,16 +13,30 @@ typedef struct {
   StripOperand a, b;
 } StripLink;
 
-SIMD StripOperand strip_operand(const Chain *chain, Locals locals, int32_t operand, Strip strip) {
-  View view = operand >= 0 ? chain->views[operand] : (View){.at = (char *)locals[local_operand(operand)]};
-  StripOperand found = {view_at(&view, strip.x, strip.y), .by_chunk = view.pitch * (1 << strip.height_bits)};
+// In lanes and in rows.
+typedef struct {
+  int64_t along[CHUNK_BITS], down[CHUNK_BITS];
+} ChunkShape;
+
+SIMD ChunkShape shape_of(Strip strip) {
+  ChunkShape shape = {0};
   for (int bit = 0; bit < CHUNK_BITS; bit++) {
     int down = bit - strip.width_bits;
-    found.by_bit[bit] = operand < 0                ? VECTOR_BYTES << bit
-                        : down < 0                 ? view.step * (LANES << bit)
-                        : down < strip.height_bits ? view.pitch * (1 << down)
-                                                   : 0;
+    shape.along[bit] = down < 0 ? LANES << bit : 0;
+    shape.down[bit] = down >= 0 && down < strip.height_bits ? 1 << down : 0;
   }
+  return shape;
+}
+
+SIMD StripOperand strip_operand(const Chain *chain, Locals locals, int32_t operand, Strip strip,
+                                const ChunkShape *shape) {
+  if (operand < 0)
+    return (StripOperand){
+        (char *)locals[local_operand(operand)], {VECTOR_BYTES, 2 * VECTOR_BYTES, 4 * VECTOR_BYTES}, 0};
+  const View *view = &chain->views[operand];
+  StripOperand found = {view_at(view, strip.x, strip.y), .by_chunk = view->pitch * (1 << strip.height_bits)};
+  for (int bit = 0; bit < CHUNK_BITS; bit++)
+    found.by_bit[bit] = view->step * shape->along[bit] + view->pitch * shape->down[bit];
   return found;
 }
 
@@ -44,12 +58,13 @@ static void reduce_strip(bool is_sum, const Floats terms[CHUNK_VECTORS], const S
 }
 
 void ISA_NAME(run_strip)(const Chain *chain, Locals locals, Strip strip, int chunks) {
+  ChunkShape shape = shape_of(strip);
   StripLink bound[MAX_LINKS], *end = bound + chain->code->link_count;
   for (int i = 0; i < chain->code->link_count; i++) {
     const Link *link = &chain->code->links[i];
-    StripOperand a = strip_operand(chain, locals, link->a, strip);
+    StripOperand a = strip_operand(chain, locals, link->a, strip, &shape);
     bound[i] = (StripLink){link->kind, link->streams && is_outside_registers(chain, a.at), a,
-                           strip_operand(chain, locals, link->b, strip)};
+                           strip_operand(chain, locals, link->b, strip, &shape)};
   }
   Floats v[CHUNK_VECTORS];
   EACH_VECTOR v[i] = splat(0);

@@ -112,26 +112,32 @@ SIMD float fold_across(Fold fold, const Group *group, float pivot_value) {
   return fold == FOLD_MIN ? -lane_maximum(-all) : fold == FOLD_MAX ? lane_maximum(all) : lane_sum(all);
 }
 
+SIMD void fold_whole_vectors(Fold fold, const Group *group, Floats sums[ROWS_FOLDED_AT_ONCE]) {
+  for (int64_t x = 0; x + LANES <= group->width; x += LANES) {
+    prefetch_stride(group);
+    for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) sums[y] = fold_vector(fold, sums[y], group, x, y, splat(0));
+  }
+}
+
 // Several rows at once share the lanes that they have in common, and keep more of memory busy.
 SIMD void fold_rows(Fold fold, const Group *group, float results[ROWS_FOLDED_AT_ONCE]) {
   Floats sums[ROWS_FOLDED_AT_ONCE];
   for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) sums[y] = identity(fold);
-  int64_t x = 0;
-  if (takes_two(fold) && group->a.step == VECTOR_BYTES / LANES && !group->b.step) {
+  int64_t x = group->width - group->width % LANES;
+  if (takes_two(fold) && group->a.step == sizeof(float) && !group->b.step) {
     // What is the same all along a row stays in a register.
     Floats same[ROWS_FOLDED_AT_ONCE];
     for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) same[y] = load_floats(view_at(&group->b, 0, y));
     Group held = *group;
     held.b = (View){(char *)same, 0, sizeof(Floats)};
-    for (; x + LANES <= group->width; x += LANES) {
-      prefetch_stride(group);
-      for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++)
-        sums[y] = fold_vector(fold, sums[y], &held, x, y, splat(0));
-    }
-  }
-  for (; x + LANES <= group->width; x += LANES) {
-    prefetch_stride(group);
-    for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++) sums[y] = fold_vector(fold, sums[y], group, x, y, splat(0));
+    fold_whole_vectors(fold, &held, sums);
+  } else if (fold >= FOLD_ADDED && !group->b.pitch && !group->looks) {
+    // And what the rows share is loaded once.
+    Group shared = *group;
+    shared.b.pitch = shared.looks = 0;
+    fold_whole_vectors(fold, &shared, sums);
+  } else {
+    fold_whole_vectors(fold, group, sums);
   }
   if (x < group->width)
     for (int y = 0; y < ROWS_FOLDED_AT_ONCE; y++)
@@ -162,10 +168,10 @@ SIMD void update_state(Fold fold, char *states, int i, float found) {
 SIMD void fold_across_rows(Fold fold, const View *out, Group group, int height) {
   // However tall the tile, a float32 total takes only so many vectors before it joins the float64 one.
   enum { MOST_VECTORS = 64 };
-  if (takes_two(fold) && fold != FOLD_SUBTRACTED && !group.a.step) {
-    View uniform = group.a;
+  if (takes_two(fold) && fold != FOLD_SUBTRACTED && (!group.a.step || (group.b.step && !group.a.pitch))) {
+    View repeated = group.a;
     group.a = group.b;
-    group.b = uniform;
+    group.b = repeated;
   }
   int most_rows = out->pitch ? 1 : MOST_VECTORS / (group.width / LANES + 1) + 1;
   for (int y = 0, rows; y < height; y += rows) {

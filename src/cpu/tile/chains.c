@@ -8,6 +8,8 @@ LinkKind map_link(Prim prim, DType type) {
                                                  [PRIM_SQRT] = LINK_SQRT,
                                                  [PRIM_RSQRT] = LINK_RSQRT,
                                                  [PRIM_EXP] = LINK_EXP,
+                                                 [PRIM_ERF] = LINK_ERF,
+                                                 [PRIM_LOG] = LINK_LOG,
                                                  [PRIM_TANH] = LINK_TANH,
                                                  [PRIM_SIGMOID] = LINK_SIGMOID,
                                                  [PRIM_ADD] = LINK_ADD,

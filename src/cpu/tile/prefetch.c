@@ -96,17 +96,21 @@ static void take_lines(Emitter *e, Prefetch **stream, int64_t lines, Op *op) {
 static void share_prefetches(Emitter *e, int first, int last) {
   Prefetches streams = {0};
   int64_t work = 0, lines = 0, work_done = 0, lines_done = 0;
+  bool has_chain = false;
   for (int stage = first; stage <= last; stage += 2) {
     FOR_EACH (op, &e->program->stages[stage]) {
       add_stream(e, &streams, op);
       if (op->prefetches) work += op->cost;
+      has_chain |= op->kind == OP_CHAIN;
     }
   }
   FOR_EACH (stream, &streams) lines += stream->count;
   bool is_sequential = true;
   FOR_EACH (stream, &streams) is_sequential &= stream->count == stream->run_lines;
   int64_t blocks = ceil_div(e->tiling->width, BLOCK) * e->tiling->height;
-  if (!work || !lines || (is_sequential && work * blocks < MIN_CYCLES_PER_LINE * lines)) return;
+  // A lone sum, such as a matrix times a vector, reads evenly as it is.
+  bool is_lone_loop = work <= BLOCK_CYCLES && !has_chain;
+  if (is_lone_loop || !lines || (is_sequential && work * blocks < MIN_CYCLES_PER_LINE * lines)) return;
   Prefetch *next = streams.items;
   for (int stage = first; stage <= last; stage += 2) {
     FOR_EACH (op, &e->program->stages[stage]) {

@@ -48,7 +48,9 @@ static bool suits_chain(const Kernel *k, const Instr *instr) {
   if (instr->varies != axes_below(k->axis_count) || !instr->varies) return true;
   switch (instr->kind) {
   case INSTR_LOAD:
-  case INSTR_STORE: return is_float && !instr->index.term_count && instr->index.strides[k->vector_axis] == 1;
+  case INSTR_STORE:
+    return is_float && !instr->guard_count && !instr->index.term_count &&
+           instr->index.strides[k->vector_axis] == 1;
   case INSTR_MAP: return map_link(instr->prim, k->instrs[instr->operands[instr->operand_count - 1]].type);
   default: return instr->kind == INSTR_NARROW && is_float;
   }
