@@ -183,7 +183,7 @@ static void run(const Chain *chain, int width, int height) {
   for (strip.width_bits = CHUNK_BITS; strip.width_bits >= 0; strip.width_bits--) {
     if (!((vectors - chunks_in_row * CHUNK_VECTORS) >> strip.width_bits & 1)) continue;
     strip.height_bits = CHUNK_BITS - strip.width_bits;
-    for (strip.y = 0; strip.y < height; strip.height_bits--) {
+    for (strip.y = 0; strip.y < height && strip.height_bits >= 0; strip.height_bits--) {
       int chunks = (height - (int)strip.y) >> strip.height_bits;
       if (chunks && 1 << strip.width_bits == HALF && strip.height_bits == 1 && !reduces)
         run_chunks(chain, locals, (Course){ROW_PAIRS, strip.x, chunks, 1});

@@ -13,14 +13,14 @@ enum {
 };
 
 typedef struct {
-  int threads;  // 0 if a row does not fit
-  int resident; // such teams on a multiprocessor
+  int threads;
+  int resident; // such teams on a multiprocessor; 0 if a row does not fit
 } BandTeam;
 
 static BandTeam choose_team(int64_t row_length, int sums) {
   // A thread that holds this many cells, with two sums for each element, needs 128, 168 and 255 registers.
   static const struct { int cells, resident_threads; } loads[] = {{2, 512}, {3, 384}, {4, 256}};
-  BandTeam best = {0};
+  BandTeam best = {.threads = WARP};
   for (size_t i = 0; i < COUNT_OF(loads); i++) {
     int64_t cells = max64(loads[i].cells * 2 / max64(sums, 2), 1);
     int64_t threads = round_up(ceil_div(row_length / CELL, cells), WARP);
