@@ -69,8 +69,8 @@ TEST(causal_attention_goes_to_cudnn_with_either_diagonal) {
   check_attention(cx, GROUPED, "scale=0.1, mask='causal', offset=0", 1);
 }
 
-TEST(one_token_goes_to_cudnn_and_a_few_do_not) {
-  check_attention(cx, "64, 4, 1, 32771, 128, 128", "scale=0.1, mask='causal'", 1);
+TEST(decoding_stays_with_the_tiled_kernels_and_repeats_its_bits) {
+  check_attention(cx, "64, 4, 1, 32771, 128, 128", "scale=0.1, mask='causal'", 0);
   check_attention(cx, "64, 4, 4, 8200, 128, 128", "scale=0.1", 0);
 }
 

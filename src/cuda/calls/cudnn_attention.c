@@ -10,7 +10,9 @@
 
 enum { BATCH, HEADS, ROWS, COLUMNS };
 
-#define LEAST_TOKENS 32       // with fewer, but more than one, our own kernels are far faster
+// Fewer are bound by memory. Its engine for one token is about 5% faster than ours, but gives other bits from
+// run to run although it is not noted as nondeterministic.
+#define LEAST_TOKENS 32
 #define MOST_IN_GRID 65535    // batches or heads
 #define MOST_TOKENS (1 << 24) // the window is tested in float32
 #define MOST_FEATURES 256
@@ -40,10 +42,6 @@ static bool has_known_mask(const Attention *a) {
   return surplus >= 0 && (attrs->offset == 0 || attrs->offset == surplus) && attrs->window <= MOST_TOKENS;
 }
 
-static bool hides_keys(const Attention *a) {
-  return a->attrs->window || (a->attrs->causal && a->attrs->offset < a->keys - 1);
-}
-
 static double count_scores(const Attention *a) {
   return (double)(a->batch * a->key_heads * a->rows) * (double)a->keys;
 }
@@ -56,12 +54,11 @@ static bool is_suitable(const Lowering *lowering) {
     return false;
   for (int i = QUERIES; i <= VALUES; i++)
     if (!has_vector_rows(&step->operands[i])) return false;
-  bool is_fast = a.keys >= LEAST_TOKENS && (a.tokens >= LEAST_TOKENS || (a.tokens == 1 && !hides_keys(&a)));
-  bool fits = max64(a.tokens, a.keys) <= MOST_TOKENS &&
+  bool fits = min64(a.tokens, a.keys) >= LEAST_TOKENS && max64(a.tokens, a.keys) <= MOST_TOKENS &&
               max64(a.batch, a.key_heads * a.group) <= MOST_IN_GRID && pattern_can_hold(step->results);
   // Its kernels take each row's maximum before they scale it.
   bool keeps_order = a.attrs->scale > 0 && isnormal((float)a.attrs->scale);
-  return is_fast && fits && keeps_order && !a.attrs->softcap && has_known_mask(&a);
+  return fits && keeps_order && !a.attrs->softcap && has_known_mask(&a);
 }
 
 // An axis of one element may have any stride here, but cuDNN checks it like the others.
@@ -130,8 +127,7 @@ static TensorId within_window(const Builder *b, TensorId scores) {
 }
 
 static TensorId masked(const Builder *b, TensorId scores) {
-  if (!hides_keys(&b->form)) return scores;
-  scores = without_future(b, scores);
+  if (b->form.attrs->causal) scores = without_future(b, scores);
   return b->form.attrs->window ? within_window(b, scores) : scores;
 }
 
