@@ -21,7 +21,9 @@ cd "$scratch/work"
 export MLXRUN_CACHE="$scratch/cache"
 unset MLXRUN_DEVICE MLX_ENABLE_TF32 NO_COLOR
 # A sanitizer's finding must not pass for a failed comparison, whose status is 1.
-export ASAN_OPTIONS="exitcode=99:${ASAN_OPTIONS:-}" UBSAN_OPTIONS="exitcode=99:${UBSAN_OPTIONS:-}"
+# The leak check can crash on its own guess at where a loaded library's thread-local storage lies.
+export ASAN_OPTIONS="exitcode=99:intercept_tls_get_addr=0:${ASAN_OPTIONS:-}"
+export UBSAN_OPTIONS="exitcode=99:${UBSAN_OPTIONS:-}"
 export LSAN_OPTIONS="suppressions=$ROOT/tests/cli/leaks.supp:print_suppressions=0:${LSAN_OPTIONS:-}"
 # What the last run wrote.
 STDOUT=$scratch/stdout
