@@ -15,6 +15,7 @@
 
 #define HUGE_PAGE_BYTES (2 << 20)
 #define FIRST_READ_BYTES (1 << 16)
+#define MAX_LINKS 40 // as many as Linux follows
 
 typedef struct {
   void *pages;
@@ -132,11 +133,19 @@ const char *path_beside(Context *cx, const char *beside, const char *path) {
   return format_string(cx, "%.*s%s", folder_length, beside, path);
 }
 
+const char *path_followed(Context *cx, const char *path) {
+  char target[PATH_MAX];
+  ssize_t length;
+  for (int links = 0; links < MAX_LINKS && (length = readlink(path, target, sizeof target)) > 0; links++)
+    path = path_beside(cx, path, copy_string(cx, target, (size_t)length));
+  return path;
+}
+
 const char *path_resolved(Context *cx, const char *path) {
-  char resolved[PATH_MAX];
-  if (realpath(path, resolved)) return format_string(cx, "%s", resolved);
-  if (!realpath(path_beside(cx, path, "."), resolved)) return path;
-  return format_string(cx, "%s/%s", resolved, path_base_name(path));
+  char folder[PATH_MAX];
+  path = path_followed(cx, path);
+  if (!realpath(path_beside(cx, path, "."), folder)) return path;
+  return format_string(cx, "%s/%s", folder, path_base_name(path));
 }
 
 const char *path_extension(const char *path) {

@@ -22,6 +22,8 @@ void *allocate_pages(Context *cx, size_t size);
 
 // `path` as seen from the folder of the file `beside`.
 const char *path_beside(Context *cx, const char *beside, const char *path);
+// Where a symbolic link leads, even if nothing is there yet. Any other path stays as it is.
+const char *path_followed(Context *cx, const char *path);
 // One spelling for all the paths to a file, which need not exist yet: absolute, with links followed.
 const char *path_resolved(Context *cx, const char *path);
 const char *path_base_name(const char *path);

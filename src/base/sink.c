@@ -3,10 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -87,9 +85,7 @@ static void remove_stale_drafts(const char *path) {
 
 // Where the system allows, a draft has no name until it is committed, so that a kill seldom leaves it behind.
 static void open_draft(Sink *sink) {
-  char resolved[PATH_MAX];
-  sink->target =
-      realpath(sink->path, resolved) ? copy_string(sink->cx, resolved, strlen(resolved)) : sink->path;
+  sink->target = path_followed(sink->cx, sink->path);
   const char *folder = path_beside(sink->cx, sink->target, ".");
   remove_stale_drafts(folder);
   if (path_exists("/proc/self/fd")) sink->descriptor = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
@@ -105,18 +101,29 @@ static int standard_stream_of(const struct stat *file) {
   return -1;
 }
 
+// False if nothing is there yet. Fails where the system would not follow the path, as with a loop of links or
+// another user's link in a shared folder.
+static bool find_earlier(Context *cx, const char *path, struct stat *earlier) {
+  bool exists = !stat(path, earlier);
+  if (!exists && errno != ENOENT) fail_to_write(cx, path);
+  return exists;
+}
+
+// A pipe, a device, or a file that has no name but /dev/fd/N.
+static bool is_irreplaceable(const struct stat *file) { return !S_ISREG(file->st_mode) || !file->st_nlink; }
+
 Sink *sink_open(Context *cx, const char *path) {
   Sink *sink = NEW(cx, Sink);
   *sink = (Sink){.cx = cx, .path = path, .descriptor = -1};
   context_defer(cx, abandon, sink);
 
   struct stat earlier;
-  bool exists = !path_is_standard(path) && !stat(path, &earlier);
+  bool exists = !path_is_standard(path) && find_earlier(cx, path, &earlier);
   int stream = exists ? standard_stream_of(&earlier) : path_is_standard(path) ? STDOUT_FILENO : -1;
   if (stream >= 0) {
     sink->descriptor = dup(stream);
-  } else if (exists && !S_ISREG(earlier.st_mode)) {
-    sink->descriptor = open(path, O_WRONLY | O_CLOEXEC);
+  } else if (exists && is_irreplaceable(&earlier)) {
+    sink->descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
   } else {
     open_draft(sink);
     if (exists) fchmod(sink->descriptor, earlier.st_mode & 0777);
@@ -159,7 +166,10 @@ void file_write_string(Context *cx, const char *path, const char *string) {
 void file_check_writable(Context *cx, const char *path) {
   if (path_is_standard(path)) return;
   if (path_is_folder(path)) fail(cx, NOWHERE, "cannot write '%s': it is a folder", path);
-  if (access(path_exists(path) ? path : path_beside(cx, path, "."), W_OK)) fail_to_write(cx, path);
+  struct stat earlier;
+  const char *changed =
+      find_earlier(cx, path, &earlier) ? path : path_beside(cx, path_followed(cx, path), ".");
+  if (access(changed, W_OK)) fail_to_write(cx, path);
 }
 
 void folder_make(Context *cx, const char *path) {

@@ -5,7 +5,7 @@
 
 typedef struct Sink Sink;
 
-// "-" is standard output. That, a pipe or a device is written directly.
+// "-" is standard output. That, a pipe, a device or a file with no name is written directly.
 Sink *sink_open(Context *cx, const char *path);
 void sink_write(Sink *sink, const void *bytes, size_t size);
 void sink_write_string(Sink *sink, const char *string);

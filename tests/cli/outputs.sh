@@ -54,6 +54,27 @@ echo 'output("y", input("y", mx.int32, [100000]))' | run - -i y=y.npy -o link.np
 [ -L link.npy ] || fail "the link was replaced"
 run long.mlxg --expect y.npy
 
+check "a link to a file that is not there yet is followed, and a loop of links refused"
+mkdir runs
+ln -s runs/latest.json latest.json
+ln -s first.json runs/latest.json
+refuses "would both write" g.mlxg -o latest.json --report runs/first.json
+run g.mlxg -o latest.json
+[ -L latest.json ] && [ -L runs/latest.json ] || fail "a link was replaced"
+equal "$(jq -c '.outputs | keys' runs/first.json)" '["a","b"]'
+ln -s absent/out.npz lost.npz
+refuses "cannot write 'lost.npz'" g.mlxg -o lost.npz
+ln -s loop.npz loop.npz
+refuses "symbolic links" g.mlxg -o loop.npz
+
+check "a file that has only a descriptor gets the report"
+seq 10000 >unnamed
+exec 4<unnamed
+rm unnamed
+run g.mlxg --report /dev/fd/4
+equal "$(jq .version <&4)" 1
+exec 4<&-
+
 check "a closed pipe ends the run quietly"
 (trap '' PIPE && "$MLXRUN" long.mlxg --format json 2>"$STDERR" | head -c 1 >/dev/null)
 stderr_is ""
