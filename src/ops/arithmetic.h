@@ -8,6 +8,7 @@ static inline Node *times(Graph *g, Node *x, double factor) {
 }
 static inline Node *plus(Graph *g, Node *x, double term) { return build_with_number(g, PRIM_ADD, x, term); }
 static inline Node *one_minus(Graph *g, Node *x) {
+  if (x->dtype == DT_BOOL) x = build_astype(g, x, DT_INT32); // as beside Python's 1
   return build_subtract(g, build_number(g, x->dtype, 1), x);
 }
 static inline Node *one_over(Graph *g, Node *x) { return build_divide(g, build_number(g, x->dtype, 1), x); }

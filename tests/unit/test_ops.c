@@ -168,6 +168,7 @@ TEST(results_have_the_types_of_mlx) {
       {"nn.silu(h)", "float16[2, 3]"},
       {"nn.losses.mse_loss(h, h)", "float16[]"},
       {"nn.losses.mse_loss(b, b, 'none')", "bool[3]"},
+      {"nn.losses.hinge_loss(b, b)", "int32[3]"},
       {"nn.losses.l1_loss(i[0], i[0], 'sum')", "int8[]"},
       {"nn.losses.gaussian_nll_loss(h[0], h[0], i)", "float32[]"},
       {"nn.losses.binary_cross_entropy(i, h[0])", "float32[]"},
