@@ -39,6 +39,7 @@ typedef struct {
   bool on_gpu, shrinks, prints;
   const char *path;
   Progress *progress;
+  int failure; // how the graph that is being shrunk ended
 } Run;
 
 typedef struct {
@@ -46,6 +47,7 @@ typedef struct {
   const char *text; // the one graph to check, or NULL for the seeds that are left
   Context device_cx, cx;
   Device *device;
+  bool differs; // rather than being refused
 } Child;
 
 static void check_graph(void *argument) {
@@ -67,6 +69,7 @@ static void check_graph(void *argument) {
   size_t count = run->on_gpu ? 1 : COUNT_OF(ways) - !loops;
   const char *finding = find_disagreement(cx, graph_from_text(cx, "%s", text), child->device, ways, count,
                                           &run->progress->coverage);
+  child->differs = finding != NULL;
   if (finding) fail(cx, NOWHERE, "%s", finding);
 }
 
@@ -94,12 +97,14 @@ static Status child_main(Child *child) {
     agrees |= is_library_absent;
   } while (agrees && !child->text && ++progress->seed < run->seed + run->count);
   context_release(&child->device_cx);
-  if (!agrees) memcpy(progress->finding, child->cx.error.message, sizeof progress->finding);
-  return agrees ? STATUS_OK : STATUS_MISMATCH;
+  if (agrees) return STATUS_OK;
+  memcpy(progress->finding, child->cx.error.message, sizeof progress->finding);
+  return child->differs ? STATUS_MISMATCH : STATUS_BAD_INPUT;
 }
 
-// False with the finding in the run's progress.
-static bool passes_in_child(const Run *run, const char *text, bool is_quiet) {
+// The child's wait status, which tells wrong results, errors and signals apart. Unless it is 0, the finding
+// is in the run's progress.
+static int run_in_child(const Run *run, const char *text, bool is_quiet) {
   char *finding = run->progress->finding;
   *finding = '\0';
   fflush(NULL);
@@ -114,10 +119,14 @@ static bool passes_in_child(const Run *run, const char *text, bool is_quiet) {
   if (status && !*finding)
     snprintf(finding, sizeof run->progress->finding, "%s",
              WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "the process failed");
-  return status == 0;
+  return status;
 }
 
-static bool still_fails(void *run, const char *text) { return !passes_in_child(run, text, true); }
+// In the same way: an edit that only spoils an index is no smaller case of a wrong result.
+static bool still_fails(void *argument, const char *text) {
+  const Run *run = argument;
+  return run_in_child(run, text, true) == run->failure;
+}
 
 static void show_failure(Context *cx, Run *run) {
   Coverage before = run->progress->coverage;
@@ -125,7 +134,7 @@ static void show_failure(Context *cx, Run *run) {
   if (run->shrinks) {
     fprintf(stderr, "random: shrinking seed %lld\n", (long long)run->progress->seed);
     script = script_shrink(cx, script, still_fails, run);
-    if (passes_in_child(run, script_text(cx, &script), false))
+    if (!run_in_child(run, script_text(cx, &script), false))
       puts("# this failed once, but not when it ran again alone");
   }
   printf("# seed %lld: %s\n%s\n", (long long)run->progress->seed, run->progress->finding,
@@ -136,8 +145,9 @@ static void show_failure(Context *cx, Run *run) {
 static Status check_seeds(Context *cx, Run *run) {
   Progress *progress = run->progress;
   int64_t failures = 0;
-  while (progress->seed < run->seed + run->count && failures < run->failures &&
-         !passes_in_child(run, NULL, false)) {
+  while (progress->seed < run->seed + run->count && failures < run->failures) {
+    run->failure = run_in_child(run, NULL, false);
+    if (!run->failure) break;
     show_failure(cx, run);
     failures++;
     progress->seed++;
@@ -151,7 +161,7 @@ static Status check_seeds(Context *cx, Run *run) {
 
 static Status check_file(Context *cx, const Run *run) {
   Bytes file = file_read(cx, run->path, NOWHERE);
-  bool agrees = passes_in_child(run, copy_string(cx, (const char *)file.bytes, file.size), false);
+  bool agrees = !run_in_child(run, copy_string(cx, (const char *)file.bytes, file.size), false);
   puts(agrees ? "it agrees with the reference" : run->progress->finding);
   return agrees ? STATUS_OK : STATUS_MISMATCH;
 }
