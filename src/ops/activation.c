@@ -1,12 +1,12 @@
 // The activation functions of mlx.nn. Those of several steps work on 16-bit floats in float32 and round once.
 #include "ops/lowering.h"
 
-static Node *float_input(const Call *call) { return build_as_float(call->g, arg_array(call, "x")); }
+static Node *float_input(const Call *call) { return build_as_float(call->g, arg_operand(call, "x")); }
 static Node *wide_input(const Call *call) { return build_widened(call->g, float_input(call)); }
 
 // y in the type that it would have had without widening. `other` names a parameter that may be an array.
 static Node *narrowed_with(const Call *call, Node *y, const char *other) {
-  DType dtype = arg_array(call, "x")->dtype;
+  DType dtype = arg_operand(call, "x")->dtype;
   Value value = other ? arg(call, other) : none_value();
   if (value.kind == VALUE_ARRAY) dtype = dtype_promote(dtype, value.array->node->dtype);
   return dtype_is_half(dtype) ? build_astype(call->g, y, dtype) : y;
@@ -25,7 +25,7 @@ static Node *softplus(Graph *g, Node *x) { return with_zero(g, PRIM_LOGADDEXP, x
 static Node *sigmoid(Graph *g, Node *x) { return build_unary(g, PRIM_SIGMOID, x); }
 
 static Node *lower_map(const Call *call) { return build_unary(call->g, call->variant, float_input(call)); }
-static Node *lower_relu(const Call *call) { return relu(call->g, arg_array(call, "x")); }
+static Node *lower_relu(const Call *call) { return relu(call->g, arg_operand(call, "x")); }
 static Node *lower_relu2(const Call *call) { return build_unary(call->g, PRIM_SQUARE, lower_relu(call)); }
 static Node *lower_relu6(const Call *call) { return relu6(call->g, float_input(call)); }
 static Node *lower_softplus(const Call *call) { return softplus(call->g, float_input(call)); }
@@ -36,13 +36,13 @@ static Node *lower_log_sigmoid(const Call *call) {
 }
 
 static Node *lower_leaky_relu(const Call *call) {
-  Node *x = arg_array(call, "x");
+  Node *x = arg_operand(call, "x");
   return build_binary(call->g, PRIM_MAXIMUM, build_with_arg(call, PRIM_MULTIPLY, x, "negative_slope"), x);
 }
 
 static Node *lower_prelu(const Call *call) {
   Graph *g = call->g;
-  Node *x = arg_array(call, "x"), *zero = to_array_beside(g, int_value(0), x->dtype, "0");
+  Node *x = arg_operand(call, "x"), *zero = to_array_beside(g, int_value(0), x->dtype, "0");
   Node *below = build_with_arg(call, PRIM_MULTIPLY, build_binary(g, PRIM_MINIMUM, zero, x), "alpha");
   return build_add(g, build_binary(g, PRIM_MAXIMUM, zero, x), below);
 }
@@ -99,7 +99,7 @@ static Node *lower_softsign(const Call *call) {
 }
 
 static Node *lower_hard_tanh(const Call *call) {
-  Node *raised = build_with_arg(call, PRIM_MAXIMUM, arg_array(call, "x"), "min_val");
+  Node *raised = build_with_arg(call, PRIM_MAXIMUM, arg_operand(call, "x"), "min_val");
   return build_with_arg(call, PRIM_MINIMUM, raised, "max_val");
 }
 
@@ -107,7 +107,7 @@ enum { HARD, SOFT };
 
 static Node *lower_shrink(const Call *call) {
   Graph *g = call->g;
-  Node *x = arg_array(call, "x");
+  Node *x = arg_operand(call, "x");
   Node *is_kept = build_with_arg(call, PRIM_GREATER, build_abs(g, x), "lambd");
   if (call->variant == SOFT)
     x = build_subtract(g, x, build_with_arg(call, PRIM_MULTIPLY, sign_of(g, x), "lambd"));
@@ -115,7 +115,7 @@ static Node *lower_shrink(const Call *call) {
 }
 
 static Node *lower_step(const Call *call) {
-  return build_astype(call->g, build_with_arg(call, PRIM_GREATER_EQUAL, arg_array(call, "x"), "threshold"),
+  return build_astype(call->g, build_with_arg(call, PRIM_GREATER_EQUAL, arg_operand(call, "x"), "threshold"),
                       DT_INT32);
 }
 
@@ -125,7 +125,7 @@ static Node *lower_glu(const Call *call) {
   int axis = arg_axis(call, "axis", x->shape.rank);
   int64_t half = node_dim(x, axis) / 2;
   if (node_dim(x, axis) % 2)
-    graph_fail(g, "axis %d of %s has no equal halves", axis, node_type_text(g, arg_array(call, "x")));
+    graph_fail(g, "axis %d of %s has no equal halves", axis, node_type_text(g, arg_operand(call, "x")));
   Node *gate = sigmoid(g, build_slice_axis(g, x, axis, half, half, 1));
   return narrowed(call, build_multiply(g, build_slice_axis(g, x, axis, 0, half, 1), gate));
 }
@@ -141,7 +141,7 @@ static Node *lower_softmin(const Call *call) {
 }
 
 static Node *lower_log_softmax(const Call *call) {
-  Node *x = arg_array(call, "x");
+  Node *x = arg_operand(call, "x");
   return narrowed(call, build_log_softmax(call->g, x, arg_axes(call, "axis", x->shape.rank)));
 }
 

@@ -50,20 +50,26 @@ double to_float(Graph *g, Value value, const char *what) {
   return (double)value.integer;
 }
 
-Ints to_ints(Graph *g, Value value, const char *what) {
-  bool is_sequence = value_is_sequence(value);
-  if (!is_sequence && value.kind != VALUE_INT && value.kind != VALUE_BOOL)
-    fail_kind(g, value, what, "an int or a list of ints");
-  size_t count = is_sequence ? value.list->count : 1;
+Ints to_int_list(Graph *g, Value value, const char *what) {
+  if (!value_is_sequence(value)) fail_kind(g, value, what, "a list of ints");
+  size_t count = value.list->count;
   if (count > MAX_NODES) graph_fail(g, "'%s' has more than the limit of %d items", what, MAX_NODES);
   Ints ints = {NEW_ARRAY(g->cx, int64_t, count), (int)count};
   for (size_t i = 0; i < count; i++) {
-    Value item = is_sequence ? value.list->items[i] : value;
+    Value item = value.list->items[i];
     if (item.kind != VALUE_INT && item.kind != VALUE_BOOL)
       graph_fail(g, "'%s' must hold ints, not %s", what, value_type_text(g->cx, item));
     ints.items[i] = to_int(g, item, what);
   }
   return ints;
+}
+
+Ints to_ints(Graph *g, Value value, const char *what) {
+  if (value_is_sequence(value)) return to_int_list(g, value, what);
+  if (value.kind != VALUE_INT && value.kind != VALUE_BOOL)
+    fail_kind(g, value, what, "an int or a list of ints");
+  int64_t only = to_int(g, value, what);
+  return (Ints){COPY_ARRAY(g->cx, &only, 1), 1};
 }
 
 int to_axis(Graph *g, int64_t axis, int rank) {
@@ -82,13 +88,26 @@ Axes to_axes(Graph *g, Ints list, int rank) {
   return axes;
 }
 
-Node *arg_array(const Call *call, const char *name) { return to_array(call->g, arg(call, name), name); }
+Node *arg_array(const Call *call, const char *name) {
+  Value value = arg(call, name);
+  if (value.kind != VALUE_ARRAY) fail_kind(call->g, value, name, "an array");
+  return value.array->node;
+}
+
+Node *arg_operand(const Call *call, const char *name) { return to_array(call->g, arg(call, name), name); }
 int64_t arg_int(const Call *call, const char *name) { return to_int(call->g, arg(call, name), name); }
 double arg_float(const Call *call, const char *name) { return to_float(call->g, arg(call, name), name); }
 Ints arg_ints(const Call *call, const char *name) { return to_ints(call->g, arg(call, name), name); }
+Ints arg_int_list(const Call *call, const char *name) { return to_int_list(call->g, arg(call, name), name); }
 
 Node *arg_optional_array(const Call *call, const char *name) {
   return arg_given(call, name) ? arg_array(call, name) : NULL;
+}
+
+static Pair promoted(Graph *g, Node *a, Node *b) {
+  DType dtype = dtype_promote(a->dtype, b->dtype);
+  a = build_astype(g, a, dtype);
+  return (Pair){a, build_astype(g, b, dtype)};
 }
 
 Pair arg_pair(const Call *call, const char *first, const char *second) {
@@ -99,9 +118,12 @@ Pair arg_pair(const Call *call, const char *first, const char *second) {
                 : to_array(g, left, first);
   Node *b =
       left.kind == VALUE_ARRAY ? to_array_beside(g, right, a->dtype, second) : to_array(g, right, second);
-  DType dtype = dtype_promote(a->dtype, b->dtype);
-  a = build_astype(g, a, dtype);
-  return (Pair){a, build_astype(g, b, dtype)};
+  return promoted(g, a, b);
+}
+
+Pair arg_array_pair(const Call *call, const char *first, const char *second) {
+  Node *a = arg_array(call, first);
+  return promoted(call->g, a, arg_array(call, second));
 }
 
 Nodes arg_arrays(const Call *call, const char *name) {
@@ -152,14 +174,13 @@ DType arg_dtype(const Call *call, const char *name, DType otherwise) {
   return arg_given(call, name) ? to_dtype(call->g, arg(call, name), name) : otherwise;
 }
 
-Shape to_shape(Graph *g, Value value, const char *what) {
-  Ints dims = to_ints(g, value, what);
+Shape to_shape(Graph *g, Ints dims) {
   Shape shape = {dims.count, dims.items};
   shape_check(g->cx, g->here, shape);
   return shape;
 }
 
-Shape arg_shape(const Call *call, const char *name) { return to_shape(call->g, arg(call, name), name); }
+Shape arg_shape(const Call *call, const char *name) { return to_shape(call->g, arg_int_list(call, name)); }
 
 int arg_axis(const Call *call, const char *name, int rank) {
   return to_axis(call->g, arg_int(call, name), rank);

@@ -138,7 +138,7 @@ static Node *lower_sdpa(const Call *call) {
 // As int32 [B]. A position that does not fit saturates.
 static Node *read_offsets(const Call *call, int64_t batch) {
   Graph *g = call->g;
-  Node *offsets = arg_array(call, "offset");
+  Node *offsets = arg_operand(call, "offset");
   if (!dtype_is_integer(offsets->dtype) || (node_size(offsets) != 1 && node_size(offsets) != batch))
     graph_fail(g, "'offset' must hold one integer, or one for each of the %" PRId64 " sequences, not be %s",
                batch, node_type_text(g, offsets));

@@ -24,6 +24,7 @@ static bool word_is(Word word, const char *text) {
   return strncmp(text, word.start, word.length) == 0 && !text[word.length];
 }
 
+static bool is_bool_word(Word word) { return word_is(word, "True") || word_is(word, "False"); }
 static char *word_text(Context *cx, Word word) { return copy_string(cx, word.start, word.length); }
 
 // Up to the next separator, or the whole of a tuple.
@@ -75,7 +76,7 @@ static Value default_tuple(Context *cx, const char *digits) {
 
 static Value default_value(Context *cx, Word word) {
   if (word_is(word, "None")) return none_value();
-  if (word_is(word, "True") || word_is(word, "False")) return bool_value(*word.start == 'T');
+  if (is_bool_word(word)) return bool_value(*word.start == 'T');
   if (*word.start == '\'') return string_value(copy_string(cx, word.start + 1, word.length - 2));
   if (*word.start == '(') return default_tuple(cx, word.start + 1);
   if (islower((unsigned char)*word.start)) return string_value(word_text(cx, word)); // a type's name will do
@@ -154,6 +155,12 @@ static uint32_t bind_given(Call *call, const Op *op, const Signature *signature,
   return bound;
 }
 
+// Checked here, because some flags are only hints, which no lowering reads.
+static void check_flag(Graph *g, const Parameter *parameter, Value value) {
+  if (value.kind == VALUE_BOOL || parameter->annotation.length || !is_bool_word(parameter->fallback)) return;
+  fail_kind(g, value, word_text(g->cx, parameter->name), "True or False");
+}
+
 static void bind(Call *call, const Op *op, Arguments arguments) {
   Signature signature;
   parse_signature(op->parameters, &signature);
@@ -162,7 +169,10 @@ static void bind(Call *call, const Op *op, Arguments arguments) {
   for (int i = 0; i < signature.count; i++) {
     const Parameter *parameter = &signature.items[i];
     call->names[i] = parameter->name;
-    if (bound >> i & 1) continue;
+    if (bound >> i & 1) {
+      check_flag(call->g, parameter, call->values[i]);
+      continue;
+    }
     if (!parameter->fallback.length)
       graph_fail(call->g, "'%s' is missing from %s", word_text(call->cx, parameter->name),
                  op_signature(call->cx, op));

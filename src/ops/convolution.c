@@ -65,11 +65,14 @@ static Request read_request(const Call *call) {
 
 typedef enum { ANY_AMOUNT, POSITIVE } Range;
 
+static _Noreturn void fail_entry_count(Graph *g, const char *name, size_t count, int axes) {
+  graph_fail(g, "'%s' has %zu %s for %d spatial axes", name, count, count == 1 ? "entry" : "entries", axes);
+}
+
 // One int for all axes or one for each; none stands for no effect.
 static void read_per_axis(Graph *g, Value value, const char *name, int axes, Range range, int64_t *amounts) {
   Ints given = to_ints(g, value, name);
-  if (given.count > 1 && given.count != axes)
-    graph_fail(g, "'%s' has %d entries for %d spatial axes", name, given.count, axes);
+  if (given.count > 1 && given.count != axes) fail_entry_count(g, name, (size_t)given.count, axes);
   for (int i = 0; i < axes; i++) {
     amounts[i] = given.count ? given.items[i % given.count] : range == POSITIVE;
     if (range == POSITIVE && amounts[i] < 1)
@@ -79,8 +82,13 @@ static void read_per_axis(Graph *g, Value value, const char *name, int axes, Ran
   }
 }
 
+// Stricter than conv_general: the 1d forms take no list, and the others only one with an entry for each axis.
 static void arg_per_axis(const Call *call, const char *name, int axes, Range range, int64_t *amounts) {
-  read_per_axis(call->g, arg(call, name), name, axes, range, amounts);
+  Value value = arg(call, name);
+  if (value_is_sequence(value) && !call->variant) fail_kind(call->g, value, name, "an int");
+  if (value_is_sequence(value) && value.list->count != (size_t)axes)
+    fail_entry_count(call->g, name, value.list->count, axes);
+  read_per_axis(call->g, value, name, axes, range, amounts);
 }
 
 // From the first element of an axis to its last, once they are `dilation` apart.
@@ -136,17 +144,18 @@ static Node *lower_conv_transpose(const Call *call) {
 
 static Node *lower_conv_general(const Call *call) {
   Request r = read_request(call);
-  arg_per_axis(call, "stride", r.axes, POSITIVE, r.attrs.stride);
-  arg_per_axis(call, "kernel_dilation", r.axes, POSITIVE, r.attrs.tap_dilation);
-  arg_per_axis(call, "input_dilation", r.axes, POSITIVE, r.attrs.input_dilation);
+  Graph *g = call->g;
+  read_per_axis(g, arg(call, "stride"), "stride", r.axes, POSITIVE, r.attrs.stride);
+  read_per_axis(g, arg(call, "kernel_dilation"), "kernel_dilation", r.axes, POSITIVE, r.attrs.tap_dilation);
+  read_per_axis(g, arg(call, "input_dilation"), "input_dilation", r.axes, POSITIVE, r.attrs.input_dilation);
   Value padding = arg(call, "padding");
   bool has_two_sides =
       value_is_sequence(padding) && padding.list->count == 2 && value_is_sequence(padding.list->items[0]);
-  read_per_axis(call->g, has_two_sides ? padding.list->items[0] : padding, "padding", r.axes, ANY_AMOUNT,
+  read_per_axis(g, has_two_sides ? padding.list->items[0] : padding, "padding", r.axes, ANY_AMOUNT,
                 r.attrs.pad_low);
-  read_per_axis(call->g, has_two_sides ? padding.list->items[1] : padding, "padding", r.axes, ANY_AMOUNT,
+  read_per_axis(g, has_two_sides ? padding.list->items[1] : padding, "padding", r.axes, ANY_AMOUNT,
                 r.pad_high);
-  return finish(call->g, &r, arg_bool(call, "flip"));
+  return finish(g, &r, arg_bool(call, "flip"));
 }
 
 static Node *signal_argument(const Call *call, const char *name) {

@@ -11,11 +11,15 @@ static Node *lower_array(const Call *call) {
 }
 
 static Node *lower_asarray(const Call *call) {
+  if (arg_given(call, "copy") && !arg_bool(call, "copy")) graph_fail(call->g, "a copy cannot be avoided");
   return build_literal(call->g, arg(call, "a"), arg_dtype(call, "dtype", DT_COUNT));
 }
 
+// Here an int will do for one dimension.
+static Shape arg_extents(const Call *call) { return to_shape(call->g, arg_ints(call, "shape")); }
+
 static Node *lower_filled(const Call *call) {
-  return build_full(call->g, arg_dtype(call, "dtype", DT_FLOAT32), arg_shape(call, "shape"), call->variant);
+  return build_full(call->g, arg_dtype(call, "dtype", DT_FLOAT32), arg_extents(call), call->variant);
 }
 
 static Node *lower_filled_like(const Call *call) {
@@ -29,8 +33,8 @@ static Node *fill_with_vals(const Call *call, DType dtype, Shape shape) {
 
 static Node *lower_full(const Call *call) {
   DType dtype =
-      arg_given(call, "dtype") ? arg_dtype(call, "dtype", DT_COUNT) : arg_array(call, "vals")->dtype;
-  return fill_with_vals(call, dtype, arg_shape(call, "shape"));
+      arg_given(call, "dtype") ? arg_dtype(call, "dtype", DT_COUNT) : arg_operand(call, "vals")->dtype;
+  return fill_with_vals(call, dtype, arg_extents(call));
 }
 
 static Node *lower_full_like(const Call *call) {
@@ -72,8 +76,9 @@ static int64_t real_range_length(Graph *g, double start, double stop, double ste
 static Range read_range(const Call *call) {
   Range range = {arg(call, "start"), arg(call, "stop"), arg(call, "step")};
   if (range.stop.kind == VALUE_NONE) range.stop = range.start, range.start = none_value();
-  if (range.start.kind == VALUE_NONE) range.start = int_value(0);
-  if (range.step.kind == VALUE_NONE) range.step = int_value(1);
+  // As bools, the defaults have no say in the type.
+  if (range.start.kind == VALUE_NONE) range.start = bool_value(false);
+  if (range.step.kind == VALUE_NONE) range.step = bool_value(true);
   return range;
 }
 

@@ -14,27 +14,27 @@ Node *build_abs(Graph *g, Node *x) {
   return x->dtype == DT_COMPLEX64 ? build_unary(g, PRIM_REAL, magnitude) : magnitude;
 }
 
-static Node *lower_abs(const Call *call) { return build_abs(call->g, arg_array(call, "a")); }
+static Node *lower_abs(const Call *call) { return build_abs(call->g, arg_operand(call, "a")); }
 static Node *lower_identity(const Call *call) { return arg_array(call, "a"); }
 
 static Node *lower_unary(const Call *call) {
-  return build_unary(call->g, call->variant, arg_array(call, "a"));
+  return build_unary(call->g, call->variant, arg_operand(call, "a"));
 }
 
-static Node *lower_sign(const Call *call) { return sign_of(call->g, arg_array(call, "a")); }
-static Node *lower_square(const Call *call) { return squared(call->g, arg_array(call, "a")); }
+static Node *lower_sign(const Call *call) { return sign_of(call->g, arg_operand(call, "a")); }
+static Node *lower_square(const Call *call) { return squared(call->g, arg_operand(call, "a")); }
 
 static Node *lower_float_unary(const Call *call) {
-  return build_unary(call->g, call->variant, build_as_float(call->g, arg_array(call, "a")));
+  return build_unary(call->g, call->variant, build_as_float(call->g, arg_operand(call, "a")));
 }
 
 static Node *lower_real_unary(const Call *call) {
-  refuse_complex(call->g, arg_array(call, "a"));
+  refuse_complex(call->g, arg_operand(call, "a"));
   return lower_float_unary(call);
 }
 
 static Node *lower_to_whole(const Call *call) {
-  Node *x = arg_array(call, "a");
+  Node *x = arg_operand(call, "a");
   return dtype_is_inexact(x->dtype) ? build_unary(call->g, call->variant, x) : x;
 }
 
@@ -49,7 +49,7 @@ static Node *lower_trunc(const Call *call) {
 
 static Node *lower_round(const Call *call) {
   Graph *g = call->g;
-  Node *x = arg_array(call, "a");
+  Node *x = arg_operand(call, "a");
   int64_t decimals = arg_int(call, "decimals");
   bool is_inexact = dtype_is_inexact(x->dtype);
   if (!is_inexact && decimals >= 0) return x;
@@ -61,11 +61,11 @@ static Node *lower_round(const Call *call) {
   return build_astype(g, build_with_number(g, back, whole, power), x->dtype);
 }
 
-static Node *lower_reciprocal(const Call *call) { return build_reciprocal(call->g, arg_array(call, "a")); }
+static Node *lower_reciprocal(const Call *call) { return build_reciprocal(call->g, arg_operand(call, "a")); }
 
 static Node *convert_angle(const Call *call, double factor) {
   Graph *g = call->g;
-  Node *x = build_as_float(g, arg_array(call, "a"));
+  Node *x = build_as_float(g, arg_operand(call, "a"));
   return build_astype(g, times(g, build_widened(g, x), factor), x->dtype);
 }
 
@@ -73,17 +73,17 @@ static Node *lower_degrees(const Call *call) { return convert_angle(call, 180 / 
 static Node *lower_radians(const Call *call) { return convert_angle(call, M_PI / 180); }
 
 static Node *lower_complex_part(const Call *call) {
-  Node *x = arg_array(call, "a");
+  Node *x = arg_operand(call, "a");
   if (x->dtype == DT_COMPLEX64) return build_unary(call->g, call->variant, x);
   return call->variant == PRIM_IMAG ? build_full(call->g, x->dtype, x->shape, 0) : x;
 }
 
 static Node *lower_logical_not(const Call *call) {
-  return build_not(call->g, build_astype(call->g, arg_array(call, "a"), DT_BOOL));
+  return build_not(call->g, build_astype(call->g, arg_operand(call, "a"), DT_BOOL));
 }
 
 static Node *lower_invert(const Call *call) {
-  Node *x = arg_array(call, "a");
+  Node *x = arg_operand(call, "a");
   return build_unary(call->g, x->dtype == DT_BOOL ? PRIM_LOGICAL_NOT : PRIM_BITWISE_INVERT, x);
 }
 
@@ -110,11 +110,11 @@ static Node *is_one_of(Graph *g, Node *x, int classes) {
 }
 
 static Node *lower_class_test(const Call *call) {
-  return is_one_of(call->g, arg_array(call, "a"), call->variant);
+  return is_one_of(call->g, arg_operand(call, "a"), call->variant);
 }
 
 static Node *lower_isfinite(const Call *call) {
-  return build_not(call->g, is_one_of(call->g, arg_array(call, "a"), IS_NAN | IS_INFINITY));
+  return build_not(call->g, is_one_of(call->g, arg_operand(call, "a"), IS_NAN | IS_INFINITY));
 }
 
 static double largest_finite(DType dtype) {
@@ -134,7 +134,7 @@ static Node *replace_class(const Call *call, Node *x, Node *so_far, int class, c
 }
 
 static Node *lower_nan_to_num(const Call *call) {
-  Node *x = arg_array(call, "a");
+  Node *x = arg_operand(call, "a");
   refuse_complex(call->g, x);
   if (!dtype_is_float(x->dtype)) return x;
   Node *y = replace_class(call, x, x, IS_NAN, "nan", 0);
@@ -154,8 +154,8 @@ static Node *lower_float_binary(const Call *call) {
 
 static Node *lower_logical(const Call *call) {
   Graph *g = call->g;
-  Node *a = build_astype(g, arg_array(call, "a"), DT_BOOL);
-  return build_binary(g, call->variant, a, build_astype(g, arg_array(call, "b"), DT_BOOL));
+  Node *a = build_astype(g, arg_operand(call, "a"), DT_BOOL);
+  return build_binary(g, call->variant, a, build_astype(g, arg_operand(call, "b"), DT_BOOL));
 }
 
 static Node *lower_shift(const Call *call) {
@@ -184,7 +184,7 @@ static Value lower_divmod(const Call *call) {
 
 static Node *lower_where(const Call *call) {
   Pair choices = arg_pair(call, "x", "y");
-  return build_select(call->g, arg_array(call, "condition"), choices.a, choices.b);
+  return build_select(call->g, arg_operand(call, "condition"), choices.a, choices.b);
 }
 
 static Node *lower_clip(const Call *call) {
@@ -217,7 +217,7 @@ Node *build_or_both_nan(const Call *call, Node *agree, Node *a, Node *b) {
 }
 
 static Node *lower_isclose(const Call *call) {
-  Pair in = arg_pair(call, "a", "b");
+  Pair in = arg_array_pair(call, "a", "b");
   return build_is_close(call, in.a, in.b);
 }
 
@@ -226,7 +226,7 @@ static Node *lower_astype(const Call *call) {
 }
 
 static Node *lower_view(const Call *call) {
-  return build_view(call->g, arg_array(call, "a"), to_dtype(call->g, arg(call, "dtype"), "dtype"));
+  return build_view(call->g, arg_operand(call, "a"), to_dtype(call->g, arg(call, "dtype"), "dtype"));
 }
 
 static Node *lower_stop_gradient(const Call *call) {

@@ -35,7 +35,7 @@ static Node *lower_norm(const Call *call) {
 static Node *rope_positions(const Call *call, const Node *x, DType dtype) {
   Graph *g = call->g;
   int rank = x->shape.rank;
-  Node *offset = arg_array(call, "offset");
+  Node *offset = arg_operand(call, "offset");
   if (!dtype_is_integer(offset->dtype) || offset->shape.rank > 1 ||
       (node_size(offset) != 1 && node_size(offset) != node_dim(x, 0)))
     graph_fail(g, "'offset' must be an integer, or one for each item of %s, not %s", node_type_text(g, x),

@@ -97,10 +97,15 @@ static Node *lower_transform(const Call *call, const char *axes_name, const char
 
 static Node *lower_fft(const Call *call) {
   arg_int(call, "axis"); // refuses None and lists
+  if (arg_given(call, "n")) arg_int(call, "n");
   return lower_transform(call, "axis", "n");
 }
 
-static Node *lower_fftn(const Call *call) { return lower_transform(call, "axes", "s"); }
+static Node *lower_fftn(const Call *call) {
+  if (arg_given(call, "axes")) arg_int_list(call, "axes"); // refuses a single int
+  if (arg_given(call, "s")) arg_int_list(call, "s");
+  return lower_transform(call, "axes", "s");
+}
 
 static Node *lower_shift(const Call *call) {
   Graph *g = call->g;

@@ -155,7 +155,7 @@ static Node *lower_take_along_axis(const Call *call) {
 static Node *lower_put_along_axis(const Call *call) {
   Graph *g = call->g;
   Node *x = arg_array(call, "a"), *indices = arg_array(call, "indices");
-  Node *values = to_array_as(g, arg(call, "values"), x->dtype, "values");
+  Node *values = build_astype(g, arg_array(call, "values"), x->dtype);
   Shape original = x->shape;
   int axis = arg_axis_or_flatten(call, "axis", &x);
   if (indices->shape.rank == x->shape.rank)
@@ -180,7 +180,7 @@ static Selection select_block(const Call *call, const Node *x, Shape size) {
   if (!fits)
     graph_fail(g, "a block of shape %s does not fit in %s", shape_text(g->cx, size), node_type_text(g, x));
   Node *starts = arg_array(call, "start_indices");
-  Ints axes = arg_ints(call, "axes");
+  Ints axes = arg_int_list(call, "axes");
   to_axes(g, axes, size.rank);
   if (starts->shape.rank > 1 || node_size(starts) != axes.count)
     graph_fail(g, "%s is not one start for each of %d axes", node_type_text(g, starts), axes.count);
@@ -211,7 +211,7 @@ static Node *lower_slice(const Call *call) {
 // Of the first axes that the update lacks, it fills those that have no start.
 static Node *lower_slice_update(const Call *call) {
   Graph *g = call->g;
-  Node *x = arg_array(call, "a"), *update = to_array_as(g, arg(call, "update"), x->dtype, "update");
+  Node *x = arg_array(call, "a"), *update = build_astype(g, arg_array(call, "update"), x->dtype);
   Axes started = arg_axes(call, "axes", x->shape.rank);
   Shape size = build_at_rank(g, update, x->shape.rank)->shape;
   for (int axis = 0; axis < x->shape.rank - update->shape.rank; axis++)

@@ -136,8 +136,8 @@ static void read_pad_widths(Graph *g, Value given, int rank, int64_t *low, int64
     graph_fail(g, "%zu pairs of widths do not fit %d axes", count, rank);
   for (int axis = 0; axis < rank; axis++) {
     Ints pair = to_ints(g, is_nested ? given.list->items[count == 1 ? 0 : axis] : given, "pad_width");
-    if (pair.count != 1 && pair.count != 2)
-      graph_fail(g, "an axis takes one or two widths, not %d", pair.count);
+    if (pair.count != 2 && (is_nested || pair.count != 1))
+      graph_fail(g, "an axis takes two widths, not %d", pair.count);
     low[axis] = pair.items[0];
     high[axis] = pair.items[pair.count - 1];
     if (low[axis] < 0 || high[axis] < 0) graph_fail(g, "the padding of axis %d is negative", axis);

@@ -220,7 +220,7 @@ static Node *lower_kl_div(const Call *call) {
   Graph *g = call->g;
   Loss loss = begin(call);
   Node *log_ratio = combine_operands(&loss, PRIM_SUBTRACT, "targets", "inputs");
-  Node *weights = build_unary(g, PRIM_EXP, as_float(&loss, operand(&loss, "targets")));
+  Node *weights = build_unary(g, PRIM_EXP, as_float(&loss, admit(&loss, arg_operand(call, "targets"))));
   return finish(&loss, sum_over_axis(&loss, build_multiply(g, weights, log_ratio)));
 }
 

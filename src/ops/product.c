@@ -77,8 +77,8 @@ static Node *lower_tensordot(const Call *call) {
   Value axes = arg(call, "axes");
   if (value_is_sequence(axes)) {
     if (axes.list->count != 2) graph_fail(g, "'axes' must be an int, or two lists of axes");
-    return contract(g, a, b, to_ints(g, axes.list->items[0], "axes"),
-                    to_ints(g, axes.list->items[1], "axes"));
+    return contract(g, a, b, to_int_list(g, axes.list->items[0], "axes"),
+                    to_int_list(g, axes.list->items[1], "axes"));
   }
   int64_t count = arg_int(call, "axes"), a_axes[MAX_RANK], b_axes[MAX_RANK];
   if (count < 0 || count > min64(a->shape.rank, b->shape.rank))
@@ -103,7 +103,7 @@ static Node *lower_outer(const Call *call) {
 
 static Node *lower_vecdot(const Call *call) {
   Graph *g = call->g;
-  Pair in = arg_pair(call, "a", "b");
+  Pair in = arg_array_pair(call, "a", "b");
   int axis = arg_axis(call, "axis", in.a->shape.rank);
   if (axis >= in.b->shape.rank || node_dim(in.a, axis) != node_dim(in.b, axis))
     graph_fail(g, "%s and %s differ along axis %d", node_type_text(g, in.a), node_type_text(g, in.b), axis);

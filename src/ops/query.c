@@ -71,7 +71,8 @@ static Value lower_broadcast_shapes(const Call *call) {
   ValueList *shapes = arg(call, "shapes").list;
   if (shapes->count == 0) graph_fail(call->g, "needs a shape");
   Shape all = SCALAR_SHAPE;
-  FOR_EACH (shape, shapes) all = shape_of_both(call->g, all, to_shape(call->g, *shape, "shapes"));
+  FOR_EACH (shape, shapes)
+    all = shape_of_both(call->g, all, to_shape(call->g, to_int_list(call->g, *shape, "shapes")));
   Value dims[MAX_RANK];
   for (int axis = 0; axis < all.rank; axis++) dims[axis] = int_value(all.dims[axis]);
   return sequence_value(call->cx, VALUE_TUPLE, dims, (size_t)all.rank);

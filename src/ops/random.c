@@ -174,7 +174,7 @@ static Node *lower_truncated_normal(const Call *call) {
   DType dtype = arg_real_type(call);
   Shape shape = arg_given(call, "shape")
                     ? arg_shape(call, "shape")
-                    : shape_of_both(g, arg_array(call, "lower")->shape, arg_array(call, "upper")->shape);
+                    : shape_of_both(g, arg_operand(call, "lower")->shape, arg_operand(call, "upper")->shape);
   Node *lower = arg_parameter(call, "lower", dtype, shape),
        *upper = arg_parameter(call, "upper", dtype, shape);
   Node *from = normal_erf(g, lower), *to = normal_erf(g, upper);
@@ -194,14 +194,14 @@ static Node *lower_randint(const Call *call) {
   Node *above =
       build_binary(g, PRIM_MINIMUM, build_multiply(g, span, draw_unit(call, DT_FLOAT32, shape)), span);
   Node *x = build_astype(g, build_unary(g, PRIM_FLOOR, build_add(g, above, low)), dtype);
-  Node *last = build_subtract(g, arg_array(call, "high"), build_number(g, DT_BOOL, 1));
+  Node *last = build_subtract(g, arg_operand(call, "high"), build_number(g, DT_BOOL, 1));
   x = build_binary(g, PRIM_MINIMUM, x, build_astype(g, last, dtype));
-  return build_binary(g, PRIM_MAXIMUM, x, build_astype(g, arg_array(call, "low"), dtype));
+  return build_binary(g, PRIM_MAXIMUM, x, build_astype(g, arg_operand(call, "low"), dtype));
 }
 
 static Node *lower_bernoulli(const Call *call) {
   Graph *g = call->g;
-  Node *given = arg_array(call, "p");
+  Node *given = arg_operand(call, "p");
   if (!dtype_is_float(given->dtype)) graph_fail(g, "'p' must be a float, not %s", node_type_text(g, given));
   Shape shape = arg_given(call, "shape") ? arg_shape(call, "shape") : given->shape;
   // One float32 above 2^32, so that p = 1 beats every word.

@@ -154,7 +154,7 @@ static Node *all_true(Graph *g, Node *x) {
 }
 
 static Node *lower_allclose(const Call *call) {
-  Pair in = arg_pair(call, "a", "b");
+  Pair in = arg_array_pair(call, "a", "b");
   return all_true(call->g, build_is_close(call, in.a, in.b));
 }
 

@@ -74,11 +74,13 @@ static Shape infer_extent(Graph *g, const Node *x, Ints dims, int64_t size) {
   return shape;
 }
 
-// For methods that take their ints one by one, or as one list.
+// A method takes its ints one by one, or as one list.
+enum { LISTED, SPREAD };
+
 static Ints arg_spread_ints(const Call *call, const char *name) {
   Value all = arg(call, name);
-  bool is_wrapped = value_is_sequence(all) && all.list->count == 1 && value_is_sequence(all.list->items[0]);
-  return to_ints(call->g, is_wrapped ? all.list->items[0] : all, name);
+  bool is_wrapped = call->variant == SPREAD && all.list->count == 1 && value_is_sequence(all.list->items[0]);
+  return to_int_list(call->g, is_wrapped ? all.list->items[0] : all, name);
 }
 
 static Node *lower_reshape(const Call *call) {
@@ -102,7 +104,7 @@ static Node *lower_flatten(const Call *call) {
 static Node *lower_unflatten(const Call *call) {
   Node *x = arg_array(call, "a");
   int axis = arg_axis(call, "axis", x->shape.rank);
-  Shape dims = infer_extent(call->g, x, arg_ints(call, "shape"), node_dim(x, axis));
+  Shape dims = infer_extent(call->g, x, arg_int_list(call, "shape"), node_dim(x, axis));
   shape_check(call->cx, call->g->here, dims);
   if (dims.rank == 0 || shape_size(dims) != node_dim(x, axis))
     graph_fail(call->g, "axis %d of %s cannot become %s", axis, node_type_text(call->g, x),
@@ -145,7 +147,7 @@ static Node *lower_transpose(const Call *call) {
   Node *x = arg_array(call, "a");
   int rank = x->shape.rank, order[MAX_RANK];
   Value given = arg(call, "axes");
-  bool reverses = given.kind == VALUE_NONE || (given.kind == VALUE_TUPLE && given.list->count == 0);
+  bool reverses = given.kind == VALUE_NONE || (call->variant == SPREAD && given.list->count == 0);
   Ints axes = reverses ? (Ints){NULL, rank} : arg_spread_ints(call, "axes");
   if (axes.count != rank) graph_fail(g, "%d axes cannot order %s", axes.count, node_type_text(g, x));
   for (int i = 0; i < rank; i++) order[i] = reverses ? rank - 1 - i : to_axis(g, axes.items[i], rank);
@@ -179,7 +181,7 @@ static Node *lower_flip(const Call *call) {
 }
 
 static Node *lower_broadcast_to(const Call *call) {
-  return build_broadcast(call->g, arg_array(call, "a"), arg_shape(call, "shape"));
+  return build_broadcast(call->g, arg_operand(call, "a"), arg_shape(call, "shape"));
 }
 
 static Value lower_broadcast_arrays(const Call *call) {
@@ -224,7 +226,7 @@ static Node *lower_as_strided(const Call *call) {
   Shape shape = arg_given(call, "shape") ? arg_shape(call, "shape") : x->shape;
   int64_t row_major[MAX_RANK];
   shape_row_major_strides(shape, row_major);
-  Ints strides = arg_given(call, "strides") ? arg_ints(call, "strides") : (Ints){row_major, shape.rank};
+  Ints strides = arg_given(call, "strides") ? arg_int_list(call, "strides") : (Ints){row_major, shape.rank};
   if (strides.count != shape.rank)
     graph_fail(call->g, "%d strides do not fit the shape %s", strides.count, shape_text(call->cx, shape));
   return build_as_strided(call->g, x, shape, strides.items, arg_int(call, "offset"));
@@ -254,7 +256,7 @@ static Node *lower_contiguous(const Call *call) { return arg_array(call, "a"); }
 
 static const Op rows[] = {
     OP("reshape", "a, /, shape", lower_reshape),
-    OP("reshape", "a, /, *shape", lower_reshape, .use = ONLY_METHOD),
+    OP("reshape", "a, /, *shape", lower_reshape, .variant = SPREAD, .use = ONLY_METHOD),
     OP("flatten", "a, /, start_axis=0, end_axis=-1", lower_flatten, .use = ALSO_METHOD),
     OP("unflatten", "a, /, axis, shape", lower_unflatten),
     OP("squeeze", "a, /, axis=None", lower_squeeze, .use = ALSO_METHOD),
@@ -263,7 +265,7 @@ static const Op rows[] = {
     VALUE_OP("atleast_2d", "*arys", lower_at_least, .variant = 2),
     VALUE_OP("atleast_3d", "*arys", lower_at_least, .variant = 3),
     OP("transpose", "a, /, axes=None", lower_transpose),
-    OP("transpose", "a, /, *axes", lower_transpose, .use = ONLY_METHOD),
+    OP("transpose", "a, /, *axes", lower_transpose, .variant = SPREAD, .use = ONLY_METHOD),
     OP("permute_dims", "a, /, axes=None", lower_transpose),
     OP("matrix_transpose", "a, /", lower_matrix_transpose),
     OP("swapaxes", "a, /, axis1, axis2", lower_swapaxes, .use = ALSO_METHOD),

@@ -73,7 +73,7 @@ Node *build_search_sorted(Graph *g, Node *sorted, Node *values, bool past_equals
 
 static Node *lower_searchsorted(const Call *call) {
   Graph *g = call->g;
-  Pair in = arg_pair(call, "sorted_sequence", "values");
+  Pair in = arg_array_pair(call, "sorted_sequence", "values");
   if (in.a->shape.rank != 1 || node_size(in.a) > UINT32_MAX)
     graph_fail(g, "needs a vector whose positions fit in uint32, not %s", node_type_text(g, in.a));
   bool past_equals = arg_choice(call, "side", CHOICES("left", "right")) == 1;

@@ -54,10 +54,11 @@ Value arg(const Call *call, const char *name);
 static inline bool arg_given(const Call *call, const char *name) {
   return arg(call, name).kind != VALUE_NONE;
 }
-// An array, or a number in its default type.
 Node *arg_array(const Call *call, const char *name);
 // NULL for None.
 Node *arg_optional_array(const Call *call, const char *name);
+// An array, or a number in its default type.
+Node *arg_operand(const Call *call, const char *name);
 bool arg_bool(const Call *call, const char *name);
 int64_t arg_int(const Call *call, const char *name);
 double arg_float(const Call *call, const char *name);
@@ -75,7 +76,9 @@ typedef struct {
 
 // A list or tuple of ints, or a single one. The items are the caller's to change.
 Ints arg_ints(const Call *call, const char *name);
-// The same, within the limits on shapes.
+// The same, where a single one will not do.
+Ints arg_int_list(const Call *call, const char *name);
+// Such a list, within the limits on shapes.
 Shape arg_shape(const Call *call, const char *name);
 // Of an array of rank `rank`. A negative axis counts from the end.
 int arg_axis(const Call *call, const char *name, int rank);
@@ -90,6 +93,8 @@ typedef struct {
 
 // Two operands in their common type. A number takes the type of the array beside it.
 Pair arg_pair(const Call *call, const char *first, const char *second);
+// The same, where a number will not do.
+Pair arg_array_pair(const Call *call, const char *first, const char *second);
 
 typedef struct {
   Node **items;
@@ -108,7 +113,8 @@ Node *to_array_as(Graph *g, Value value, DType dtype, const char *what);
 int64_t to_int(Graph *g, Value value, const char *what);
 double to_float(Graph *g, Value value, const char *what);
 Ints to_ints(Graph *g, Value value, const char *what);
-Shape to_shape(Graph *g, Value value, const char *what);
+Ints to_int_list(Graph *g, Value value, const char *what);
+Shape to_shape(Graph *g, Ints dims);
 DType to_dtype(Graph *g, Value value, const char *what);
 int to_axis(Graph *g, int64_t axis, int rank);
 Axes to_axes(Graph *g, Ints list, int rank);

@@ -209,6 +209,40 @@ TEST(what_mlx_refuses_is_refused) {
   assert_refusals(cx, cases, COUNT_OF(cases));
 }
 
+TEST(arguments_of_a_kind_that_mlx_refuses_are_refused) {
+  static const Case cases[] = {
+      {"mx.sum(3)", "'a' must be an array"},
+      {"mx.allclose(f, 0)", "'b' must be an array"},
+      {"mx.put_along_axis(i, i, 1, 0)", "'values' must be an array"},
+      {"mx.broadcast_to(f[0], 3)", "'shape' must be a list of ints"},
+      {"mx.random.normal(3)", "'shape' must be a list of ints"},
+      {"mx.reshape(f, 6)", "'shape' must be a list of ints"},
+      {"mx.transpose(f, ())", "0 axes cannot order"},
+      {"mx.fft.fftn(f, axes=0)", "'axes' must be a list of ints"},
+      {"mx.fft.fft(f, [3])", "'n' must be an int"},
+      {"mx.softmax(f, precise=1)", "'precise' must be True or False"},
+      {"mx.conv1d(f[None], f[None], stride=[1])", "'stride' must be an int"},
+      {"mx.conv2d(f[None, None], f[None, None], stride=[1])", "1 entry for 2 spatial axes"},
+      {"mx.pad(f, [[1]])", "two widths"},
+      {"mx.arange(True)", "bool"},
+      {"mx.asarray([1], copy=False)", "a copy cannot be avoided"},
+  };
+  assert_refusals(cx, cases, COUNT_OF(cases));
+}
+
+TEST(a_number_does_for_an_array_or_a_list_where_it_does_in_mlx) {
+  static const Case cases[] = {
+      {"mx.exp(1)", "float32[]"},
+      {"nn.relu(1)", "int32[]"},
+      {"mx.broadcast_to(1, [2])", "int32[2]"},
+      {"nn.losses.kl_div_loss(f, 0.0)", "float32[2]"},
+      {"mx.zeros(3)", "float32[3]"},
+      {"f.reshape(6)", "float32[6]"},
+      {"mx.conv_general(f[None], f[None], stride=[1])", "float32[1, 1, 1]"},
+  };
+  assert_types(cx, cases, COUNT_OF(cases));
+}
+
 TEST(vast_requests_are_refused_before_any_work) {
   static const Case cases[] = {
       {"mx.tile(f, [2**40, 2**40])", "too large"},   {"mx.arange(1e30)", "too large"},
