@@ -151,22 +151,39 @@ RULE c64 c64_to_c64(c64 x) { return x; }
 
 // Every real type
 
-#define ORDER_RULES(T)                                                                                       \
+// From sm_90 on, CUDA 13.0's assembler fuses two signed minima or maxima into one instruction and loses the
+// negation of an operand. Comparing a copy that the compiler cannot see through keeps it from forming them.
+#define AS_IS(x) (x)
+#ifdef __CUDA_ARCH__
+RULE i32 opaque_i32(i32 x) {
+  asm("" : "+r"(x));
+  return x;
+}
+RULE i64 opaque_i64(i64 x) {
+  asm("" : "+l"(x));
+  return x;
+}
+#else
+#define opaque_i32 AS_IS
+#define opaque_i64 AS_IS
+#endif
+
+#define ORDER_RULES(T, COPY)                                                                                 \
   RULE b8 equal_##T(T a, T b) { return a == b; }                                                             \
   RULE b8 not_equal_##T(T a, T b) { return a != b; }                                                         \
-  RULE b8 less_##T(T a, T b) { return a < b; }                                                               \
-  RULE b8 less_equal_##T(T a, T b) { return a <= b; }                                                        \
-  RULE b8 greater_##T(T a, T b) { return a > b; }                                                            \
-  RULE b8 greater_equal_##T(T a, T b) { return a >= b; }                                                     \
-  RULE T maximum_##T(T a, T b) { return a > b || not_equal_##T(a, a) ? a : b; }                              \
-  RULE T minimum_##T(T a, T b) { return a < b || not_equal_##T(a, a) ? a : b; }
-ORDER_RULES(b8)
-ORDER_RULES(i32)
-ORDER_RULES(u32)
-ORDER_RULES(i64)
-ORDER_RULES(u64)
-ORDER_RULES(f32)
-ORDER_RULES(f64)
+  RULE b8 less_##T(T a, T b) { return COPY(a) < b; }                                                         \
+  RULE b8 less_equal_##T(T a, T b) { return COPY(a) <= b; }                                                  \
+  RULE b8 greater_##T(T a, T b) { return COPY(a) > b; }                                                      \
+  RULE b8 greater_equal_##T(T a, T b) { return COPY(a) >= b; }                                               \
+  RULE T maximum_##T(T a, T b) { return COPY(a) > b || not_equal_##T(a, a) ? a : b; }                        \
+  RULE T minimum_##T(T a, T b) { return COPY(a) < b || not_equal_##T(a, a) ? a : b; }
+ORDER_RULES(b8, AS_IS)
+ORDER_RULES(i32, opaque_i32)
+ORDER_RULES(u32, AS_IS)
+ORDER_RULES(i64, opaque_i64)
+ORDER_RULES(u64, AS_IS)
+ORDER_RULES(f32, AS_IS)
+ORDER_RULES(f64, AS_IS)
 
 // Bool: arithmetic on 0 and 1, whose result is whether it is not 0
 

@@ -60,6 +60,21 @@ TEST(types_of_different_sizes_share_a_cell) {
         "give((draw('bfloat16', 25, 100) + draw('float32', 100)).astype(mx.int16))\n");
 }
 
+// Only a real GPU can fail this; see the comparisons in graph/scalar_rules.h.
+TEST(chained_extremes_keep_their_negations) {
+  check(cx, NULL,
+        "def larger(a, b): return mx.where(a > b, a, b)\n"
+        "def smaller(a, b): return mx.where(a <= b, a, b)\n"
+        "def wide(a, b): return mx.maximum(a.astype(mx.int64), b.astype(mx.int64))\n"
+        "for t in ['int8', 'int16', 'int32', 'uint32', 'int64']:\n"
+        "    for pick in [mx.maximum, mx.minimum, larger, smaller, wide]:\n"
+        "        a, b, c = draw(t, 200), draw(t, 200), draw(t, 200)\n"
+        "        give(pick(pick(-a, b), c), pick(pick(-a, 0 - b), -c), pick(pick(c, ~c + 1), a))\n"
+        "    for width in [3, 70, 3000]:\n"
+        "        x = -draw(t, 5, width)\n"
+        "        give(x.max(1), x.min(0), mx.cummax(x, 1), x.argmax(1))\n");
+}
+
 TEST(guards_cut_cells_at_any_element) {
   check(cx, "clear_outside",
         "for t, n in [('float32', 260), ('float16', 133)]:\n"
