@@ -55,6 +55,7 @@ static bool hides_surprise(Prim prim, const double *x, const double *slack) {
   case PRIM_ARCTANH:
   case PRIM_ERFINV: return slack[0] > 0.5;
   case PRIM_TAN: return slack[0] > 0.5 || tan(x[0] - slack[0]) > tan(x[0] + slack[0]);
+  case PRIM_ARCTAN2: return may_be_zero(x[0], slack[0]) && x[1] <= slack[1];
   case PRIM_DIVIDE:
   case PRIM_FLOOR_DIVIDE: return may_be_zero(x[1], slack[1]);
   case PRIM_REMAINDER: return may_be_zero(x[1], slack[1]) || quotient_may_change(x, slack);

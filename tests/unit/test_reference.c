@@ -49,6 +49,11 @@ TEST(only_an_element_at_a_jump_is_left_open) {
   assert_int_equal(reference_checked(expect(cx, "mx.log(mx.exp(x)) < 1")), 2);
 }
 
+TEST(an_angle_near_the_branch_cut_may_lie_on_either_side) {
+  assert_true(allows(cx, "mx.arctan2(mx.exp(x[1] * 14) - mx.exp(x[1] + 13) + 0.5, -1)", -3.14F));
+  assert_false(allows(cx, "mx.arctan2(mx.exp(x[1] * 14) - mx.exp(x[1] + 13) + 0.5, 1)", -3.14F));
+}
+
 // MLX's functions may be further off than the reference allows ours to be.
 static void assert_near_golden(Context *cx, const char *path) {
   const char *stem = copy_string(cx, path, strlen(path) - strlen(".mlxg"));
