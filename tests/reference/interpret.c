@@ -60,6 +60,14 @@ static Rule *const rules[PRIM_COUNT] = {
     [PRIM_FFT] = rule_fft,
 };
 
+// MLX and cuBLASLt compute 1 + tanh, which cancels in the lower tail. Only 16-bit products use the latter.
+static void allow_cancellation(Expected x, Expected gelu) {
+  for (int64_t i = 0, size = shape_size(x.shape); i < size; i++) {
+    double value = scalar_to_double(x.dtype, x.elements[i].value);
+    if (value < 0 && isfinite(value)) gelu.elements[i].slack += -value * unit_in_last_place(DT_FLOAT32, 1);
+  }
+}
+
 static const Expected *interpret_composite(const Interpreter *outer, const Node *node,
                                            const Expected *operands) {
   Context *cx = outer->cx;
@@ -72,9 +80,11 @@ static const Expected *interpret_composite(const Interpreter *outer, const Node 
   for (int i = 0; i == 0 || i < node->result_count; i++)
     graph_output(graph, format_string(cx, "%d", i), results[i]);
   DType dtype = operands[0].dtype;
-  return interpret(
-      (Interpreter){cx, graph, operands,
-                    dtype_is_half(dtype) ? unit_in_last_place(dtype, 1) : outer->product_rounding, NULL});
+  double rounding = dtype_is_half(dtype) ? unit_in_last_place(dtype, 1) : outer->product_rounding;
+  const Expected *outputs = interpret((Interpreter){cx, graph, operands, rounding, NULL});
+  if (node->prim == PRIM_GELU && ATTRS(GeluAttrs, node)->form == GELU_TANH && dtype_is_half(dtype))
+    allow_cancellation(operands[0], outputs[0]);
+  return outputs;
 }
 
 static const Expected *interpret_node(const Interpreter *interpreter, const Node *node) {

@@ -54,6 +54,11 @@ TEST(an_angle_near_the_branch_cut_may_lie_on_either_side) {
   assert_false(allows(cx, "mx.arctan2(mx.exp(x[1] * 14) - mx.exp(x[1] + 13) + 0.5, 1)", -3.14F));
 }
 
+TEST(a_16_bit_gelu_may_vanish_only_far_down_its_tail) {
+  assert_true(allows(cx, "nn.gelu_approx((x[2] * -2).astype(mx.bfloat16)).astype(mx.float32)", -0.0F));
+  assert_false(allows(cx, "nn.gelu_approx((-x[2] - 1).astype(mx.bfloat16)).astype(mx.float32)", -0.0F));
+}
+
 // MLX's functions may be further off than the reference allows ours to be.
 static void assert_near_golden(Context *cx, const char *path) {
   const char *stem = copy_string(cx, path, strlen(path) - strlen(".mlxg"));
