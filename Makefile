@@ -39,7 +39,7 @@ LIBRARIES := -lcjson -lcgraph -lz -ldl -lm
 all: $(BUILD)/mlxrun
 
 # The back ends list their own objects: one has an object per instruction set, the other needs a toolkit.
-SOURCES := $(filter-out src/cpu/% src/cuda/% src/cli/main.c,$(wildcard src/*/*.c src/*/*/*.c))
+SOURCES := $(filter-out src/cpu/% src/cuda/% src/cli/main.c,$(sort $(shell find src -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 include src/cpu/build.mk src/cuda/build.mk
 

@@ -3,7 +3,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "cuda/calls.h"
-#include "cuda/calls/cudnn.h"
+#include "cuda/calls/cudnn/cudnn.h"
 #include "cuda/transfer.h"
 
 static CudaDevice *device_of(const Program *program) { return (CudaDevice *)program->device; }

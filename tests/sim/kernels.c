@@ -76,8 +76,8 @@ static char *combined_source(const char *optimisation) {
   size_t size;
   FILE *out = open_memstream(&text, &size);
   glob_t headers;
-  REQUIRE(out && !glob(SOURCE_FOLDER "/{tests/sim/*h,src/cuda/*/*.cuh,src/graph/*_rules.h}", GLOB_BRACE, NULL,
-                       &headers));
+  REQUIRE(out && !glob(SOURCE_FOLDER "/{tests/sim/*h,src/cuda/{*,*/*}/*.cuh,src/graph/*_rules.h}", GLOB_BRACE,
+                       NULL, &headers));
   for (size_t i = 0; i < headers.gl_pathc; i++) {
     struct stat file;
     REQUIRE(!stat(headers.gl_pathv[i], &file));
@@ -119,7 +119,7 @@ static void run_compiler(char *optimisation, char *source, char *library) {
   size_t count = 0;
   while (arguments[count]) count++;
   glob_t folders;
-  REQUIRE(!glob(SOURCE_FOLDER "/{tests/sim,src/cuda/*/,src/graph}", GLOB_BRACE, NULL, &folders));
+  REQUIRE(!glob(SOURCE_FOLDER "/{tests/sim,src/cuda/{*,*/*}/,src/graph}", GLOB_BRACE, NULL, &folders));
   REQUIRE(count + 2 * folders.gl_pathc < MAX_ARGUMENTS);
   for (size_t i = 0; i < folders.gl_pathc; i++)
     arguments[count++] = "-I", arguments[count++] = folders.gl_pathv[i];

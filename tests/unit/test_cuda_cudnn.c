@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/calls/cudnn.h"
+#include "cuda/calls/cudnn/cudnn.h"
 
 #define FLOAT16_TOLERANCE 6e-3
 

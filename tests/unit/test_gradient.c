@@ -1,7 +1,7 @@
 // The conventions of the backward pass, and the forms that it emits.
 
 #include "graph/build.h"
-#include "ops/gradient.h"
+#include "ops/gradients/gradient.h"
 #include "support/test.h"
 
 // Of the sum of the expression, at x = values.

@@ -1,7 +1,7 @@
 // Every gradient rule against finite differences, to first and second order.
 #include <math.h>
 
-#include "ops/gradient_rules.h"
+#include "ops/gradients/rules.h"
 #include "support/test.h"
 
 // An expression of x, whose elements lie between 0.2 and 0.9.

@@ -1,6 +1,6 @@
 // CONVOLUTION: the choice of tiles for convolution.cuh.
 #include "base/numbers.h"
-#include "cuda/calls/cudnn.h"
+#include "cuda/calls/cudnn/cudnn.h"
 #include "cuda/calls/tiles.h"
 #include "graph/attrs.h"
 

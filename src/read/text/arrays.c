@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "graph/build.h"
-#include "ops/gradient.h"
+#include "ops/gradients/gradient.h"
 #include "read/journal.h"
 #include "read/text/objects.h"
 

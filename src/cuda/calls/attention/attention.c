@@ -1,0 +1,154 @@
+// ATTENTION: the choice of tiles for attention.cuh.
+#include "cuda/calls/attention/attention.h"
+#include "cuda/calls/cudnn/cudnn.h"
+
+#include "base/numbers.h"
+
+#define WIDEST_SLICE 256      // of the values' columns, whose sums a warp keeps in registers
+#define WIDEST_TALL_SLICE 128 // the same for a warp of 32 rows
+#define MOST_ROW_WARPS 4
+#define MOST_KEY_WARPS 8
+#define MOST_STAGES 5
+#define BYTES_TO_SPLIT (512 << 10) // a block reads fewer keys than this in the time that a merge takes
+#define LEAST_SPLIT_BYTES (32 << 10)
+
+typedef struct {
+  int64_t down, row_warps;      // a warp has `down` patches of rows
+  int64_t warp_keys, key_warps; // of each tile of keys
+  int64_t stages;
+  int64_t key_width, slices, value_slice;
+} Tiling;
+
+static int64_t tile_rows(const Tiling *t) { return t->down * PATCH * t->row_warps; }
+static int64_t tile_keys(const Tiling *t) { return t->warp_keys * t->key_warps; }
+
+static int64_t whole_blocks(const Attention *a, const Tiling *t) {
+  return a->batch * a->key_heads * ceil_div(a->rows, tile_rows(t)) * t->slices;
+}
+
+// Of a RowPart.
+static int64_t part_bytes(int64_t width) { return round_up(width + 2, 2) * (int64_t)sizeof(float); }
+
+static int64_t shared_bytes(const Attention *a, const Tiling *t) {
+  int64_t stage =
+      tile_bytes(a->dtype, tile_keys(t), t->key_width) + tile_bytes(a->dtype, tile_keys(t), t->value_slice);
+  return max64(tile_bytes(a->dtype, tile_rows(t), t->key_width) + t->stages * stage,
+               tile_rows(t) * t->key_warps * part_bytes(t->value_slice));
+}
+
+static int64_t most_keys_seen(const Attention *a) {
+  return a->attrs->causal && a->attrs->window ? min64(min64(a->attrs->window, a->keys) + a->tokens, a->keys)
+                                              : a->keys;
+}
+
+static int64_t useful_stages(const Attention *a, const Tiling *t, int64_t splits) {
+  return min64(ceil_div(most_keys_seen(a), splits * tile_keys(t)) + 1, MOST_STAGES);
+}
+
+static void slice_values(const Attention *a, Tiling *t, int64_t widest) {
+  t->slices = ceil_div(a->value_size, widest);
+  t->value_slice = round_up(ceil_div(a->value_size, t->slices), TILE_STEP);
+}
+
+static Tiling largest_tiling(const Attention *a) {
+  Tiling t = {.down = 4, .row_warps = MOST_ROW_WARPS, .key_warps = 1, .stages = 2};
+  t.key_width = round_up(a->key_size, TILE_STEP);
+  slice_values(a, &t, WIDEST_SLICE);
+  if (t.value_slice > WIDEST_TALL_SLICE || a->rows <= tile_rows(&t) / 2 ||
+      whole_blocks(a, &t) < 2 * a->device->limits.multiprocessors)
+    t.down = a->rows > PATCH ? 2 : 1;
+  t.warp_keys = has_matrix_units(a->device, a->dtype) && t.down * t.value_slice <= 256 ? 64 : 32;
+  while (t.row_warps > 1 && a->rows <= tile_rows(&t) / 2) t.row_warps /= 2;
+  if (t.row_warps == MOST_ROW_WARPS) return t;
+  // With few rows, the work is to read the keys: many warps, and many tiles under way.
+  t.warp_keys = TILE_STEP;
+  t.key_warps = MOST_KEY_WARPS / t.row_warps;
+  while (t.key_warps > 1 && most_keys_seen(a) <= tile_keys(&t) / 2) t.key_warps /= 2;
+  t.stages = useful_stages(a, &t, 1);
+  return t;
+}
+
+// False if it cannot be made smaller.
+static bool shrink(const Attention *a, Tiling *t) {
+  if (t->stages > 3 || (t->stages > 2 && t->key_warps <= 2))
+    t->stages--;
+  else if (t->key_warps > 1)
+    t->key_warps /= 2;
+  else if (t->warp_keys > TILE_STEP)
+    t->warp_keys /= 2;
+  else if (t->down > 2)
+    t->down /= 2;
+  else if (t->row_warps > 1)
+    t->row_warps /= 2;
+  else if (t->value_slice > TILE_STEP)
+    slice_values(a, t, t->value_slice - TILE_STEP);
+  else
+    return false;
+  return true;
+}
+
+// Where there are blocks enough, two share a multiprocessor, so that one works while the other waits.
+static Tiling choose_tiling(const Attention *a) {
+  const GpuLimits *gpu = &a->device->limits;
+  Tiling t = largest_tiling(a);
+  bool shares = whole_blocks(a, &t) > gpu->multiprocessors;
+  while (shares && shared_bytes(a, &t) > gpu->shared_bytes_per_block / 2 - 1024 && tile_keys(&t) > 32)
+    shrink(a, &t);
+  while (shared_bytes(a, &t) > gpu->shared_bytes_per_block && shrink(a, &t)) continue;
+  return t;
+}
+
+static int64_t count_splits(const Attention *a, const Tiling *t) {
+  int64_t bytes = most_keys_seen(a) * (t->key_width + t->value_slice) * dtype_size(a->dtype);
+  if (bytes <= BYTES_TO_SPLIT) return 1;
+  return clamp64(a->device->limits.multiprocessors / whole_blocks(a, t), 1, bytes / LEAST_SPLIT_BYTES);
+}
+
+static bool claims(const CudaDevice *device, const Node *node) {
+  Attention a = attention_of(device, node);
+  if (!attention_is_supported(&a)) return false;
+  Tiling t = choose_tiling(&a);
+  return shared_bytes(&a, &t) <= device->limits.shared_bytes_per_block;
+}
+
+static void lower(Lowering *lowering) {
+  if (cudnn_lower_attention(lowering)) return;
+  const Step *step = lowering->step;
+  const Attention a = attention_of(lowering->device, step->call);
+  Tiling t = choose_tiling(&a);
+  int64_t splits = count_splits(&a, &t), all_rows = a.batch * a.key_heads * a.rows;
+  t.stages = min64(t.stages, useful_stages(&a, &t, splits));
+  TemplateLaunch launch = {.header = "attention.cuh",
+                           .blocks = whole_blocks(&a, &t) * splits,
+                           .threads = (int)(t.row_warps * t.key_warps * WARP),
+                           .shared_bytes = (int)shared_bytes(&a, &t)};
+  Text form = attention_form(lowering, &a);
+  form_add_array(&form, "Out", &step->results[0], a.value_size);
+  form_add_array(&form, "Logarithms", &step->results[1], 1);
+  form_add_number(&form, "DOWN", t.down);
+  form_add_number(&form, "ROW_WARPS", t.row_warps);
+  form_add_number(&form, "WARP_KEYS", t.warp_keys);
+  form_add_number(&form, "KEY_WARPS", t.key_warps);
+  form_add_number(&form, "STAGES", t.stages);
+  form_add_number(&form, "KEY_WIDTH", t.key_width);
+  form_add_number(&form, "SLICES", t.slices);
+  form_add_number(&form, "VALUE_SLICE", t.value_slice);
+  form_add_number(&form, "SPLITS", splits);
+  form_add_number(&form, "THREADS", launch.threads);
+  form_add_number(&form, "SHARED_BYTES", launch.shared_bytes);
+  launch.function = form_function(&form, "attend<Form>");
+
+  Place sinks = optional_place(a.sinks), offsets = optional_place(a.offsets);
+  Place parts =
+      splits > 1 ? add_workspace(lowering, all_rows * splits * part_bytes(a.value_size)) : NULL_PLACE;
+  add_template_launch(lowering, launch,
+                      PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
+                             optional_place(a.mask), sinks, offsets, result_place(0), result_place(1),
+                             parts));
+  if (splits == 1) return;
+  const char *merge = form_function(&form, "merge_splits<Form>");
+  add_template_launch(lowering, thread_for_each(launch.header, merge, all_rows * a.value_size),
+                      PLACES(parts, sinks, offsets, result_place(0), result_place(1)));
+}
+
+const CallRule attention_rule = {claims, attention_accepts, lower};

@@ -1,0 +1,148 @@
+// The backward pass. It visits only the nodes between the primals and the outputs.
+#include "ops/gradients/gradient.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/map.h"
+#include "graph/decompose.h"
+#include "ops/gradients/rules.h"
+
+typedef struct {
+  Node *node;
+  bool is_primal;
+  bool is_active;    // a change of some primal can change it
+  VEC(Node *) terms; // of its cotangent
+  Node *cotangents[MAX_RESULTS];
+} Entry;
+
+typedef struct {
+  Graph *g;
+  uint32_t first_primal; // no earlier node can be active
+  Map entries;           // by node id
+  VEC(Entry *) reached;
+} Tape;
+
+static Entry *find_entry(const Tape *tape, const Node *node) {
+  return map_get(&tape->entries, &node->id, sizeof node->id);
+}
+
+static bool is_active(const Tape *tape, const Node *node) {
+  const Entry *entry = find_entry(tape, node);
+  return entry && entry->is_active;
+}
+
+static void reach(Tape *tape, Node *node) {
+  if (node->id < tape->first_primal) return;
+  Context *cx = tape->g->cx;
+  void **slot = map_slot(cx, &tape->entries, &node->id, sizeof node->id);
+  if (*slot) return;
+  Entry *entry = *slot = NEW(cx, Entry);
+  entry->node = node;
+  PUSH(cx, &tape->reached, entry);
+}
+
+static bool passes_gradient(const Entry *entry) {
+  const Node *node = entry->node;
+  if (entry->is_primal || gradient_rules[node->prim] == gradient_none) return false;
+  return node->result_count || (node->dtype != DT_BOOL && node_size(node));
+}
+
+static int by_node_id(const void *a, const void *b) {
+  uint32_t left = (*(Entry *const *)a)->node->id, right = (*(Entry *const *)b)->node->id;
+  return (left > right) - (left < right);
+}
+
+// Adds all that the entries so far depend on, in dependency order, and finds the active ones.
+static void complete_tape(Tape *tape) {
+  for (size_t i = 0; i < tape->reached.count; i++) {
+    const Entry *entry = tape->reached.items[i];
+    if (!passes_gradient(entry)) continue;
+    for (int j = 0; j < entry->node->operand_count; j++) reach(tape, entry->node->operands[j]);
+  }
+  qsort(tape->reached.items, tape->reached.count, sizeof(Entry *), by_node_id);
+  FOR_EACH (item, &tape->reached) {
+    Entry *entry = *item;
+    entry->is_active = entry->is_primal && node_size(entry->node);
+    if (!passes_gradient(entry)) continue;
+    for (int j = 0; j < entry->node->operand_count; j++)
+      entry->is_active |= is_active(tape, entry->node->operands[j]);
+  }
+}
+
+static void add_term(Tape *tape, const Node *node, Node *term) {
+  assert(shape_equal(term->shape, node->shape));
+  if (!is_active(tape, node)) return;
+  Entry *entry = find_entry(tape, node);
+  PUSH(tape->g->cx, &entry->terms, build_astype(tape->g, term, node->dtype));
+}
+
+static void pass_to_producer(Tape *tape, const Entry *result) {
+  Entry *producer = find_entry(tape, result->node->operands[0]);
+  Node **sum = &producer->cotangents[ATTRS(ResultAttrs, result->node)->index];
+  *sum = *sum ? build_add(tape->g, *sum, result->cotangents[0]) : result->cotangents[0];
+}
+
+static void apply_rule(Tape *tape, const Entry *entry) {
+  Node *node = entry->node;
+  bool *wanted = NEW_ARRAY(tape->g->cx, bool, node->operand_count);
+  Node **gradients = NEW_ARRAY(tape->g->cx, Node *, node->operand_count);
+  for (int i = 0; i < node->operand_count; i++) wanted[i] = is_active(tape, node->operands[i]);
+  Pullback pullback = {tape->g,           node,   node->operands, entry->cotangents[0],
+                       entry->cotangents, wanted, gradients};
+  gradient_rules[node->prim](&pullback);
+  for (int i = 0; i < node->operand_count; i++)
+    if (wanted[i] && gradients[i]) add_term(tape, node->operands[i], gradients[i]);
+}
+
+static bool has_cotangent(const Entry *entry) {
+  for (int i = 0; i < MAX_RESULTS; i++)
+    if (entry->cotangents[i]) return true;
+  return false;
+}
+
+// The new nodes take the source place of the node whose gradient they compute.
+static void run_backward(Tape *tape) {
+  Graph *g = tape->g;
+  Loc here = g->here;
+  const char *op = g->op;
+  for (size_t i = tape->reached.count; i-- > 0;) {
+    Entry *entry = tape->reached.items[i];
+    g->here = entry->is_primal ? here : entry->node->at;
+    g->op = entry->is_primal ? op : entry->node->op;
+    if (entry->terms.count)
+      entry->cotangents[0] = build_cotangent_sum(g, entry->terms.items, entry->terms.count);
+    if (entry->is_primal || !has_cotangent(entry)) continue;
+    if (entry->node->prim == PRIM_RESULT)
+      pass_to_producer(tape, entry);
+    else
+      apply_rule(tape, entry);
+  }
+  g->here = here;
+  g->op = op;
+}
+
+void build_vjp(Graph *g, Node *const *outputs, Node *const *cotangents, size_t output_count,
+               Node *const *primals, Node **gradients, size_t primal_count) {
+  if (!primal_count) return;
+  Tape tape = {.g = g, .first_primal = UINT32_MAX};
+  for (size_t i = 0; i < primal_count; i++) {
+    if (primals[i]->id < tape.first_primal) tape.first_primal = primals[i]->id;
+    reach(&tape, primals[i]);
+    find_entry(&tape, primals[i])->is_primal = true;
+  }
+  for (size_t i = 0; i < output_count; i++) reach(&tape, outputs[i]);
+  complete_tape(&tape);
+
+  for (size_t i = 0; i < output_count; i++) {
+    if (!shape_equal(outputs[i]->shape, cotangents[i]->shape))
+      graph_fail(g, "the output %s cannot take the cotangent %s: their shapes differ",
+                 node_type_text(g, outputs[i]), node_type_text(g, cotangents[i]));
+    add_term(&tape, outputs[i], cotangents[i]);
+  }
+  run_backward(&tape);
+  for (size_t i = 0; i < primal_count; i++) {
+    Node *gradient = find_entry(&tape, primals[i])->cotangents[0];
+    gradients[i] = gradient ? gradient : build_full(g, primals[i]->dtype, primals[i]->shape, 0);
+  }
+}

@@ -1,0 +1,177 @@
+// Gradients of the primitives that move elements: views, picks and updates.
+#include "base/numbers.h"
+#include "ops/arithmetic.h"
+#include "ops/gradients/rules.h"
+
+void gradient_reshape(const Pullback *p) {
+  p->gradients[0] = build_reshape(p->g, p->cotangent, p->operands[0]->shape);
+}
+
+void gradient_transpose(const Pullback *p) {
+  int inverse[MAX_RANK];
+  for (int i = 0; i < p->node->shape.rank; i++) inverse[ATTRS(TransposeAttrs, p->node)->order[i]] = i;
+  p->gradients[0] = build_transpose(p->g, p->cotangent, inverse);
+}
+
+// Element i of the axis goes to start + i * step among `extent` zeros. The step is positive.
+static Node *place_along(Graph *g, Node *x, int axis, SliceAxis at, int64_t extent) {
+  Node *zero = build_number(g, x->dtype, 0);
+  Shape shape = x->shape;
+  int64_t runs = ceil_div(extent, at.step), first = at.start / at.step, phase = at.start % at.step;
+  x = build_pad_axis(g, x, axis, first, runs - first - shape.dims[axis], zero);
+  if (at.step == 1) return x;
+  x = build_pad_axis(g, build_expand_dims(g, x, axis + 1), axis + 1, phase, at.step - 1 - phase, zero);
+  return build_slice_axis(g, build_reshape(g, x, shape_with(g->cx, shape, axis, runs * at.step)), axis, 0,
+                          extent, 1);
+}
+
+void gradient_slice(const Pullback *p) {
+  Node *gradient = p->cotangent;
+  for (int axis = 0; axis < gradient->shape.rank; axis++) {
+    SliceAxis at = ATTRS(SliceAxis, p->node)[axis];
+    int64_t count = node_dim(gradient, axis);
+    if (count == 1) at.step = 1;
+    if (at.step < 0) {
+      gradient = build_flip(p->g, gradient, axis);
+      at = (SliceAxis){at.start + (count - 1) * at.step, -at.step};
+    }
+    gradient = place_along(p->g, gradient, axis, at, node_dim(p->operands[0], axis));
+  }
+  p->gradients[0] = gradient;
+}
+
+// Whether the view reads each element of one run exactly once. If so, `order` makes it row-major.
+static bool is_permuted_run(Shape shape, const int64_t *strides, int *order) {
+  Axes placed = 0;
+  int64_t run = 1;
+  for (int place = shape.rank - 1; place >= 0; place--) {
+    int axis = 0;
+    while (axis < shape.rank && (axes_have(placed, axis) || (shape.dims[axis] > 1 && strides[axis] != run)))
+      axis++;
+    if (axis == shape.rank) return false;
+    order[place] = axis;
+    placed |= axis_bit(axis);
+    run *= shape.dims[axis];
+  }
+  return true;
+}
+
+// The last extent, if the view reads whole aligned rows of that length; otherwise 1.
+static int64_t whole_row_length(const Node *view) {
+  const AsStridedAttrs *attrs = view->attrs;
+  int last = view->shape.rank - 1;
+  int64_t common = gcd64(attrs->offset, node_size(view->operands[0]));
+  for (int axis = 0; axis < last; axis++) common = gcd64(common, attrs->strides[axis]);
+  return attrs->strides[last] == 1 && common % node_dim(view, last) == 0 ? node_dim(view, last) : 1;
+}
+
+static Node *scatter_to_strided(const Pullback *p) {
+  Graph *g = p->g;
+  const AsStridedAttrs *attrs = p->node->attrs;
+  int64_t width = whole_row_length(p->node), strides[MAX_RANK];
+  int64_t rows = node_size(p->operands[0]) / width, count = node_size(p->node) / width;
+  Shape outer = {p->node->shape.rank - (width > 1), p->node->shape.dims};
+  for (int axis = 0; axis < outer.rank; axis++) strides[axis] = attrs->strides[axis] / width;
+  Node *index = build_as_strided(g, build_iota(g, rows), outer, strides, attrs->offset / width);
+  return build_scatter_sum(g, rows, build_reshape(g, index, SHAPE(1, count, 1)),
+                           build_reshape(g, p->cotangent, SHAPE(1, count, width)), false);
+}
+
+void gradient_as_strided(const Pullback *p) {
+  Graph *g = p->g;
+  const AsStridedAttrs *attrs = p->node->attrs;
+  int order[MAX_RANK];
+  Node *flat;
+  if (is_permuted_run(p->node->shape, attrs->strides, order)) {
+    Node *run = build_reshape(g, build_transpose(g, p->cotangent, order), SHAPE(node_size(p->node)));
+    flat = place_along(g, run, 0, (SliceAxis){attrs->offset, 1}, node_size(p->operands[0]));
+  } else {
+    flat = scatter_to_strided(p);
+  }
+  p->gradients[0] = build_reshape(g, flat, p->operands[0]->shape);
+}
+
+void gradient_pad(const Pullback *p) {
+  Graph *g = p->g;
+  Shape inner = p->operands[0]->shape;
+  const int64_t *low = p->node->attrs;
+  SliceAxis axes[MAX_RANK];
+  int64_t high[MAX_RANK];
+  for (int axis = 0; axis < inner.rank; axis++) {
+    axes[axis] = (SliceAxis){low[axis], 1};
+    high[axis] = node_dim(p->node, axis) - low[axis] - inner.dims[axis];
+  }
+  if (p->wanted[0]) p->gradients[0] = build_slice(g, p->cotangent, axes, inner);
+  if (p->wanted[1]) {
+    Node *is_border = build_pad(g, build_full(g, DT_BOOL, inner, 0), low, high, build_number(g, DT_BOOL, 1));
+    Node *total = summed(g, kept_where(g, is_border, p->cotangent), axes_below(inner.rank));
+    p->gradients[1] = build_reshape(g, total, p->operands[1]->shape);
+  }
+}
+
+void gradient_concatenate(const Pullback *p) {
+  int axis = ATTRS(ConcatenateAttrs, p->node)->axis;
+  int64_t start = 0;
+  for (int i = 0; i < p->node->operand_count; i++) {
+    int64_t count = node_dim(p->operands[i], axis);
+    if (p->wanted[i]) p->gradients[i] = build_slice_axis(p->g, p->cotangent, axis, start, count, 1);
+    start += count;
+  }
+}
+
+Node *build_scatter_sum(Graph *g, int64_t extent, Node *index, Node *updates, bool unique) {
+  if (node_dim(updates, 1) == 1)
+    return kept_where(g, build_binary(g, PRIM_EQUAL, build_iota_along(g, extent, 1, 3), index), updates);
+  // Updates that meet form a sum, which accumulates in the widened type.
+  if (!unique) updates = build_widened(g, updates);
+  Node *zeros = build_full(g, updates->dtype, shape_with(g->cx, updates->shape, 1, extent), 0);
+  return build_scatter(g, zeros, index, updates, (ScatterAttrs){SCATTER_ADD, unique});
+}
+
+void gradient_gather(const Pullback *p) {
+  p->gradients[0] = build_scatter_sum(p->g, node_dim(p->operands[0], 1), p->operands[1], p->cotangent, false);
+}
+
+void gradient_slice_update(const Pullback *p) {
+  Graph *g = p->g;
+  Shape part = p->operands[1]->shape;
+  if (p->wanted[0])
+    p->gradients[0] =
+        build_slice_update(g, p->cotangent, build_full(g, p->node->dtype, part, 0), p->node->attrs);
+  if (p->wanted[1]) p->gradients[1] = build_slice(g, p->cotangent, p->node->attrs, part);
+}
+
+// For each update of a multiplying SCATTER, the product of all else that meets it.
+static Node *other_factors(Graph *g, Node *x, Node *index, Node *updates, ScatterAttrs attrs) {
+  Node *zero = is_zero(g, updates), *nonzero = replaced_where(g, zero, updates, 1);
+  Node *product = build_gather(g, build_scatter(g, x, index, nonzero, attrs), index);
+  Node *own_zeros = build_astype(g, zero, DT_INT32);
+  Node *zeros = build_gather(g, build_scatter_sum(g, node_dim(x, 1), index, own_zeros, attrs.unique), index);
+  return kept_where(g, build_binary(g, PRIM_EQUAL, zeros, own_zeros), build_divide(g, product, nonzero));
+}
+
+// As in MLX, each of the updates that are assigned to one place or tie there gets its whole cotangent.
+void gradient_scatter(const Pullback *p) {
+  Graph *g = p->g;
+  ScatterAttrs attrs = *ATTRS(ScatterAttrs, p->node);
+  Node *x = p->operands[0], *index = p->operands[1], *updates = p->operands[2];
+  Node *of_x = p->cotangent, *of_updates = build_gather(g, p->cotangent, index);
+  switch (attrs.op) {
+  case SCATTER_ADD: break;
+  case SCATTER_SET:
+    of_x = build_scatter(g, of_x, index, build_full(g, x->dtype, updates->shape, 0), attrs);
+    break;
+  case SCATTER_MULTIPLY:
+    of_x = build_scatter(g, of_x, index, conjugated(g, updates), attrs);
+    of_updates = build_multiply(g, of_updates, conjugated(g, other_factors(g, x, index, updates, attrs)));
+    break;
+  case SCATTER_MIN:
+  case SCATTER_MAX:
+    of_x = kept_where(g, build_binary(g, PRIM_EQUAL, x, p->node), of_x);
+    of_updates =
+        kept_where(g, build_binary(g, PRIM_EQUAL, updates, build_gather(g, p->node, index)), of_updates);
+    break;
+  }
+  p->gradients[0] = of_x;
+  p->gradients[2] = of_updates;
+}
