@@ -16,6 +16,14 @@ for export in "$formats"/mixture-*.mlxfn; do
   run copy.json "${given[@]}"
 done
 
+for export in "$formats"/divisions-*.mlxfn; do
+  check "$(basename "$export") divides as its release did, also as a JSON graph"
+  given=(-i 'arg0=[-7,7,7,-7,-6]' --expect "${export%.mlxfn}.expected.json")
+  run "$export" "${given[@]}"
+  run "$export" --export-json copy.json
+  run copy.json "${given[@]}"
+done
+
 # save FILE EXPRESSION: the value as the input of an export.
 save() { echo "output('arg0', $2)" | "$MLXRUN" - -o "$1"; }
 

@@ -52,6 +52,18 @@ def write_exports() -> None:
         export(mx.zeros(3))
 
 
+def write_meanings() -> None:
+    """Primitives whose meaning changed between releases."""
+
+    def divisions(a: mx.array) -> list[mx.array]:
+        b, x = mx.array([2, -2, 2, -2, 3]), a.astype(mx.float32)
+        return [a // b, *mx.divmod(a, b), x // b, *mx.divmod(x, b)]
+
+    a, name = mx.array([-7, 7, 7, -7, -6]), f"divisions-{mx.__version__}"
+    mx.export_function(str(FOLDER / f"{name}.mlxfn"), divisions, a)
+    write_expected(name, {f"out{i}": y for i, y in enumerate(divisions(a))})
+
+
 def write_gguf() -> None:
     rng = np.random.default_rng(0)
     writer = gguf.GGUFWriter(FOLDER / "weights.gguf", "test")
@@ -94,5 +106,6 @@ def write_archive() -> None:
 
 if __name__ == "__main__":
     write_exports()
+    write_meanings()
     write_gguf()
     write_archive()

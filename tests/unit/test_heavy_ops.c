@@ -92,9 +92,16 @@ TEST(mlx_gives_the_delta_rule_the_type_of_its_queries_and_keys) {
   assert_int_equal(value_of(cx, read).dtype, DT_FLOAT16);
 }
 
-TEST(scales_of_the_mx_modes_round_their_exponent_to_the_nearest) {
-  const char *scales = "mx.quantize(6 * mx.array([[0.0], [1.414], [1.415]]) * o([32]), mode='mxfp4')[1]";
-  ASSERT_VALUES(value_of(cx, scales), 0, 127, 128);
+TEST(scales_of_the_mx_modes_round_up) {
+  const char *scales =
+      "mx.quantize(6 * mx.array([[0.0], [2.0**-127], [2.0**-126], [1.0], [1.000001], [2.0]]) * "
+      "o([32]), mode='mxfp4')[1]";
+  ASSERT_VALUES(value_of(cx, scales), 0, 0, 1, 127, 128, 128);
+}
+
+TEST(a_negative_number_keeps_its_sign_as_a_4_bit_zero) {
+  const char *words = "mx.quantize(mx.array([[-1e-9, 1, -0.0] + [0] * 29]), mode='mxfp4')[0]";
+  ASSERT_VALUES(value_of(cx, words), 0x68, 0, 0, 0);
 }
 
 TEST(every_fp8_code_survives_a_round_trip) {

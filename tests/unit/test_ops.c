@@ -271,8 +271,8 @@ TEST(a_mask_needs_a_value_for_each_true) {
                     "a value for each true");
 }
 
-TEST(integer_floor_division_truncates_but_divmod_floors) {
-  ASSERT_VALUES(value_of(cx, "i // 2"), -3, 0, 3);
+TEST(integer_division_floors) {
+  ASSERT_VALUES(value_of(cx, "i // 2"), -4, 0, 3);
   ASSERT_VALUES(value_of(cx, "mx.stack(mx.divmod(i, 2))"), -4, 0, 3, 1, 0, 1);
 }
 

@@ -164,9 +164,15 @@ static Node *lower_shift(const Call *call) {
   return build_binary(call->g, call->variant, in.a, in.b);
 }
 
+// Unlike Python, MLX floors the rounded quotient of floats: 1 // 0.1 is 10.
+static Node *floored_quotient(Graph *g, Pair in) {
+  refuse_complex(g, in.a);
+  return dtype_is_float(in.a->dtype) ? build_unary(g, PRIM_FLOOR, build_divide(g, in.a, in.b))
+                                     : build_binary(g, PRIM_FLOOR_DIVIDE, in.a, in.b);
+}
+
 static Node *lower_floor_divide(const Call *call) {
-  Pair in = arg_pair(call, "a", "b");
-  return build_binary(call->g, dtype_is_inexact(in.a->dtype) ? PRIM_FLOOR_DIVIDE : PRIM_DIVIDE, in.a, in.b);
+  return floored_quotient(call->g, arg_pair(call, "a", "b"));
 }
 
 static Node *lower_remainder(const Call *call) {
@@ -177,7 +183,7 @@ static Node *lower_remainder(const Call *call) {
 
 static Value lower_divmod(const Call *call) {
   Pair in = arg_pair(call, "a", "b");
-  Node *quotient = build_binary(call->g, PRIM_FLOOR_DIVIDE, in.a, in.b);
+  Node *quotient = floored_quotient(call->g, in);
   Node *results[] = {quotient, build_binary(call->g, PRIM_REMAINDER, in.a, in.b)};
   return arrays_value(call->cx, VALUE_LIST, results, COUNT_OF(results));
 }

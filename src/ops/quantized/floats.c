@@ -7,8 +7,7 @@
 enum { FLOAT_FRACTION_BITS = 23, FLOAT_BIAS = 127, FLOAT_SIGN_BIT = 31, NAN_POWER = 255 };
 
 const SmallFloat e2m1 = {.exponent_bits = 2, .fraction_bits = 1, .largest = 6};
-const SmallFloat e4m3 = {
-    .exponent_bits = 4, .fraction_bits = 3, .largest = 448, .has_nan = true, .encodes_negative_zero = true};
+const SmallFloat e4m3 = {.exponent_bits = 4, .fraction_bits = 3, .largest = 448, .has_nan = true};
 
 static int bias_of(SmallFloat format) { return (1 << (format.exponent_bits - 1)) - 1; }
 static int sign_bit_of(SmallFloat format) { return format.exponent_bits + format.fraction_bits; }
@@ -46,7 +45,7 @@ Node *build_encode_float(Graph *g, SmallFloat format, Node *x) {
       build_select(g, is_subnormal, build_astype(g, build_unary(g, PRIM_ROUND, steps), DT_UINT32), normal);
   codes = replaced_where(g, build_binary(g, PRIM_NOT_EQUAL, x, x), codes, magnitude_mask(format));
   Node *sign = shifted_down(g, build_view(g, x, DT_UINT32), FLOAT_SIGN_BIT);
-  if (!format.encodes_negative_zero) sign = replaced_where(g, is_zero(g, codes), sign, 0);
+  if (!format.has_nan) sign = kept_where(g, build_with_number(g, PRIM_GREATER, size, 0), sign); // as in MLX
   return with_bits(g, codes, sign, sign_bit_of(format));
 }
 
@@ -58,8 +57,8 @@ Node *build_decode_power(Graph *g, Node *codes) {
 }
 
 Node *build_encode_power(Graph *g, Node *x) {
-  Node *bits = build_view(g, build_unary(g, PRIM_ABS, build_stop_gradient(g, x)), DT_UINT32);
-  double carry_from_root_two = floor(ldexp(2 - M_SQRT2, FLOAT_FRACTION_BITS));
-  Node *codes = shifted_down(g, plus(g, bits, carry_from_root_two), FLOAT_FRACTION_BITS);
-  return build_with_number(g, PRIM_MINIMUM, codes, NAN_POWER);
+  x = build_unary(g, PRIM_ABS, build_stop_gradient(g, x));
+  Node *carried = plus(g, build_view(g, x, DT_UINT32), (1 << FLOAT_FRACTION_BITS) - 1);
+  Node *codes = build_with_number(g, PRIM_MINIMUM, shifted_down(g, carried, FLOAT_FRACTION_BITS), NAN_POWER);
+  return replaced_where(g, build_with_number(g, PRIM_LESS_EQUAL, x, ldexp(1, -FLOAT_BIAS)), codes, 0);
 }

@@ -8,7 +8,6 @@ typedef struct {
   int exponent_bits, fraction_bits;
   double largest;
   bool has_nan; // the code with every bit of the magnitude set
-  bool encodes_negative_zero;
 } SmallFloat;
 
 extern const SmallFloat e2m1, e4m3;
@@ -19,5 +18,5 @@ Node *build_encode_float(Graph *g, SmallFloat format, Node *x);
 
 // E8M0: a power of two, or NaN for 255.
 Node *build_decode_power(Graph *g, Node *codes);
-// The power whose exponent is nearest to log2(x).
+// The least power that is at least x, so that nothing divided by it saturates.
 Node *build_encode_power(Graph *g, Node *x);

@@ -40,6 +40,7 @@ typedef struct {
   const struct MlxPrimitive *primitive;
   Value *state; // by field
   Slots operands, results;
+  bool on_gpu;
 } Application;
 
 typedef struct {
@@ -52,10 +53,12 @@ typedef struct {
 typedef struct MlxPrimitive {
   const char *name;
   // Most primitives are an expression of the text format, so that the ops check a file's every number. It
-  // sees the operands, the state's fields, and the `shape`, `dtype` and `count` of the recorded results.
+  // sees the operands, the state's fields, the `shape`, `dtype` and `count` of the recorded results, and
+  // whether it was exported `on_gpu`.
   const char *operands, *meaning;
   Value (*lower)(const Lowering *lowering); // instead, for the others
   bool is_elementwise;
+  int before; // if not 0, the row is only for releases before this one, and stands before the later row
   StateField state[MAX_STATE_FIELDS];
 } MlxPrimitive;
 
@@ -76,7 +79,7 @@ Export parse_export(Context *cx, Loc file, Bytes bytes);
 
 // primitives.c
 // NULL if unknown.
-const MlxPrimitive *find_mlx_primitive(const char *name);
+const MlxPrimitive *find_mlx_primitive(const char *name, int release);
 int state_field_count(const MlxPrimitive *primitive);
 
 // lower.c
@@ -91,4 +94,4 @@ typedef Value LoweringRule(const Lowering *lowering);
 LoweringRule lower_mlx_gather, lower_mlx_scatter, lower_mlx_slice, lower_mlx_slice_update;
 
 // lower_others.c
-LoweringRule lower_mlx_divide, lower_mlx_broadcast_axes, lower_mlx_attention, refuse_custom_kernel;
+LoweringRule lower_mlx_broadcast_axes, lower_mlx_attention, refuse_custom_kernel;

@@ -112,7 +112,7 @@ static Value meaning_of(Lowering *lowering, const MlxPrimitive *primitive) {
   const Value *known = map_get_name(&lowering->functions, primitive->name);
   if (known) return *known;
   Text lambda = {.cx = in->cx};
-  text_append(&lambda, "lambda shape, dtype, count");
+  text_append(&lambda, "lambda shape, dtype, count, on_gpu");
   for (int i = 0; i < state_field_count(primitive); i++)
     text_printf(&lambda, ", %s", primitive->state[i].name);
   text_printf(&lambda, ", %s: %s", primitive->operands, primitive->meaning);
@@ -128,10 +128,11 @@ static Value apply_meaning(Lowering *lowering) {
   const Application *application = lowering->application;
   ArrayType recorded = application->results.items[0]->recorded;
   size_t fields = state_field_count(application->primitive), count = 0;
-  Value *arguments = NEW_ARRAY(in->cx, Value, 3 + fields + application->operands.count);
+  Value *arguments = NEW_ARRAY(in->cx, Value, 4 + fields + application->operands.count);
   arguments[count++] = shape_tuple(in, recorded.shape);
   arguments[count++] = dtype_value(recorded.dtype);
   arguments[count++] = int_value(application->results.count);
+  arguments[count++] = bool_value(application->on_gpu);
   for (size_t i = 0; i < fields; i++) arguments[count++] = application->state[i];
   for (size_t i = 0; i < application->operands.count; i++) arguments[count++] = operand_value(lowering, i);
   return call_value(in, meaning_of(lowering, application->primitive),

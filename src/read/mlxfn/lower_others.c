@@ -3,14 +3,6 @@
 #include "read/mlxfn/export.h"
 #include "read/text/objects.h"
 
-Value lower_mlx_divide(const Lowering *lowering) {
-  expect_operands(lowering, 2);
-  Value a = operand_value(lowering, 0), b = operand_value(lowering, 1);
-  // On integers both the primitive and our floor_divide truncate.
-  return call_op_named(lowering->in, dtype_is_inexact(a.array->node->dtype) ? "divide" : "floor_divide",
-                       POSITIONAL(a, b));
-}
-
 Value refuse_custom_kernel(const Lowering *lowering) {
   fail_here(lowering->in, "'%.100s' is a Metal or CUDA kernel of the user's own, which mlxrun cannot run",
             state_value(lowering, "name").string);

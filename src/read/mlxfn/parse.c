@@ -7,7 +7,7 @@
 
 #define OLDEST_RELEASE RELEASE(0, 26, 2)
 #define NEWEST_RELEASE RELEASE(0, 32, 5)
-#define STREAM_BYTES 12
+#define GPU_DEVICE 1
 
 typedef struct {
   ByteReader reader;
@@ -134,14 +134,22 @@ static void take_results(Parser *p, uint64_t id, Slots *results) {
   FOR_EACH (slot, results) (*slot)->recorded.dtype = take_dtype(reader);
 }
 
+// A stream is its index, the kind of its device, and that device's index.
+static int32_t take_stream_device(ByteReader *reader) {
+  take_bytes(reader, sizeof(int32_t));
+  int32_t kind = TAKE(reader, int32_t);
+  take_bytes(reader, sizeof(int32_t));
+  return kind;
+}
+
 static Application take_application(Parser *p, uint64_t id) {
   ByteReader *reader = &p->reader;
   Application application = {0};
   for (size_t count = take_count(reader, sizeof id); count; count--)
     PUSH(reader->cx, &application.operands, find_slot(p, TAKE(reader, uint64_t)));
-  take_bytes(reader, STREAM_BYTES);
+  application.on_gpu = take_stream_device(reader) == GPU_DEVICE;
   const char *name = take_string(reader);
-  application.primitive = find_mlx_primitive(name);
+  application.primitive = find_mlx_primitive(name, p->release);
   if (!application.primitive) fail_reading(reader, "unknown primitive '%.60s'", name);
   application.state = take_state(p, application.primitive);
   take_results(p, id, &application.results);

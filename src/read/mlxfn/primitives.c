@@ -11,6 +11,8 @@
 #define FLOAT(name) FIELD(F32, name)
 #define SINCE(minor, patch) .since = RELEASE(0, minor, patch)
 
+#define BEFORE(minor, patch) .before = RELEASE(0, minor, patch)
+
 #define MEANS(operands_, meaning_) .operands = (operands_), .meaning = (meaning_)
 #define UNARY(name, op)                                                                                      \
   { name, MEANS("x", "mx." op "(x)") }
@@ -19,11 +21,23 @@
 
 #define PACKING INT("group_size"), INT("bits"), INT("mode", SINCE(29, 0))
 #define PACKED "group_size=group_size, bits=bits, mode=['affine', 'mxfp4', 'mxfp8', 'nvfp4'][mode]"
-#define QUANTIZE                                                                                             \
-  MEANS("w, *rest", "mx.quantize(w, " PACKED ", global_scale=rest[0] if rest else None) if not dequantize "  \
-                    "else mx.dequantize(w, *rest, " PACKED ") if mode == 0 "                                 \
+#define QUANTIZE(values)                                                                                     \
+  MEANS("w, *rest", "mx.quantize(" values ", " PACKED ", global_scale=rest[0] if rest else None) "           \
+                    "if not dequantize else mx.dequantize(w, *rest, " PACKED ") if mode == 0 "               \
                     "else mx.dequantize(w, rest[0], " PACKED ", dtype=dtype, "                               \
                     "global_scale=rest[1] if rest[1:] else None)")
+// Scales of the mx modes were the power of two with the nearest exponent. Clipping each group to what that
+// scale can hold makes today's rounding up choose it too.
+#define CLIPPED_TO_NEAREST_SCALES                                                                            \
+  "w if mode not in (1, 2) else (lambda groups, most: (lambda scale: mx.clip(groups, -most * scale, "        \
+  "most * scale))(mx.maximum((((mx.abs(groups).max(-1, keepdims=True) / most).view(mx.uint32) + "            \
+  "int((2 - 2**0.5) * 2**23)) & 0x7F800000).view(mx.float32), 2.0**-127)))"                                  \
+  "(mx.unflatten(w.astype(mx.float32), -1, [-1, 32]), [6, 448][mode - 1]).flatten(-2)"
+#define IS_A(category) "mx.issubdtype(a.dtype, mx." category ")"
+// The quotient rounded towards zero.
+#define TRUNCATED                                                                                            \
+  "(mx.trunc(a / b) if " IS_A("floating") " else a // b if not " IS_A(                                       \
+      "signedinteger") " else a // b + ((a // b < 0) & (a % b != 0)))"
 #define WINDOW INTS("start"), INTS("stop"), INTS("step")
 // An absent weight or bias is exported as a scalar.
 #define RMS_NORM "mx.fast.rms_norm(x, w if w.ndim else None, eps)"
@@ -34,7 +48,7 @@ static const MlxPrimitive primitives[] = {
     UNARY("Abs", "abs"),
     BINARY("Add", "add"),
     {"AddMM", MEANS("a, b, c", "mx.addmm(c, a, b, alpha, beta)"), .state = {FLOAT("alpha"), FLOAT("beta")}},
-    {"AffineQuantize", QUANTIZE, .state = {PACKING, BOOL("dequantize")}},
+    {"AffineQuantize", QUANTIZE("w"), .state = {PACKING, BOOL("dequantize")}},
     {"Arange", MEANS("", "mx.arange(start, stop, step, dtype)"),
      .state = {FIELD(F64, "start"), FIELD(F64, "stop"), FIELD(F64, "step")}},
     UNARY("ArcCos", "arccos"),
@@ -72,8 +86,11 @@ static const MlxPrimitive primitives[] = {
      .state = {FIELD(STRING, "name"), FIELD(STRING, "source"), FIELD(I64, "hash", SINCE(32, 5)),
                FIELD(LAUNCH, "launch"), INT("math_mode", SINCE(32, 0))}},
     {"Depends", MEANS("*values", "values[:count]")},
+    {"DivMod", BEFORE(32, 2), .is_elementwise = true, // the CPU's remainder had the sign of a
+     MEANS("a, b", "[" TRUNCATED ", a % b if on_gpu else a - b * " TRUNCATED " if " IS_A("integer")
+                   " else mx.where(a < 0, -(-a % mx.abs(b)), a % mx.abs(b))]")},
     BINARY("DivMod", "divmod"),
-    {"Divide", .lower = lower_mlx_divide, .is_elementwise = true},
+    {"Divide", MEANS("a, b", "a / b if " IS_A("inexact") " else " TRUNCATED), .is_elementwise = true},
     {"DynamicSlice", MEANS("x, start", "mx.slice(x, start.reshape(-1), axes, size)"),
      .state = {INTS("axes"), INTS("size")}},
     {"DynamicSliceUpdate", MEANS("x, update, start", "mx.slice_update(x, update, start.reshape(-1), axes)"),
@@ -94,15 +111,15 @@ static const MlxPrimitive primitives[] = {
                 "[2 * x.shape[axes[-1]] - 2 + shape[axes[-1]] % 2], axes)")},
     {"Flatten", MEANS("x", "mx.flatten(x, first, last)"), .state = {INT("first"), INT("last")}},
     UNARY("Floor", "floor"),
-    {"FloorDivide", MEANS("a, b", "mx.divmod(a, b)[0]"), .is_elementwise = true},
+    BINARY("FloorDivide", "floor_divide"),
     {"Full", MEANS("x", "x")},
     {"Gather", .lower = lower_mlx_gather, .state = {INTS("axes"), INTS("sizes")}},
     {"GatherAxis", MEANS("x, index", "mx.take_along_axis(x, index, axis)"), .state = {INT("axis")}},
     {"GatherMM", MEANS("a, b, left, right", "mx.gather_mm(a, b, left, right)"),
      .state = {BOOL("left_sorted"), BOOL("right_sorted")}},
     {"GatherQMM", .state = {PACKING, BOOL("transpose"), BOOL("left_sorted"), BOOL("right_sorted")},
-     MEANS("x, w, *rest", "mx.gather_qmm(x, w, *rest[:-2], lhs_indices=rest[-2], rhs_indices=rest[-1], "
-                          "transpose=transpose, " PACKED ")")},
+     MEANS("x, w, scales, *rest", "mx.gather_qmm(x, w, scales, rest[0] if mode == 0 else None, *rest[-2:], transpose, "
+                                  PACKED ", global_scale=rest[0] if mode and rest[2:] else None)")},
     BINARY("Greater", "greater"),
     BINARY("GreaterEqual", "greater_equal"),
     {"Hadamard", MEANS("x", "mx.hadamard_transform(x, scale)"), .state = {FLOAT("scale")}},
@@ -140,7 +157,8 @@ static const MlxPrimitive primitives[] = {
     {"Partition", MEANS("x", "mx.partition(x, kth, axis)"), .state = {INT("kth"), INT("axis")}},
     BINARY("Power", "power"),
     UNARY("QRF", "linalg.qr"),
-    {"Quantize", QUANTIZE, .state = {PACKING, BOOL("dequantize")}},
+    {"Quantize", BEFORE(32, 2), QUANTIZE(CLIPPED_TO_NEAREST_SCALES), .state = {PACKING, BOOL("dequantize")}},
+    {"Quantize", QUANTIZE("w"), .state = {PACKING, BOOL("dequantize")}},
     {"QuantizedMatmul", MEANS("x, w, *rest", "mx.quantized_matmul(x, w, *rest, transpose=transpose, " PACKED ")"),
      .state = {PACKING, BOOL("transpose")}},
     {"RMSNorm", MEANS("x, w", RMS_NORM), .state = {FLOAT("eps")}},
@@ -195,9 +213,10 @@ static const MlxPrimitive primitives[] = {
 };
 // clang-format on
 
-const MlxPrimitive *find_mlx_primitive(const char *name) {
-  for (size_t i = 0; i < COUNT_OF(primitives); i++)
-    if (*primitives[i].name == *name && !strcmp(primitives[i].name, name)) return &primitives[i];
+const MlxPrimitive *find_mlx_primitive(const char *name, int release) {
+  for (const MlxPrimitive *row = primitives; row < primitives + COUNT_OF(primitives); row++)
+    if (*row->name == *name && !strcmp(row->name, name) && (!row->before || release < row->before))
+      return row;
   return NULL;
 }
 
