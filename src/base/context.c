@@ -114,6 +114,7 @@ void context_release(Context *cx) {
     free(block);
   }
   cx->allocated = 0;
+  cx->ledger = NULL;
 }
 
 static void release_scratch(void *scratch) { context_release(scratch); }

@@ -27,6 +27,8 @@ typedef struct Context {
   size_t allocated; // bytes taken from the system
   size_t limit;     // unless 0, allocating past it is bad input, reported at *limit_at
   const Loc *limit_at;
+  const struct Access *access; // unless NULL, file_read opens only what this allows
+  struct Ledger *ledger;       // the files read
   struct Block *blocks;
   struct Cleanup *cleanups;
   struct Handler *handler;

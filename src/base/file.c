@@ -10,7 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "base/bounds.h"
+#include "base/ledger.h"
 #include "base/text.h"
 
 #define HUGE_PAGE_BYTES (2 << 20)
@@ -97,6 +99,8 @@ static Bytes map_file(Context *cx, Mapping *mapping, size_t size, const char *pa
 }
 
 Bytes file_read(Context *cx, const char *path, Loc at) {
+  for (const Context *owner = cx; owner; owner = owner->parent)
+    if (owner->access) access_check(cx, owner->access, path, at);
   Mapping *mapping = new_mapping(cx);
   mapping->descriptor = path_is_standard(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
   struct stat status;
@@ -106,6 +110,8 @@ Bytes file_read(Context *cx, const char *path, Loc at) {
   Bytes bytes = {0};
   if (S_ISREG(status.st_mode) && status.st_size > 0 && lseek(mapping->descriptor, 0, SEEK_CUR) == 0)
     bytes = map_file(cx, mapping, (size_t)status.st_size, path);
+  // Text is copied as it is decoded, so a graph may be edited while it runs.
+  ledger_add(cx, path, &status, bytes.bytes && memchr(bytes.bytes, 0, bytes.size));
   // A pipe may carry a checkpoint of any size, but a device that long has no end.
   if (!bytes.bytes)
     bytes = read_stream(cx, mapping, S_ISCHR(status.st_mode) ? MAX_TENSOR_HEADER_BYTES : SIZE_MAX, path, at);

@@ -9,7 +9,7 @@ typedef struct {
 } Bytes;
 
 // Maps the file read-only until the context is released; pipes and "-" (standard input) are read instead.
-// A failure is reported at `at`.
+// A failure is reported at `at`. The file must be one that the context allows, and enters its ledger.
 Bytes file_read(Context *cx, const char *path, Loc at);
 // After a read or a write has failed: whether to try again. Waits if the caller left a pipe non-blocking.
 bool descriptor_is_ready(int descriptor, short poll_events);

@@ -62,10 +62,16 @@ static bool read_stage(Job *job) {
 
   job_begin(job, "parse", "reading the graph");
   read_given_files(job);
-  TensorList given = given_tensors(cx, &job->given);
-  job->file = read_graph_bytes(cx, path_loc(cx, job->path).source->path, bytes.bytes, bytes.size,
-                               (ReadOptions){request->settings.items, request->settings.count, given.items,
-                                             given.count, .keeps_journal = request->options.export_json});
+  const Options *o = &request->options;
+  ReadOptions options = {.settings = request->settings.items,
+                         .setting_count = request->settings.count,
+                         .paths = o->paths.items,
+                         .path_count = o->paths.count,
+                         .readable = o->readable.items,
+                         .readable_count = o->readable.count,
+                         .keeps_journal = o->export_json};
+  given_offer(cx, &job->given, &options);
+  job->file = read_graph_bytes(cx, path_loc(cx, job->path).source->path, bytes.bytes, bytes.size, options);
   job_end(job);
   return true;
 }

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
   Words graphs;
 
-  Words inputs, settings, outputs, only;
+  Words inputs, settings, outputs, only, paths, readable;
   const char *format, *save_inputs;
   Count seed;
   bool random_inputs;

@@ -120,3 +120,15 @@ Tensor tensor_with_plain_bools(Context *cx, Tensor t) {
   for (size_t i = 0, count = tensor_bytes(t); i < count; i++) bits |= ((const uint8_t *)t.data)[i];
   return bits <= 1 ? t : tensor_convert(cx, (Tensor){DT_UINT8, t.shape, t.data}, DT_BOOL);
 }
+
+Tensor tensor_filled(Context *cx, Tensor t, Shape shape) {
+  Tensor whole = {t.dtype, shape, t.data};
+  size_t size = tensor_bytes(whole), done = tensor_bytes(t);
+  if (size <= done) return whole;
+  char *bytes = allocate_pages(cx, size);
+  memcpy(bytes, t.data, done);
+  for (; done < size; done *= 2)
+    memcpy(bytes + done, bytes, (size_t)min64((int64_t)done, (int64_t)(size - done)));
+  whole.data = bytes;
+  return whole;
+}

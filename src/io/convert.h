@@ -15,6 +15,8 @@ void floats_store(DType dtype, const float *values, int64_t count, void *to);
 
 // As astype, on all threads.
 Tensor tensor_convert(Context *cx, Tensor t, DType dtype);
+// With this shape. A single element is repeated.
+Tensor tensor_filled(Context *cx, Tensor t, Shape shape);
 // The first element of a bool or integer array that `dtype` cannot hold exactly, or -1.
 int64_t tensor_first_misfit(Tensor t, DType dtype);
 // Bytes of 8-bit floats as float32.

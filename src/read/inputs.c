@@ -3,9 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/ledger.h"
 #include "base/suggest.h"
-#include "ops/ops.h"
+#include "read/extents.h"
+#include "read/files.h"
 
 static bool is_given(Given given) { return given.value.kind != VALUE_NONE; }
 
@@ -37,20 +38,59 @@ DType dtype_from_value(Context *cx, Given given) {
   fail(cx, given.at, "unknown type '%s'%s", nearest.wrong, suggestion_text(cx, &nearest));
 }
 
-static Shape shape_of(Context *cx, Given given) {
+static Extent extent_of(Context *cx, Given given) {
+  if (given.value.kind == VALUE_NONE) return (Extent){.size = OPEN_EXTENT};
+  if (given.value.kind == VALUE_STRING)
+    return (Extent){OPEN_EXTENT, string_of(cx, given, "an extent's name")};
+  if (given.value.kind != VALUE_INT) fail_kind(cx, given, "an extent", "an integer, a name or None");
+  int64_t size = (int64_t)given.value.integer;
+  if (size != given.value.integer) fail(cx, given.at, "an extent of the shape does not fit 64 bits");
+  if (size < 0) fail(cx, given.at, "an extent cannot be negative; None leaves it open");
+  return (Extent){.size = size};
+}
+
+Shape shape_of_data(Context *cx, Value data) {
+  int64_t *dims = NEW_ARRAY(cx, int64_t, MAX_RANK);
+  int rank = 0;
+  for (; value_is_sequence(data) && rank < MAX_RANK;
+       data = data.list->count ? *data.list->items : none_value())
+    dims[rank++] = (int64_t)data.list->count;
+  return (Shape){rank, dims};
+}
+
+static const char *file_of(Interpreter *in, const InputDeclaration *input) {
+  return graph_file_path(in, in->path, string_of(in->cx, input->file, "'file'"));
+}
+
+// The shape of the declared data or file, or NULL.
+static const Shape *own_shape(Interpreter *in, const InputDeclaration *input) {
+  Shape shape = shape_of_data(in->cx, input->data.value);
+  if (!is_given(input->file)) return shape.rank ? COPY_ARRAY(in->cx, &shape, 1) : NULL;
+  if (!path_exists(file_of(in, input))) return NULL;
+  TensorFile file = tensors_read(in->cx, file_of(in, input), input->file.at);
+  const NamedTensor *array =
+      file.is_single ? file.tensors.items : tensors_find(&file.tensors, input->name.value.string);
+  return array ? &array->tensor.shape : NULL;
+}
+
+static Shape shape_of(Interpreter *in, const InputDeclaration *input, bool *is_open) {
+  Context *cx = in->cx;
+  Given given = input->shape;
   bool is_lone = given.value.kind == VALUE_INT;
   if (!is_lone && !value_is_sequence(given.value)) fail_kind(cx, given, "shape", "a list of integers");
-  const Value *extents = is_lone ? &given.value : given.value.list->items;
+  const Value *items = is_lone ? &given.value : given.value.list->items;
   size_t rank = is_lone ? 1 : given.value.list->count;
   if (rank > MAX_RANK) fail(cx, given.at, "rank %zu is above the limit of %d", rank, MAX_RANK);
-  int64_t *dims = NEW_ARRAY(cx, int64_t, rank);
+  Extent extents[MAX_RANK];
   for (size_t i = 0; i < rank; i++) {
-    if (extents[i].kind != VALUE_INT) fail_kind(cx, (Given){extents[i], given.at}, "an extent", "an integer");
-    dims[i] = (int64_t)extents[i].integer;
-    if (dims[i] != extents[i].integer) fail(cx, given.at, "extent %zu of the shape does not fit 64 bits", i);
+    extents[i] = extent_of(cx, (Given){items[i], given.at});
+    *is_open |= extents[i].size == OPEN_EXTENT;
   }
-  Shape shape = {(int)rank, dims};
-  shape_check(cx, given.at, shape);
+  Loc here = in->g->here;
+  in->g->here = given.at;
+  Shape shape =
+      input_shape(in, input->name.value.string, extents, (int)rank, *is_open ? own_shape(in, input) : NULL);
+  in->g->here = here;
   return shape;
 }
 
@@ -96,25 +136,35 @@ static InputSource normal_source(Context *cx, Given given, DType dtype) {
   return (InputSource){.kind = FROM_NORMAL, .deviation = deviation};
 }
 
-static InputSource source_of(Context *cx, const char *graph_path, const InputDeclaration *input,
-                             ArrayType type) {
+// A file is read only if nothing else binds the input. A folder's shards must be checked while the graph is.
+static InputSource file_source(Interpreter *in, const InputDeclaration *input) {
+  const char *path = file_of(in, input);
+  if (path_is_folder(path)) tensors_read(in->cx, path, input->file.at);
+  ledger_add_path(in->cx, path);
+  return (InputSource){.kind = FROM_FILE, .path = path};
+}
+
+static InputSource source_of(Interpreter *in, const InputDeclaration *input, ArrayType type) {
+  Context *cx = in->cx;
   if (is_given(input->data) + is_given(input->file) + is_given(input->normal) + is_given(input->uniform) > 1)
     fail(cx, input->name.at, "an input takes only one of 'data', 'file', 'normal' and 'uniform'");
   if (is_given(input->normal)) return normal_source(cx, input->normal, type.dtype);
   if (is_given(input->uniform)) return uniform_source(cx, input->uniform, type.dtype);
-  if (is_given(input->file))
-    return (InputSource){.kind = FROM_FILE,
-                         .path = path_beside(cx, graph_path, string_of(cx, input->file, "'file'"))};
+  if (is_given(input->file)) return file_source(in, input);
   if (!is_given(input->data)) return (InputSource){.kind = FROM_NOWHERE};
   Tensor tensor = tensor_from_data(cx, input->data.at, input->data.value, type.dtype, type.shape);
   return (InputSource){.kind = FROM_TENSOR, .tensor = tensor};
 }
 
-Node *declare_input(Graph *g, const char *graph_path, const InputDeclaration *input) {
-  const char *name = string_of(g->cx, input->name, "an input's name");
-  ArrayType type = {.dtype = dtype_from_value(g->cx, input->dtype)};
-  type.shape = shape_of(g->cx, input->shape);
-  return graph_input(g, name, type.dtype, type.shape, source_of(g->cx, graph_path, input, type));
+Node *declare_input(Interpreter *in, const InputDeclaration *input) {
+  const char *name = string_of(in->cx, input->name, "an input's name");
+  ArrayType type = {.dtype = dtype_from_value(in->cx, input->dtype)};
+  bool is_open = false;
+  type.shape = shape_of(in, input, &is_open);
+  // The declared data need not have the shape that the given data decided.
+  bool is_replaced = is_open && is_given(input->data) && input_is_given(in, name);
+  return graph_input(in->g, name, type.dtype, type.shape,
+                     is_replaced ? (InputSource){.kind = FROM_NOWHERE} : source_of(in, input, type));
 }
 
 Value value_from_json(Context *cx, const Json *json, JsonHook *read_other, void *argument) {

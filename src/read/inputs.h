@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "ops/value.h"
+#include "read/text/interpreter.h"
 
 // One part of a declaration and its place. It is None if left out.
 typedef struct {
@@ -14,8 +14,9 @@ typedef struct {
   Given name, dtype, shape, data, file, normal, uniform;
 } InputDeclaration;
 
-// `graph_path` is the file that `file` is relative to.
-Node *declare_input(Graph *g, const char *graph_path, const InputDeclaration *input);
+Node *declare_input(Interpreter *in, const InputDeclaration *input);
+// Of a number or nested lists, going by their first items.
+Shape shape_of_data(Context *cx, Value data);
 // A type, or its name.
 DType dtype_from_value(Context *cx, Given given);
 // Of bool or an integer type.

@@ -256,7 +256,7 @@ static void build_input(Reader *r, Entry *entry) {
                             given_member(r, json, "file"),   given_member(r, json, "normal"),
                             given_member(r, json, "uniform")};
   r->in->g->here = json->at;
-  bind_results(r, entry, array_value(r->cx, declare_input(r->in->g, r->in->path, &input)));
+  bind_results(r, entry, array_value(r->cx, declare_input(r->in, &input)));
   claim_name(r->in, &r->in->input_names, "input", input.name.value.string);
   entry->state = BUILT;
 }

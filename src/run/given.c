@@ -39,6 +39,7 @@ Given given_read(Context *cx, const char *word) {
   const char *value = path_exists(word) ? word : split_name(cx, word, &given.name);
   if (given.name && is_literal(value)) {
     given.literal = value;
+    given.json = parse_literal(cx, given.name, value);
     return given;
   }
   given.path = value;
@@ -51,9 +52,20 @@ Given given_read(Context *cx, const char *word) {
   return given;
 }
 
-TensorList given_tensors(Context *cx, const GivenList *list) {
+// A name on the command line wins over a file that happens to hold it.
+void given_offer(Context *cx, const GivenList *list, ReadOptions *options) {
   TensorList tensors = {0};
+  VEC(NamedLiteral) literals = {0};
+  Map named = {0};
+  FOR_EACH (given, list) {
+    if (given->name) map_put_name(cx, &named, given->name, (void *)given);
+    if (given->json) PUSH(cx, &literals, (NamedLiteral){given->name, given->json});
+  }
   FOR_EACH (given, list)
-    FOR_EACH (array, &given->file.tensors) PUSH(cx, &tensors, *array);
-  return tensors;
+    FOR_EACH (array, &given->file.tensors)
+      if (given->name || !map_get_name(&named, array->name)) PUSH(cx, &tensors, *array);
+  options->given = tensors.items;
+  options->given_count = tensors.count;
+  options->literals = literals.items;
+  options->literal_count = literals.count;
 }

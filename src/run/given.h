@@ -1,12 +1,13 @@
 // Arrays that the command line gives, as FILE, NAME=FILE or NAME=LITERAL.
 #pragma once
 
-#include "io/tensors.h"
+#include "read/read.h"
 
 typedef struct {
   const char *name;    // NULL for a bare file
   const char *path;    // NULL for a literal
-  const char *literal; // JSON
+  const char *literal; // as typed
+  const Json *json;    // and as read
   TensorFile file;     // with a name: the one tensor, under that name
 } Given;
 
@@ -20,5 +21,5 @@ const char *split_destination(Context *cx, const char *word, const char **name);
 
 // Opens the file, if the word names one.
 Given given_read(Context *cx, const char *word);
-// The tensors of all files.
-TensorList given_tensors(Context *cx, const GivenList *list);
+// Tells a reader what is given.
+void given_offer(Context *cx, const GivenList *list, ReadOptions *options);

@@ -4,7 +4,6 @@
 
 #include "base/console.h"
 #include "base/map.h"
-#include "base/numbers.h"
 #include "base/suggest.h"
 #include "base/text.h"
 #include "io/convert.h"
@@ -85,18 +84,6 @@ static Tensor converted(Context *cx, const NamedTensor *array, DType dtype) {
   return tensor_convert(cx, t, dtype);
 }
 
-static Tensor filled(Context *cx, Tensor t, Shape shape) {
-  Tensor whole = {t.dtype, shape, t.data};
-  size_t size = tensor_bytes(whole), done = tensor_bytes(t);
-  if (size <= done) return whole;
-  char *bytes = allocate_pages(cx, size);
-  memcpy(bytes, t.data, done);
-  for (; done < size; done *= 2)
-    memcpy(bytes + done, bytes, (size_t)min64((int64_t)done, (int64_t)(size - done)));
-  whole.data = bytes;
-  return whole;
-}
-
 static Tensor from_own_file(Context *cx, const GraphInput *input) {
   const char *path = input->source.path;
   TensorFile file = tensors_read(cx, path, input->node->at);
@@ -114,7 +101,7 @@ _Noreturn static void fail_missing(Context *cx, const GraphInput *input, const c
 
 Tensor input_value(Context *cx, const GraphInput *input, uint64_t seed) {
   switch (input->source.kind) {
-  case FROM_TENSOR: return filled(cx, input->source.tensor, input->node->shape);
+  case FROM_TENSOR: return tensor_filled(cx, input->source.tensor, input->node->shape);
   case FROM_FILE: return from_own_file(cx, input);
   case FROM_NORMAL:
   case FROM_UNIFORM: return draw_input(cx, input, seed);
@@ -152,7 +139,7 @@ static void bind_named(Inputs *inputs, const Map *by_name, const Given *given) {
     return;
   }
   const Node *node = binding->input.node;
-  Tensor literal = read_literal(cx, given->name, given->literal, node->dtype, node->shape);
+  Tensor literal = read_literal(cx, given->json, node->dtype, node->shape);
   bind(cx, binding, given, (NamedTensor){.name = given->name, .tensor = literal});
 }
 
@@ -240,8 +227,9 @@ Tensor inputs_get(Inputs *inputs, size_t index) {
   const Node *node = binding->input.node;
   if (!binding->value.data)
     binding->value =
-        binding->given ? filled(inputs->cx, converted(inputs->cx, &binding->array, node->dtype), node->shape)
-                       : input_value(inputs->cx, &binding->input, inputs->seed);
+        binding->given
+            ? tensor_filled(inputs->cx, converted(inputs->cx, &binding->array, node->dtype), node->shape)
+            : input_value(inputs->cx, &binding->input, inputs->seed);
   return binding->value;
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/console.h"
 #include "read/builtins/builtin.h"
+#include "read/files.h"
 #include "read/inputs.h"
 
 static bool is_literal(const Expr *expr) {
@@ -55,6 +56,7 @@ static Value builtin_param(Call *call) {
   Value value = text ? setting_value(in, text) : call->args[1];
   if (!map_get_name(&in->params, name)) {
     map_put_name(in->cx, &in->params, name, (void *)name);
+    if (text) graph_files_grant(in, value);
     if (value.kind == VALUE_STRING && value_is_number(call->args[1]))
       console_note(in->cx, "the param '%s' is set to the string %s, though its default is %s", name,
                    value_repr(in, value), value_repr(in, call->args[1]));
@@ -71,7 +73,7 @@ static Value builtin_input(Call *call) {
   for (size_t i = 0; i < COUNT_OF(parts); i++) *parts[i] = (Given){call->args[i], in->g->here};
   if (object_of(input.data.value, RANGE_TYPE)) input.data.value = list_from(in, input.data.value);
   spend_on_lists(in, input.data.value);
-  Node *node = declare_input(in->g, in->path, &input);
+  Node *node = declare_input(in, &input);
   claim_name(in, &in->input_names, "input", node->name);
   return array_value(in->cx, node);
 }

@@ -3,13 +3,14 @@
 #include "io/gguf.h"
 #include "io/unicode.h"
 #include "read/builtins/builtin.h"
+#include "read/files.h"
 #include "read/inputs.h"
 
 #define FILE_STEPS 10000 // what opening one costs
 
 static const char *path_argument(const Call *call) {
   spend(call->in, FILE_STEPS);
-  return path_beside(call->in->cx, call->in->path, string_argument(call, 0));
+  return graph_file_path(call->in, call->in->path, string_argument(call, 0));
 }
 
 const Source *source_argument(const Call *call) {
