@@ -173,13 +173,17 @@ typedef struct {
 
 // ATTENTION(q [B, H, L, D], k [B, Hk, S, D], v [B, Hk, S, Dv], extras...) has two results: [B, H, L, Dv], and
 // the log of each row's sum of exponentials, sink included, as [B, H, L, 1] in the widened type (-inf for a
-// row that sees nothing). The extras that are present come in this order: the mask [B, H, L, S], bool or
-// added in q's type; sinks [H] in the widened type; int32 offsets [B].
+// row that sees nothing). With sinks a third, like the second, is the sink's share of each row. The extras
+// that are present come in this order: the mask [B, H, L, S], bool or added in q's type; sinks [H] in the
+// widened type; int32 offsets [B].
 // Query i stands at position i + offsets[b], or i + `offset` without them. With age = position - key,
 // `causal` hides age < 0 and a nonzero `window` hides age >= window. A nonzero `softcap` applies before the
 // mask.
 //
 // ATTENTION_VJP(q, k, v, extras..., first result, second result, cotangent of the first) gives dq, dk, dv.
+// A logsumexp beyond LARGEST_EXACT_LOGSUMEXP, as under a mask of -1e9, has rounded away the logarithm of the
+// sum. Such a row's maximum and sum are worked out again, and kept apart.
+#define LARGEST_EXACT_LOGSUMEXP 64
 typedef struct {
   double scale, softcap;
   int64_t offset, window;

@@ -85,27 +85,40 @@ static Node *exp_of_difference(Graph *g, Node *x, Node *y) {
   return build_unary(g, PRIM_EXP, build_subtract(g, x, y));
 }
 
-void decompose_attention(Graph *g, const Node *node, Node *const *operands, Node **results) {
-  Attention a = read_operands(g, node, operands);
-  Node *scores = masked_scores(&a, raw_scores(&a));
-  Node *sinks = a.sinks ? build_reshape(g, a.sinks, SHAPE(node_size(a.sinks), 1, 1)) : NULL;
+typedef struct {
+  Node *weights, *logsumexp, *sink_share;
+} Softmax;
+
+static Softmax softmax_of(const Attention *a, Node *raw) {
+  Graph *g = a->g;
+  Node *scores = masked_scores(a, raw);
+  Node *sinks = a->sinks ? build_reshape(g, a->sinks, SHAPE(node_size(a->sinks), 1, 1)) : NULL;
   Node *top = build_reduce(g, REDUCER_MAX, scores, axis_bit(3));
   if (sinks) top = build_binary(g, PRIM_MAXIMUM, top, sinks);
   top = build_stop_gradient(g, top);
   Node *shift = replace_value(g, top, -INFINITY, 0);
-  Node *weights = exp_of_difference(g, scores, shift);
+  Node *weights = exp_of_difference(g, scores, shift),
+       *sink = sinks ? exp_of_difference(g, sinks, shift) : NULL;
   Node *total = build_reduce(g, REDUCER_SUM, weights, axis_bit(3));
-  if (sinks) total = build_add(g, total, exp_of_difference(g, sinks, shift));
+  if (sink) total = build_add(g, total, sink);
   total = replace_value(g, total, 0, 1); // a row that sees nothing
-  results[0] = build_astype(g, rows_times(&a, build_divide(g, weights, total), a.v), operands[0]->dtype);
-  results[1] = build_add(g, top, build_unary(g, PRIM_LOG, total));
+  return (Softmax){build_divide(g, weights, total), build_add(g, top, build_unary(g, PRIM_LOG, total)),
+                   sink ? build_divide(g, sink, total) : NULL};
 }
 
+void decompose_attention(Graph *g, const Node *node, Node *const *operands, Node **results) {
+  Attention a = read_operands(g, node, operands);
+  Softmax softmax = softmax_of(&a, raw_scores(&a));
+  results[0] = build_astype(g, rows_times(&a, softmax.weights, a.v), operands[0]->dtype);
+  results[1] = softmax.logsumexp;
+  results[2] = softmax.sink_share;
+}
+
+// With whole rows at hand it needs no saved logsumexp.
 void decompose_attention_vjp(Graph *g, const Node *node, Node *const *operands, Node **results) {
   Attention a = read_operands(g, node, operands);
-  Node *output = build_widened(g, a.rest[0]), *log_total = a.rest[1], *d_output = build_widened(g, a.rest[2]);
-  Node *raw = raw_scores(&a);
-  Node *weights = exp_of_difference(g, masked_scores(&a, raw), replace_value(g, log_total, -INFINITY, 0));
+  Node *output = build_widened(g, a.rest[0]), *d_output = build_widened(g, a.rest[2]);
+  Node *raw = raw_scores(&a), *weights = softmax_of(&a, raw).weights;
   Node *d_weights = rows_times(&a, d_output, transposed(&a, a.v));
   Node *expected = build_reduce(g, REDUCER_SUM, build_multiply(g, d_output, output), axis_bit(3));
   Node *d_scores = build_multiply(g, weights, build_subtract(g, d_weights, expected));

@@ -80,6 +80,17 @@ TEST(attention_takes_any_number_of_keys) {
       count_library_calls(checked_plan(cx, require_cudnn(cx), g, FLOAT16_TOLERANCE), PRIM_ATTENTION), 1);
 }
 
+// Every score is 2^24, beside which cuDNN's one saved number cannot hold the logarithm of the sum.
+TEST(gradients_survive_a_rounded_logsumexp) {
+  Graph *g = graph_from_text(
+      cx,
+      "def draw(name): return input(name, mx.float16, [2, 8, 768, 64], normal=1.0)\n"
+      "q, k = [(draw(name) * 0 + (mx.arange(64) == 0)) * size for name, size in [('q', 2**13), ('k', 2**14)]]\n"
+      "output('dv', mx.vjp(lambda v: ext.attention(q, k, v, scale=0.125), [draw('v')], [draw('c') + 1])[1][0])");
+  assert_int_equal(
+      count_library_calls(checked_plan(cx, require_cudnn(cx), g, FLOAT16_TOLERANCE), PRIM_ATTENTION), 1);
+}
+
 TEST(windowed_attention_goes_to_cudnn) {
   check_attention(cx, GROUPED, "scale=0.1, mask='causal', window=100", 1);
 }

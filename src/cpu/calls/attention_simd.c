@@ -11,8 +11,17 @@ typedef struct {
   Attention a;
   int64_t blocks, parts;
   int64_t rows_at, columns_at, sums_at, spare_at, scratch_bytes;
-  int64_t partials_at; // by row and part: the log of the total, then the row
+  int64_t partials_at; // of a RowPart for each row and part
 } Forward;
+
+// A row's weights and weighted values, summed over some of its keys and relative to the top score among them.
+typedef struct {
+  float top, total, values[];
+} RowPart;
+
+static int64_t part_bytes(const Attention *a) {
+  return (int64_t)sizeof(RowPart) + a->value_size * (int64_t)sizeof(float);
+}
 
 // The softmax so far. With a width below LANES, `tops` and `totals` repeat to fill a vector, and `sums` is
 // [width, padded value size]; otherwise it is [value size, width].
@@ -153,25 +162,27 @@ static void begin_softmax(Softmax *s, bool takes_sinks) {
   load_queries(queries, QUERIES, (float)a->attrs.scale, s->rows, s->is_packed ? NULL : s->columns);
   memset(s->sums, 0, (size_t)(queries->width * a->padded_value_size) * sizeof(float));
   for (int i = 0; i < max64(queries->width, LANES); i++) {
-    int64_t head = queries->heads[i % queries->width];
-    s->tops[i] = takes_sinks
-                     ? ((const float *)queries->call
-                            ->operands[a->sinks])[head * queries->call->step->operands[a->sinks].strides[0]]
-                     : -INFINITY;
+    s->tops[i] = takes_sinks ? sink_of(queries->call, a, queries->heads[i % queries->width]) : -INFINITY;
     s->totals[i] = s->tops[i] != -INFINITY;
   }
 }
 
-static void store_row(const Call *call, int64_t row, float log_total, const float *values) {
+// Divides `sums` by the total.
+static void store_row(const Call *call, int64_t row, float top, float total, float *sums) {
   const Attention *a = call->state;
-  narrow_row(a->dtype, (char *)call->results[0] + row * a->value_size * dtype_size(a->dtype), 1, values,
+  float factor = 1 / total;
+  for (int64_t j = 0; j < a->value_size; j++) sums[j] = total == 0 ? 0 : sums[j] * factor;
+  narrow_row(a->dtype, (char *)call->results[0] + row * a->value_size * dtype_size(a->dtype), 1, sums,
              a->value_size);
-  ((float *)call->results[1])[row] = log_total;
+  ((float *)call->results[1])[row] = top + logf(total);
+  if (!a->attrs.has_sinks) return;
+  float sink = sink_of(call, a, row / a->length % (a->key_heads * a->group));
+  ((float *)call->results[2])[row] = total == 0 ? 0 : expf(sink - top) * factor;
 }
 
-static float *partial_at(const Call *call, int64_t row, int64_t part) {
+static RowPart *part_at(const Call *call, int64_t row, int64_t part) {
   const Forward *f = call->state;
-  return (float *)(call->workspace + f->partials_at) + (row * f->parts + part) * (1 + f->a.value_size);
+  return (RowPart *)(call->workspace + f->partials_at + (row * f->parts + part) * part_bytes(&f->a));
 }
 
 static void finish_softmax(Softmax *s, int64_t part) {
@@ -180,15 +191,14 @@ static void finish_softmax(Softmax *s, int64_t part) {
   int64_t size = f->a.value_size, pitch = f->a.padded_value_size;
   if (!s->is_packed) transpose_block(s->spare, pitch, s->sums, queries->width, size, queries->count);
   for (int i = 0; i < queries->count; i++) {
-    int64_t row = query_row(queries, i);
-    float total = s->totals[i], log_total = s->tops[i] + logf(total), factor = 1 / total;
     float *sums = (s->is_packed ? s->sums : s->spare) + i * pitch;
-    float *values = f->parts > 1 ? partial_at(queries->call, row, part) + 1 : sums;
-    for (int64_t j = 0; j < size; j++) values[j] = total == 0 ? 0 : sums[j] * factor;
-    if (f->parts > 1)
-      values[-1] = log_total;
-    else
-      store_row(queries->call, row, log_total, values);
+    if (f->parts == 1) {
+      store_row(queries->call, query_row(queries, i), s->tops[i], s->totals[i], sums);
+      continue;
+    }
+    RowPart *kept = part_at(queries->call, query_row(queries, i), part);
+    *kept = (RowPart){.top = s->tops[i], .total = s->totals[i]};
+    memcpy(kept->values, sums, (size_t)size * sizeof *sums);
   }
 }
 
@@ -225,15 +235,15 @@ static void merge_parts(void *argument, int64_t row, int thread) {
   float *values = (float *)(call->workspace + thread * f->scratch_bytes + f->spare_at), top = -INFINITY,
         total = 0;
   memset(values, 0, (size_t)f->a.value_size * sizeof *values);
-  for (int64_t part = 0; part < f->parts; part++) top = maximum_f32(top, *partial_at(call, row, part));
-  if (top == -INFINITY) return store_row(call, row, top, values);
-  for (int64_t part = 0; part < f->parts; part++) total += expf(*partial_at(call, row, part) - top);
+  for (int64_t part = 0; part < f->parts; part++) top = maximum_f32(top, part_at(call, row, part)->top);
   for (int64_t part = 0; part < f->parts; part++) {
-    const float *partial = partial_at(call, row, part);
-    float weight = expf(partial[0] - top) / total;
-    for (int64_t j = 0; j < f->a.value_size; j++) values[j] += weight * partial[1 + j];
+    const RowPart *kept = part_at(call, row, part);
+    if (kept->total == 0) continue;
+    float weight = kept->top == top ? 1 : expf(kept->top - top);
+    total += weight * kept->total;
+    for (int64_t j = 0; j < f->a.value_size; j++) values[j] += weight * kept->values[j];
   }
-  store_row(call, row, top + logf(total), values);
+  store_row(call, row, top, total, values);
 }
 
 static const void *lower_attention(Context *cx, Step *step) {
@@ -250,8 +260,7 @@ static const void *lower_attention(Context *cx, Step *step) {
       reserve(&f->scratch_bytes, TILE_KEYS * max64(a->padded_size, a->padded_value_size), sizeof(float));
   reserve(&step->workspace_bytes, a->threads, f->scratch_bytes);
   if (f->parts > 1)
-    f->partials_at =
-        reserve(&step->workspace_bytes, pairs * a->queries * f->parts * (1 + a->value_size), sizeof(float));
+    f->partials_at = reserve(&step->workspace_bytes, pairs * a->queries * f->parts, part_bytes(a));
   return f;
 }
 

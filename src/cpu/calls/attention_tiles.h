@@ -77,6 +77,10 @@ static inline const char *operand_row(const Queries *queries, int operand, int64
   return (const char *)queries->call->operands[operand] + at * dtype_size(layout->dtype);
 }
 
+static inline float sink_of(const Call *call, const Attention *a, int64_t head) {
+  return ((const float *)call->operands[a->sinks])[head * call->step->operands[a->sinks].strides[0]];
+}
+
 // Where a query's row is in an array of [B, H, L, ...], in rows.
 static inline int64_t query_row(const Queries *queries, int i) {
   const Attention *a = queries->attention;

@@ -6,7 +6,7 @@
 #include "cpu/simd_math.h"
 
 // The operands after the extras.
-enum { OUTPUT, LOG_TOTALS, COTANGENT };
+enum { OUTPUT, LOGSUMEXP, COTANGENT };
 enum {
   QUERY_ROWS,
   QUERY_COLUMNS,
@@ -28,7 +28,8 @@ typedef struct {
 typedef struct {
   Queries queries;
   float *arrays[ARRAY_COUNT], *key_sums;
-  _Alignas(64) float log_totals[TILE_QUERIES], expected[TILE_QUERIES];
+  // A weight is exp(score - shift - log_total).
+  _Alignas(64) float shifts[TILE_QUERIES], log_totals[TILE_QUERIES], expected[TILE_QUERIES];
   _Alignas(64) float weights[TILE_KEYS * TILE_QUERIES], changes[TILE_KEYS * TILE_QUERIES],
       slopes[TILE_KEYS * TILE_QUERIES];
 } Tile;
@@ -41,16 +42,71 @@ static void begin_block(Tile *t) {
   float *outputs = t->arrays[SPARE_VALUES], *cotangents = t->arrays[COTANGENT_ROWS];
   load_queries(queries, QUERIES, (float)a->attrs.scale, t->arrays[QUERY_ROWS], t->arrays[QUERY_COLUMNS]);
   load_queries(queries, a->extras_end + COTANGENT, 1, cotangents, t->arrays[COTANGENT_COLUMNS]);
-  load_queries(queries, a->extras_end + LOG_TOTALS, 1, outputs, t->log_totals);
+  load_queries(queries, a->extras_end + LOGSUMEXP, 1, outputs, t->shifts);
   load_queries(queries, a->extras_end + OUTPUT, 1, outputs, NULL);
   for (int i = 0; i < queries->width; i++) {
     Floats sum = splat(0);
     for (int64_t at = i * a->padded_value_size; at < (i + 1) * a->padded_value_size; at += LANES)
       sum = multiply_add(load_floats(outputs + at), load_floats(cotangents + at), sum);
     t->expected[i] = lane_sum(sum);
-    if (t->log_totals[i] == -INFINITY) t->log_totals[i] = 0;
+    if (t->shifts[i] == -INFINITY) t->shifts[i] = 0;
+    t->log_totals[i] = 0;
   }
   memset(t->arrays[QUERY_SUMS], 0, (size_t)(a->size * queries->width) * sizeof(float));
+}
+
+// Puts the scores in `weights`, and gives the keys' rows.
+static Rows score(Tile *t, const Keys *keys) {
+  const Queries *queries = &t->queries;
+  const Attention *a = queries->attention;
+  Rows k = load_keys(queries, keys, KEYS, false, t->arrays[SPARE_KEYS]);
+  multiply_into_tile(queries, keys, k, t->arrays[QUERY_COLUMNS], a->size, t->weights);
+  float cap = (float)a->attrs.softcap;
+  for (int64_t at = 0; cap != 0 && at < keys->count * queries->width; at += LANES) {
+    Floats capped = tanh_floats(load_floats(t->weights + at) / cap);
+    store_floats(t->weights + at, capped * cap);
+    store_floats(t->slopes + at, 1 - capped * capped);
+  }
+  hide_scores(queries, keys, t->weights);
+  return k;
+}
+
+static bool has_rounded_logsumexp(const Tile *t) {
+  for (int i = 0; i < t->queries.count; i++)
+    if (fabsf(t->shifts[i]) > LARGEST_EXACT_LOGSUMEXP) return true;
+  return false;
+}
+
+// One step of the online softmax, for one vector of queries.
+static void add_to_totals(const float *scores, int64_t count, int width, float *tops, float *totals) {
+  Floats before = load_floats(tops), top = before, total = splat(0);
+  for (int64_t key = 0; key < count; key++) top = larger(load_floats(scores + key * width), top);
+  Floats shift = choose(is_equal(top, splat(-INFINITY)), splat(0), top);
+  for (int64_t key = 0; key < count; key++) total += exp_floats(load_floats(scores + key * width) - shift);
+  store_floats(totals, multiply_add(load_floats(totals), exp_floats(before - shift), total));
+  store_floats(tops, top);
+}
+
+// Replaces each saved logsumexp with the row's top score and the logarithm of its total.
+static void recount_rows(Tile *t, Keys *keys) {
+  const Queries *queries = &t->queries;
+  const Attention *a = queries->attention;
+  float *tops = t->shifts, *totals = t->log_totals;
+  for (int i = 0; i < queries->width; i++) {
+    tops[i] = a->attrs.has_sinks ? sink_of(queries->call, a, queries->heads[i]) : -INFINITY;
+    totals[i] = tops[i] != -INFINITY;
+  }
+  for (int64_t first = queries->first_key; first < queries->end_key; first += TILE_KEYS) {
+    if (!find_keys(queries, first, queries->end_key, keys)) continue;
+    score(t, keys);
+    for (int column = 0; column < queries->width; column += LANES)
+      add_to_totals(t->weights + column, keys->count, queries->width, tops + column, totals + column);
+  }
+  for (int i = 0; i < queries->width; i++) {
+    bool is_idle = totals[i] == 0 || i >= queries->count;
+    t->shifts[i] = is_idle ? 0 : tops[i];
+    t->log_totals[i] = is_idle ? 0 : logf(totals[i]);
+  }
 }
 
 // From the scores in `weights` and the weights' gradient in `changes`, to the weights and the scores'
@@ -58,16 +114,11 @@ static void begin_block(Tile *t) {
 static void differentiate_softmax(Tile *t, const Keys *keys) {
   int width = t->queries.width;
   float cap = (float)t->queries.attention->attrs.softcap;
-  for (int64_t at = 0; cap != 0 && at < keys->count * width; at += LANES) {
-    Floats capped = tanh_floats(load_floats(t->weights + at) / cap);
-    store_floats(t->weights + at, capped * cap);
-    store_floats(t->slopes + at, 1 - capped * capped);
-  }
-  hide_scores(&t->queries, keys, t->weights);
   for (int column = 0; column < width; column += LANES) {
-    Floats log_total = load_floats(t->log_totals + column), expected = load_floats(t->expected + column);
+    Floats shift = load_floats(t->shifts + column), log_total = load_floats(t->log_totals + column);
+    Floats expected = load_floats(t->expected + column);
     for (int64_t at = column; at < keys->count * width; at += width) {
-      Floats weight = exp_floats(load_floats(t->weights + at) - log_total);
+      Floats weight = exp_floats(load_floats(t->weights + at) - shift - log_total);
       Floats change = weight * (load_floats(t->changes + at) - expected);
       store_floats(t->weights + at, weight);
       store_floats(t->changes + at, cap != 0 ? change * load_floats(t->slopes + at) : change);
@@ -95,9 +146,7 @@ static void add_weighted_queries(const Tile *t, const Keys *keys, const float *t
 static void add_tile(Tile *t, const Keys *keys) {
   const Queries *queries = &t->queries;
   const Attention *a = queries->attention;
-  Rows k = load_keys(queries, keys, KEYS, false, t->arrays[SPARE_KEYS]),
-       v = load_keys(queries, keys, VALUES, false, t->arrays[SPARE_VALUES]);
-  multiply_into_tile(queries, keys, k, t->arrays[QUERY_COLUMNS], a->size, t->weights);
+  Rows k = score(t, keys), v = load_keys(queries, keys, VALUES, false, t->arrays[SPARE_VALUES]);
   multiply_into_tile(queries, keys, v, t->arrays[COTANGENT_COLUMNS], a->value_size, t->changes);
   differentiate_softmax(t, keys);
   add_weighted_keys(queries, keys, k, t->changes, a->size, t->arrays[QUERY_SUMS]);
@@ -154,6 +203,7 @@ static void differentiate(void *argument, int64_t task, int thread) {
   for (int64_t block = task % b->parts; block * TILE_QUERIES < b->a.queries; block += b->parts) {
     find_queries(call, &b->a, pair, block, false, &t.queries);
     begin_block(&t);
+    if (has_rounded_logsumexp(&t)) recount_rows(&t, &keys);
     for (int64_t first = t.queries.first_key; first < t.queries.end_key; first += TILE_KEYS)
       if (find_keys(&t.queries, first, t.queries.end_key, &keys)) add_tile(&t, &keys);
     finish_block(&t);

@@ -118,9 +118,7 @@ void gradient_convolution(const Pullback *p) {
 }
 
 // A sink takes its share of each row away from the output.
-static Node *sink_gradient(Graph *g, Node *sinks, Node *output, Node *log_total, Node *cotangent) {
-  Node *column = build_reshape(g, sinks, SHAPE(node_size(sinks), 1, 1));
-  Node *share = build_unary(g, PRIM_EXP, build_subtract(g, column, log_total));
+static Node *sink_gradient(Graph *g, Node *sinks, Node *output, Node *share, Node *cotangent) {
   Node *effect = summed(g, build_multiply(g, build_widened(g, output), cotangent), axis_bit(3));
   Node *total = summed(g, build_multiply(g, share, effect), axis_bit(0) | axis_bit(2));
   return negated(g, build_reshape(g, total, sinks->shape));
@@ -130,16 +128,15 @@ void gradient_attention(const Pullback *p) {
   enum { OWN_OPERANDS = 3, MOST_OPERANDS = OWN_OPERANDS + 6 };
   Graph *g = p->g;
   const AttentionAttrs *attrs = p->node->attrs;
-  if (p->cotangents[1] || (attrs->has_mask && p->wanted[OWN_OPERANDS])) {
+  if (p->cotangents[1] || p->cotangents[2] || (attrs->has_mask && p->wanted[OWN_OPERANDS])) {
     gradient_by_decomposition(p);
     return;
   }
   int count = p->node->operand_count, sinks = OWN_OPERANDS + attrs->has_mask;
-  Node *operands[MOST_OPERANDS], *output = build_result(g, p->node, 0),
-                                 *log_total = build_result(g, p->node, 1);
+  Node *operands[MOST_OPERANDS], *output = build_result(g, p->node, 0);
   for (int i = 0; i < count; i++) operands[i] = p->operands[i];
   operands[count++] = output;
-  operands[count++] = log_total;
+  operands[count++] = build_result(g, p->node, 1);
   operands[count++] = p->cotangent;
   ArrayType types[OWN_OPERANDS];
   for (int i = 0; i < OWN_OPERANDS; i++) types[i] = (ArrayType){output->dtype, p->operands[i]->shape};
@@ -151,7 +148,8 @@ void gradient_attention(const Pullback *p) {
                                   .results = types});
   for (int i = 0; i < OWN_OPERANDS; i++) p->gradients[i] = build_result(g, vjp, i);
   if (attrs->has_sinks)
-    p->gradients[sinks] = sink_gradient(g, p->operands[sinks], output, log_total, p->cotangent);
+    p->gradients[sinks] =
+        sink_gradient(g, p->operands[sinks], output, build_result(g, p->node, 2), p->cotangent);
 }
 
 // How many bins of the whole spectrum each bin of a real transform stands for.

@@ -96,12 +96,13 @@ static Node *build_attention(Graph *g, Request r) {
   int count = 0;
   for (size_t i = 0; i < COUNT_OF(operands); i++)
     if (operands[i]) operands[count++] = operands[i];
-  ArrayType types[] = {{r.dtype, shape}, {dtype_widened(r.dtype), shape_with(g->cx, shape, 3, 1)}};
+  ArrayType per_row = {dtype_widened(r.dtype), shape_with(g->cx, shape, 3, 1)};
+  ArrayType types[] = {{r.dtype, shape}, per_row, per_row};
   Node *node = graph_add(g, (Node){.prim = PRIM_ATTENTION,
                                    .operand_count = count,
                                    .operands = operands,
                                    WITH_ATTRS(r.attrs),
-                                   .result_count = COUNT_OF(types),
+                                   .result_count = 2 + r.attrs.has_sinks,
                                    .results = types});
   return build_result(g, node, 0);
 }

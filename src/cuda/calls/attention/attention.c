@@ -139,16 +139,17 @@ static void lower(Lowering *lowering) {
   launch.function = form_function(&form, "attend<Form>");
 
   Place sinks = optional_place(a.sinks), offsets = optional_place(a.offsets);
+  Place sink_shares = a.attrs->has_sinks ? result_place(2) : NULL_PLACE;
   Place parts =
       splits > 1 ? add_workspace(lowering, all_rows * splits * part_bytes(a.value_size)) : NULL_PLACE;
   add_template_launch(lowering, launch,
                       PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
                              optional_place(a.mask), sinks, offsets, result_place(0), result_place(1),
-                             parts));
+                             sink_shares, parts));
   if (splits == 1) return;
   const char *merge = form_function(&form, "merge_splits<Form>");
   add_template_launch(lowering, thread_for_each(launch.header, merge, all_rows * a.value_size),
-                      PLACES(parts, sinks, offsets, result_place(0), result_place(1)));
+                      PLACES(parts, sinks, offsets, result_place(0), result_place(1), sink_shares));
 }
 
 const CallRule attention_rule = {claims, attention_accepts, lower};

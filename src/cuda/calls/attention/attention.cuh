@@ -12,18 +12,21 @@ template <class F> struct AttentionResults {
   KeyHead<F> head;
   const f32 *sinks;
   typename Type::Raw *out;
-  f32 *logarithms;
+  f32 *logarithms, *sink_shares;
 
   // Adds the sink. Gives the factor that turns the row's weighted values into results.
   INLINE f32 finish_row(int row, f32 top, f32 total, bool stores_logarithm) const {
+    const i64 at = head.template row_at<typename F::Logarithms>(row);
     f32 factor = 1;
     if (F::HAS_SINKS) {
       f32 sink = sinks[head.query_head(row)], both = fmaxf(top, sink);
       factor = weight_of<F>(top, shift_for(both));
-      total = total * factor + weight_of<F>(sink, shift_for(both));
+      f32 weight = weight_of<F>(sink, shift_for(both));
+      total = total * factor + weight;
       top = both;
+      if (stores_logarithm) sink_shares[at] = total == 0 ? 0 : weight / total;
     }
-    if (stores_logarithm) logarithms[head.template row_at<typename F::Logarithms>(row)] = top + logf(total);
+    if (stores_logarithm) logarithms[at] = top + logf(total);
     return total == 0 ? 0 : factor / total;
   }
 
@@ -75,7 +78,8 @@ template <class F> struct RunningSoftmax {
 template <class F>
 INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *k,
                    const typename F::Type::Raw *v, const void *mask, const f32 *sinks, const int *offsets,
-                   typename F::Type::Raw *out, f32 *logarithms, RowPart<F::VALUE_SIZE> *split_parts) {
+                   typename F::Type::Raw *out, f32 *logarithms, f32 *sink_shares,
+                   RowPart<F::VALUE_SIZE> *split_parts) {
   typedef typename F::Type Type;
   constexpr int ROWS = KeyHead<F>::ROWS, WARP_ROWS = F::DOWN * 8, TILE_ROWS = WARP_ROWS * F::ROW_WARPS;
   constexpr int TILE_KEYS = F::WARP_KEYS * F::KEY_WARPS, ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
@@ -122,7 +126,7 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
   });
   FOR(d, F::DOWN) softmax.total[d] = sum_of_lanes<4>(softmax.total[d]);
 
-  const AttentionResults<F> results = {head, sinks, out, logarithms};
+  const AttentionResults<F> results = {head, sinks, out, logarithms, sink_shares};
   const int columns = least<int>(F::VALUE_SIZE - first_column, F::VALUE_SLICE);
   const bool leads_quad = threadIdx.x % 4 == 0;
   if constexpr (F::KEY_WARPS == 1 && F::SPLITS == 1) {
@@ -160,12 +164,13 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
 // A thread for each element of the result.
 template <class F>
 INLINE void merge_splits(const RowPart<F::VALUE_SIZE> *parts, const f32 *sinks, const int *offsets,
-                         typename F::Type::Raw *out, f32 *logarithms) {
+                         typename F::Type::Raw *out, f32 *logarithms, f32 *sink_shares) {
   u64 index = thread_number();
   const int column = take_digit(index, F::VALUE_SIZE);
   parts += index * F::SPLITS;
   const int row = take_digit(index, KeyHead<F>::ROWS);
   if (index >= F::BATCH * F::KEY_HEADS) return;
-  const AttentionResults<F> results = {KeyHead<F>(index, nullptr, offsets), sinks, out, logarithms};
+  const AttentionResults<F> results = {KeyHead<F>(index, nullptr, offsets), sinks, out, logarithms,
+                                       sink_shares};
   results.store(row, column, merge_column<F, F::SPLITS>(parts, column));
 }

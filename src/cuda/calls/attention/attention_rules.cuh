@@ -91,7 +91,7 @@ template <class F> struct KeyHead {
 // What is taken off scores whose largest is `top`. A row that sees nothing has weights of 0.
 static INLINE f32 shift_for(f32 top) { return top == HIDDEN ? 0 : top; }
 
-template <class F> static INLINE f32 weight_of(f32 score, f32 shift) {
-  f32 power = (score - shift) * 1.4426950408889634f;
+template <class F> static INLINE f32 weight_of(f32 score, f32 shift, f32 log2_total = 0) {
+  f32 power = fmaf(score - shift, 1.4426950408889634f, -log2_total);
   return sizeof(typename F::Type::Raw) == 2 ? flushing_exp2(power) : exp2f(power);
 }

@@ -5,6 +5,7 @@
 #define WIDEST_SLICE 128 // of the columns of dk and of dv, whose sums a warp keeps in registers
 #define DOWN 2           // the patches of rows or keys that a warp holds
 #define MOST_WARPS 4
+#define ROW_FACTS_BYTES 16
 
 enum { OUT, LOGARITHMS, D_OUT }; // the operands after the extras
 
@@ -53,6 +54,7 @@ static void lower(Lowering *lowering) {
   form_add_array(&form, "DQ", &step->results[QUERIES], a.key_size);
   form_add_array(&form, "DK", &step->results[KEYS], a.key_size);
   form_add_array(&form, "DV", &step->results[VALUES], a.value_size);
+  form_add_number(&form, "LARGEST_EXACT_LOGSUMEXP", LARGEST_EXACT_LOGSUMEXP);
   form_add_number(&form, "DOWN", DOWN);
   form_add_number(&form, "STREAMED", t.streamed);
   form_add_number(&form, "SLICES", t.slices);
@@ -62,16 +64,17 @@ static void lower(Lowering *lowering) {
   form_add_number(&form, "SHARED_BYTES", launch.shared_bytes);
 
   int64_t heads = a.batch * a.key_heads;
-  Place facts = add_workspace(lowering, heads * a.rows * 2 * (int64_t)sizeof(float));
+  Place facts = add_workspace(lowering, heads * a.rows * ROW_FACTS_BYTES);
   for (int holds_keys = 0; holds_keys < 2; holds_keys++) {
     launch.function =
         form_function(&form, format_string(lowering->cx, "sweep_gradients<Form, %d>", holds_keys));
     launch.blocks = heads * ceil_div(holds_keys ? a.keys : a.rows, held(&t)) * t.slices;
     add_template_launch(lowering, launch,
                         PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
-                               optional_place(a.mask), optional_place(a.offsets), operand_place(a.rest + OUT),
-                               operand_place(a.rest + LOGARITHMS), operand_place(a.rest + D_OUT), facts,
-                               result_place(QUERIES), result_place(KEYS), result_place(VALUES)));
+                               optional_place(a.mask), optional_place(a.sinks), optional_place(a.offsets),
+                               operand_place(a.rest + OUT), operand_place(a.rest + LOGARITHMS),
+                               operand_place(a.rest + D_OUT), facts, result_place(QUERIES),
+                               result_place(KEYS), result_place(VALUES)));
   }
 }
 

@@ -5,9 +5,9 @@
 #include "attention_rules.cuh"
 
 // What the first sweep leaves for the second.
-struct alignas(8) RowFacts {
-  f32 shift;    // that turns scores into weights
-  f32 expected; // the product of the row's result with its cotangent
+struct alignas(16) RowFacts {
+  f32 shift, log2_total; // that turn scores into weights
+  f32 expected;          // the product of the row's result with its cotangent
 };
 
 template <class F, bool HOLDS_KEYS> struct GradientSweep {
@@ -52,11 +52,48 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
       auto b = *(const Run<Raw, RUN> *)(d_out + head.template row_at<typename F::DOut>(row, column));
       FOR(e, RUN) expected = fmaf(Type::widen(a[e]), Type::widen(b[e]), expected);
     }
-    return {shift_for(logarithms[head.template row_at<typename F::Logarithms>(row)]),
+    return {shift_for(logarithms[head.template row_at<typename F::Logarithms>(row)]), 0,
             sum_of_lanes<4>(expected)};
   }
 
   typedef Patches<Type, F::DOWN, F::STREAMED / 8> Scores;
+
+  // Replaces the saved logsumexp of a warp's rows with their top score and total, by the online softmax.
+  INLINE void recount_rows(Shared &shared, const f32 *sinks, int in_tile, int first_row, Range keys,
+                           int steps, RowFacts *own) const {
+    f32 top[F::DOWN], total[F::DOWN]; // of this lane's keys
+    FOR(d, F::DOWN) {
+      bool has_sink = F::HAS_SINKS && threadIdx.x % 4 == 0;
+      top[d] = has_sink ? sinks[head.query_head(first_row + Scores::row(d))] : HIDDEN;
+      total[d] = has_sink;
+    }
+    auto raise = [&](int d, f32 highest) {
+      total[d] *= weight_of<F>(top[d], shift_for(highest));
+      top[d] = highest;
+    };
+    auto fetch_scored = [&](Stage &stage, int step) {
+      head.template fetch_keys<typename F::K, F::KEY_SIZE>(stage.scored, k, keys.first + step * F::STREAMED,
+                                                           keys);
+    };
+    run_pipeline(shared.stages, steps, fetch_scored, [&](const Stage &stage, int step) {
+      Scores scores;
+      f32 highest[F::DOWN];
+      FOR(d, F::DOWN) highest[d] = top[d];
+      scores.add_row_products(shared.held.scored.rows + in_tile, stage.scored.rows);
+      scores.each([&](f32 &x, int d, int column) {
+        x = head.masked(head.score(x), first_row + scores.row(d), keys.first + step * F::STREAMED + column);
+        highest[d] = fmaxf(highest[d], x);
+      });
+      FOR(d, F::DOWN) raise(d, highest[d]);
+      scores.each([&](f32 x, int d, int) { total[d] += weight_of<F>(x, shift_for(top[d])); });
+    });
+    FOR(d, F::DOWN) {
+      FOR(level, 2) raise(d, fmaxf(top[d], __shfl_xor_sync(ALL_LANES, top[d], 1 << level)));
+      f32 whole = sum_of_lanes<4>(total[d]);
+      own[d].shift = shift_for(top[d]);
+      own[d].log2_total = whole == 0 ? 0 : log2f(whole);
+    }
+  }
 
   // Turns the products of the two sides into weights and into the gradients of the scored products.
   template <class Facts>
@@ -74,7 +111,8 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
       });
     FOR(d, F::DOWN) FOR(n, F::STREAMED / 8) FOR(e, 2) {
       f32 &score = scores.sum[d][n][e];
-      score = weight_of<F>(score, facts_at(d, scores.column(n) + e).shift);
+      const RowFacts row = facts_at(d, scores.column(n) + e);
+      score = weight_of<F>(score, row.shift, row.log2_total);
       gradients.sum[d][n][e] *= score;
     }
   }
@@ -92,8 +130,8 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
 
 template <class F, bool HOLDS_KEYS>
 INLINE void sweep_gradients(const typename F::Type::Raw *q, const typename F::Type::Raw *k,
-                            const typename F::Type::Raw *v, const void *mask, const int *offsets,
-                            const typename F::Type::Raw *out, const f32 *logarithms,
+                            const typename F::Type::Raw *v, const void *mask, const f32 *sinks,
+                            const int *offsets, const typename F::Type::Raw *out, const f32 *logarithms,
                             const typename F::Type::Raw *d_out, RowFacts *all_facts,
                             typename F::Type::Raw *dq, typename F::Type::Raw *dk, typename F::Type::Raw *dv) {
   typedef GradientSweep<F, HOLDS_KEYS> Sweep;
@@ -110,16 +148,24 @@ INLINE void sweep_gradients(const typename F::Type::Raw *q, const typename F::Ty
   sweep.template fetch<HOLDS_KEYS>(shared.held, first,
                                    HOLDS_KEYS ? sweep.head.keys_seen_by({0, Sweep::ROWS}) : held);
 
+  const int steps = (most(streamed.end - streamed.first, 0) + F::STREAMED - 1) / F::STREAMED;
   RowFacts own_facts[F::DOWN];
-  if constexpr (!HOLDS_KEYS) FOR(d, F::DOWN) {
+  if constexpr (!HOLDS_KEYS) {
+    bool is_rounded = false;
+    FOR(d, F::DOWN) {
+      own_facts[d] = sweep.find_facts(least(own + Sweep::Scores::row(d), Sweep::ROWS - 1), out, logarithms);
+      is_rounded |= fabsf(own_facts[d].shift) > F::LARGEST_EXACT_LOGSUMEXP;
+    }
+    if (__syncthreads_or(is_rounded))
+      sweep.recount_rows(shared, sinks, in_tile, own, streamed, steps, own_facts);
+    FOR(d, F::DOWN) {
       int row = own + Sweep::Scores::row(d);
-      own_facts[d] = sweep.find_facts(least(row, Sweep::ROWS - 1), out, logarithms);
       if (row < Sweep::ROWS && slice == 0 && threadIdx.x % 4 == 0) sweep.facts[row] = own_facts[d];
     }
+  }
 
   Patches<typename F::Type, F::DOWN, F::KEY_SLICE / 8> d_scored;
   Patches<typename F::Type, F::DOWN, F::VALUE_SLICE / 8> d_values;
-  const int steps = (most(streamed.end - streamed.first, 0) + F::STREAMED - 1) / F::STREAMED;
   auto fetch = [&](typename Sweep::Stage &stage, int step) {
     sweep.template fetch<!HOLDS_KEYS>(stage, streamed.first + step * F::STREAMED, streamed);
   };
