@@ -13,6 +13,7 @@
 #include "base/access.h"
 #include "base/bounds.h"
 #include "base/ledger.h"
+#include "base/quota.h"
 #include "base/text.h"
 
 #define HUGE_PAGE_BYTES (2 << 20)
@@ -54,6 +55,10 @@ static void resize_anonymous(Context *cx, Mapping *mapping, size_t size) {
 
 void *allocate_pages(Context *cx, size_t size) {
   if (size < HUGE_PAGE_BYTES) return allocate(cx, size, 1);
+  // The kernel would grant the pages, and kill the process when it fills them.
+  int64_t left = size < LEAST_CHECKED_BYTES ? INT64_MAX : quota_free_bytes(THIS_SYSTEM, WITH_SWAP);
+  if (size > (uint64_t)left)
+    fail_machine(cx, "out of memory: an array needs %zu bytes, but %lld are free", size, (long long)left);
   Mapping *mapping = new_mapping(cx);
   resize_anonymous(cx, mapping, size);
   return mapping->pages;

@@ -42,7 +42,7 @@ static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 static int allowed_threads(void) {
   cpu_set_t mask;
   int cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : MAX_THREADS;
-  return (int)min64(cores, quota_cores("/proc/self/cgroup", "/sys/fs/cgroup"));
+  return (int)min64(cores, quota_cores(THIS_SYSTEM));
 }
 
 void pool_set_threads(int threads) {

@@ -79,6 +79,7 @@ struct Backend {
   size_t (*sources)(Program *program, SourceFile **files);
   // The bytes that a plan may take, or 0 if unknown.
   int64_t (*free_bytes)(Device *device);
+  bool reads_in_place; // constants, and inputs other than state, stay where the host has them
   // Takes the plan's memory and sets its constants.
   void (*allocate)(Program *program);
   // Gives an input its value. `host` may be unaligned and must outlive the program, which may read it in

@@ -133,7 +133,7 @@ static size_t sources(Program *program, SourceFile **files) {
   return count;
 }
 
-static int64_t free_bytes(__attribute__((unused)) Device *device) { return memory_limit(); }
+static int64_t free_bytes(__attribute__((unused)) Device *device) { return free_memory_bytes(); }
 
 const Backend cpu_backend = {
     .open = open_device,
@@ -146,6 +146,7 @@ const Backend cpu_backend = {
     .prepare = cpu_prepare,
     .sources = sources,
     .free_bytes = free_bytes,
+    .reads_in_place = true,
     .allocate = cpu_allocate,
     .write = cpu_write,
     .run = cpu_run,

@@ -20,6 +20,7 @@ static struct {
   __typeof__(cblas_cgemm) *cgemm;
   void (*set_threads)(int threads);
   char *(*config)(void);
+  int (*threading)(void);
   int buffers;
   sem_t free_buffers; // counted only where the pool has more threads
   bool is_loaded;
@@ -35,8 +36,10 @@ static void configure(void) {
 }
 
 // Each call in progress takes a buffer from a table whose size is fixed when OpenBLAS is built. Past its end,
-// the library warns or ends the process.
+// the library warns or ends the process. A serial build has no lock on the table, and would give two threads
+// one buffer.
 static int count_buffers(void) {
+  if (blas.threading() == OPENBLAS_SEQUENTIAL) return 1;
   const char *setting = strstr(blas.config(), "MAX_THREADS=");
   int64_t threads = setting ? strtol(strchr(setting, '=') + 1, NULL, 10) : 1;
   return (int)max64(2 * threads, LEAST_BUFFERS) - OWN_BUFFERS;
@@ -54,11 +57,10 @@ void blas_leave(void) {
 bool blas_try_load(char *why, size_t why_size) {
   if (blas.is_loaded) return true;
   static const char *const files[] = {"libopenblas.so.0", "libopenblas.so", NULL};
-  const LibrarySymbol symbols[] = {{"cblas_sgemm", &blas.sgemm},
-                                   {"cblas_dgemm", &blas.dgemm},
-                                   {"cblas_cgemm", &blas.cgemm},
-                                   {"openblas_set_num_threads", &blas.set_threads},
-                                   {"openblas_get_config", &blas.config}};
+  const LibrarySymbol symbols[] = {
+      {"cblas_sgemm", &blas.sgemm},          {"cblas_dgemm", &blas.dgemm},
+      {"cblas_cgemm", &blas.cgemm},          {"openblas_set_num_threads", &blas.set_threads},
+      {"openblas_get_config", &blas.config}, {"openblas_get_parallel", &blas.threading}};
   configure();
   blas.is_loaded = library_load(files, symbols, COUNT_OF(symbols), why, why_size);
   if (!blas.is_loaded) return false;

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/sysinfo.h>
 
+#include "base/numbers.h"
+#include "base/quota.h"
 #include "base/text.h"
 
 #ifdef __x86_64__
@@ -43,10 +44,9 @@ bool has_few_fill_buffers(void) {
 #endif
 }
 
-int64_t memory_limit(void) {
-  struct sysinfo system;
+int64_t free_memory_bytes(void) {
+  int64_t bytes = quota_free_bytes(THIS_SYSTEM, WITH_SWAP);
   struct rlimit limit;
-  if (sysinfo(&system) != 0 || getrlimit(RLIMIT_AS, &limit) != 0) return 0;
-  uint64_t bytes = ((uint64_t)system.totalram + system.totalswap) * system.mem_unit;
-  return (int64_t)(limit.rlim_cur < bytes ? limit.rlim_cur : bytes);
+  if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < (uint64_t)bytes) bytes = (int64_t)limit.rlim_cur;
+  return max64(bytes, 1);
 }

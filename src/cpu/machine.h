@@ -9,5 +9,5 @@ int64_t cache_bytes(void);
 // Whether this is a Skylake server core, whose ten fill buffers a streamed store or a prefetch holds for
 // long.
 bool has_few_fill_buffers(void);
-// The most memory that the process could have, or 0 if unknown.
-int64_t memory_limit(void);
+// The memory that the process could still take; at least 1.
+int64_t free_memory_bytes(void);

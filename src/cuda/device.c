@@ -6,6 +6,8 @@
 #include "base/text.h"
 
 #define OLDEST_ARCH 75
+#define PORTABLE_CLUSTER 8    // blocks
+#define SMALL_GPU 64          // multiprocessors
 #define SECONDS_PER_STEP 2e-6 // to drain one kernel and start the next
 
 typedef struct {
@@ -13,17 +15,23 @@ typedef struct {
   GpuLimits limits;
   double hertz, bytes_per_second;
   int lanes, matrix_operations; // per multiprocessor and cycle: float32 instructions, 16-bit operations
+  bool is_integrated;
 } GpuModel;
 
-// A typical GPU of each architecture, in ascending order.
+// A typical GPU of each architecture, in ascending order. Of a GPU that is present, only the operations per
+// cycle come from here.
 static const GpuModel models[] = {
-    {"T4", {75, 40, 1024, 64 << 10, 4 << 20}, 1.59e9, 320e9, 64, 1024},
-    {"A100", {80, 108, 2048, 163 << 10, 40 << 20}, 1.41e9, 2039e9, 64, 2048},
-    {"A10", {86, 72, 1536, 99 << 10, 6 << 20}, 1.695e9, 600e9, 128, 1024},
-    {"L40S", {89, 142, 1536, 99 << 10, 96 << 20}, 2.52e9, 864e9, 128, 1024},
-    {"H200", {90, 132, 2048, 227 << 10, 60 << 20}, 1.98e9, 4814e9, 128, 4096},
-    {"B200", {100, 148, 2048, 227 << 10, 126 << 20}, 1.965e9, 7672e9, 128, 8192},
-    {"RTX 5090", {120, 170, 1536, 99 << 10, 96 << 20}, 2.41e9, 1792e9, 128, 512},
+    {"T4", {75, 40, 1024, 64 << 10, 4 << 20, 1}, 1.59e9, 320e9, 64, 1024, false},
+    {"A100", {80, 108, 2048, 163 << 10, 40 << 20, 1}, 1.41e9, 2039e9, 64, 2048, false},
+    {"A10", {86, 72, 1536, 99 << 10, 6 << 20, 1}, 1.695e9, 600e9, 128, 1024, false},
+    {"Jetson AGX Orin", {87, 16, 1536, 163 << 10, 4 << 20, 1}, 1.3e9, 205e9, 128, 2048, true},
+    {"L40S", {89, 142, 1536, 99 << 10, 96 << 20, 1}, 2.52e9, 864e9, 128, 1024, false},
+    {"H200", {90, 132, 2048, 227 << 10, 60 << 20, 8}, 1.98e9, 4814e9, 128, 4096, false},
+    {"B200", {100, 148, 2048, 227 << 10, 126 << 20, 8}, 1.965e9, 7672e9, 128, 8192, false},
+    {"B300", {103, 148, 2048, 227 << 10, 126 << 20, 8}, 2.03e9, 7672e9, 128, 8192, false},
+    {"Jetson AGX Thor", {110, 20, 1536, 227 << 10, 32 << 20, 4}, 1.575e9, 273e9, 128, 8192, true},
+    {"RTX 5090", {120, 170, 1536, 99 << 10, 96 << 20, 8}, 2.41e9, 1792e9, 128, 512, false},
+    {"GB10", {121, 48, 1536, 99 << 10, 24 << 20, 8}, 2.4e9, 273e9, 128, 1024, true},
 };
 
 static GpuModel model_named(Context *cx, const char *arch) {
@@ -50,8 +58,13 @@ static GpuModel model_of_gpu(Context *cx, int index) {
   GpuModel model = models[0];
   for (size_t i = 0; i < COUNT_OF(models) && models[i].limits.arch <= arch; i++) model = models[i];
   model.name = format_string(cx, "%s", gpu.name);
-  model.limits = (GpuLimits){arch, gpu.multiProcessorCount, gpu.maxThreadsPerMultiProcessor,
-                             (int)gpu.sharedMemPerBlockOptin, gpu.l2CacheSize};
+  model.limits = (GpuLimits){arch,
+                             gpu.multiProcessorCount,
+                             gpu.maxThreadsPerMultiProcessor,
+                             (int)gpu.sharedMemPerBlockOptin,
+                             gpu.l2CacheSize,
+                             gpu.clusterLaunch ? PORTABLE_CLUSTER : 1};
+  model.is_integrated = gpu.integrated;
   if (kilohertz) model.hertz = kilohertz * 1e3;
   if (memory_kilohertz) model.bytes_per_second = memory_kilohertz * 2e3 * gpu.memoryBusWidth / 8;
   return model;
@@ -105,6 +118,31 @@ static void close_device(void *resource) {
   if (device->stream) cudart.cudaStreamDestroy(device->stream);
 }
 
+static void unload_library(void *library) { cudart.cudaLibraryUnload(library); }
+
+// A small GPU or a MIG slice may have no room for a cluster of the portable size. CUDA only tells for a given
+// kernel, which has to wait for the context, so large GPUs are not asked.
+static int largest_cluster(Context *cx, CudaDevice *device, const GpuLimits *gpu) {
+  static const char empty_kernel[] =
+      ".version 7.8\n.target sm_90\n.address_size 64\n.visible .entry empty() { ret; }";
+  if (gpu->max_cluster == 1 || gpu->multiprocessors >= SMALL_GPU) return gpu->max_cluster;
+  device_stream(cx, device);
+  cudaLibrary_t library;
+  cudaKernel_t kernel;
+  CUDA(cx, cudaLibraryLoadData, &library, empty_kernel, NULL, NULL, 0, NULL, NULL, 0);
+  context_defer(cx, unload_library, library);
+  CUDA(cx, cudaLibraryGetKernel, &kernel, library, "empty");
+  CUDA(cx, cudaKernelSetAttributeForDevice, kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+       gpu->shared_bytes_per_block, device->base.options.index);
+  cudaLaunchConfig_t launch = {.gridDim = {PORTABLE_CLUSTER, 1, 1},
+                               .blockDim = {WARP, 1, 1},
+                               .dynamicSmemBytes = (size_t)gpu->shared_bytes_per_block};
+  int most, size = PORTABLE_CLUSTER;
+  CUDA(cx, cudaOccupancyMaxPotentialClusterSize, &most, kernel, &launch);
+  while (size > 1 && size > most) size /= 2;
+  return size;
+}
+
 static GpuModel start_gpu(Context *cx, CudaDevice *device) {
   int index = device->base.options.index, count = count_gpus(cx);
   if (index >= count)
@@ -115,6 +153,7 @@ static GpuModel start_gpu(Context *cx, CudaDevice *device) {
   if (model.limits.arch < OLDEST_ARCH)
     fail_machine(cx, "cuda:%d (%s) is an sm_%d GPU, and mlxrun needs sm_%d or later", index, model.name,
                  model.limits.arch, OLDEST_ARCH);
+  model.limits.max_cluster = largest_cluster(cx, device, &model.limits);
   return model;
 }
 
@@ -129,6 +168,7 @@ Device *device_open(Context *cx, DeviceOptions options) {
   device->base.name = model.name;
   device->base.target = target_of(&model);
   device->limits = model.limits;
+  device->is_integrated = model.is_integrated;
   return &device->base;
 }
 

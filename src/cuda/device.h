@@ -10,7 +10,8 @@ typedef struct {
   Device base;
   Context *cx;
   GpuLimits limits;
-  bool is_present; // false with --arch: kernels compile, and nothing may call the runtime
+  bool is_present;    // false with --arch: kernels compile, and nothing may call the runtime
+  bool is_integrated; // it shares the host's memory
   Cache cache;
   Map shared;
 

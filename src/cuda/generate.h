@@ -13,6 +13,7 @@ typedef struct {
   int threads_per_multiprocessor;
   int shared_bytes_per_block; // the most that a kernel can ask for
   int64_t l2_bytes;
+  int max_cluster; // blocks, each with a multiprocessor to itself: a power of two, and 1 without clusters
 } GpuLimits;
 
 // The source may include the embedded headers by their base names: every .cuh under src/cuda, scalar_rules.h

@@ -10,16 +10,30 @@
 #include "base/text.h"
 
 #define ONLY_FOLDERS "MLXRUN_CUDA_LIBRARIES"
-#define PYTHON_WHEELS "/lib/python3*/site-packages/nvidia/*/lib"
+#define PYTHON_WHEELS "/lib*/python3*/*-packages/nvidia/*/lib" // with lib64 and dist-packages
 
 // In order of preference: the pattern `below` each folder that the variable lists, or below the root.
 static const struct {
   const char *variable, *below;
 } usual_folders[] = {
-    {"LD_LIBRARY_PATH", ""},        {"CUDA_HOME", "/lib64"},        {"CUDA_PATH", "/lib64"},
-    {"CONDA_PREFIX", "/lib"},       {NULL, "usr/local/cuda/lib64"}, {NULL, "usr/local/cuda-*/lib64"},
-    {NULL, "opt/cuda/lib64"},       {NULL, "usr/lib/*-linux-gnu"},  {NULL, "usr/lib64"},
-    {"VIRTUAL_ENV", PYTHON_WHEELS}, {"PATH", "/.." PYTHON_WHEELS},
+    {"LD_LIBRARY_PATH", ""},
+    {"CUDA_HOME", "/lib64"},
+    {"CUDA_PATH", "/lib64"},
+    {"CONDA_PREFIX", "/lib"},
+    {NULL, "usr/local/cuda/lib64"},
+    {NULL, "usr/local/cuda-*/lib64"},
+    {NULL, "opt/cuda/lib64"},
+    {NULL, "usr/lib/*-linux-gnu"},
+    {NULL, "usr/lib64"},
+    {"PYTHONPATH", "/nvidia/*/lib"},
+    {"VIRTUAL_ENV", PYTHON_WHEELS},
+    {"PATH", "/.." PYTHON_WHEELS},
+    {"PYTHONUSERBASE", PYTHON_WHEELS},
+    {"HOME", "/.local" PYTHON_WHEELS},
+    {"PYENV_ROOT", "/versions/*" PYTHON_WHEELS},
+    {"HOME", "/.pyenv/versions/*" PYTHON_WHEELS},
+    {NULL, "usr/local" PYTHON_WHEELS},
+    {NULL, "usr" PYTHON_WHEELS},
 };
 
 static bool find_in(const char *folders, const char *below, const char *pattern, char path[PATH_MAX]) {

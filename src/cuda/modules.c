@@ -22,10 +22,11 @@ static const SourceFile headers[] = {
 #include "device_headers.inc"
 };
 
-// FMAs are decided on the graph. NVRTC's own cache would start the driver, even in a dry run; releases
-// from before it refuse the last option.
-static const char *const fixed_options[] = {"--std=c++17", "--fmad=false", "--minimal",
-                                            "--device-as-default-execution-space", "--no-cache"};
+// FMAs are decided on the graph. Warnings would bury the errors in a log. NVRTC's own cache would start the
+// driver, even in a dry run; releases from before it refuse the last option.
+static const char *const fixed_options[] = {
+    "--std=c++17", "--fmad=false", "--minimal", "--disable-warnings", "--device-as-default-execution-space",
+    "--no-cache"};
 #define FIRST_VERSION_WITH_CACHE 1209
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "cuda/program.h"
 
 #include "base/numbers.h"
+#include "base/quota.h"
 #include "base/text.h"
 #include "cuda/calls.h"
 #include "cuda/calls/cudnn/cudnn.h"
@@ -79,7 +80,9 @@ static int64_t free_bytes(Device *base) {
   size_t available, total;
   device_stream(device->cx, device);
   CUDA(device->cx, cudaMemGetInfo, &available, &total);
-  return (int64_t)available;
+  // Where the GPU shares the host's memory, CUDA counts the page cache as used.
+  int64_t of_host = device->is_integrated ? quota_free_bytes(THIS_SYSTEM, WITHOUT_SWAP) : 0;
+  return max64((int64_t)available, min64(of_host, (int64_t)total));
 }
 
 // A vector load reads all of the aligned bytes around an element.

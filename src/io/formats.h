@@ -21,8 +21,10 @@ static inline void append_little_endian(Text *text, uint64_t value, int size) {
   for (int i = 0; i < size; i++) text_append_bytes(text, &(uint8_t){(uint8_t)(value >> 8 * i)}, 1);
 }
 
+NamedTensor unreadable_tensor(const char *name, const char *why);
+
 bool npy_recognise(Bytes bytes);
-Tensor npy_read_array(Context *cx, Loc file, Bytes bytes);
+NamedTensor npy_read_array(Context *cx, Loc file, const char *name, Bytes bytes);
 TensorList npy_read(Context *cx, Loc file, Bytes bytes);
 // The header and the data of a .npy file. bfloat16 becomes float32, with a note.
 void npy_encode(Context *cx, const NamedTensor *array, Bytes parts[2]);

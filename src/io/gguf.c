@@ -168,3 +168,42 @@ GgufFile gguf_parse(Context *cx, const char *path, Bytes bytes) {
   }
   return file;
 }
+
+static int split_number(const GgufFile *file, const char *key) {
+  const Json *number = json_member(&file->metadata, key);
+  return number && number->kind == JSON_INT && number->integer <= UINT16_MAX && number->integer > 0
+             ? (int)number->integer
+             : 0;
+}
+
+// As llama.cpp's gguf-split names the parts.
+static const char *part_ending(Context *cx, int index, int count) {
+  return format_string(cx, "-%05d-of-%05d.gguf", index + 1, count);
+}
+
+GgufFile gguf_read(Context *cx, const char *path, Loc at) {
+  GgufFile given = gguf_parse(cx, path, file_read(cx, path, at)), whole = {0};
+  int own = split_number(&given, "split.no"), count = split_number(&given, "split.count");
+  if (count <= 1) return given;
+  const char *ending = part_ending(cx, own, count);
+  int stem = (int)strlen(path) - (int)strlen(ending);
+  if (stem < 0 || strcmp(path + stem, ending) != 0)
+    fail(cx, path_loc(cx, path),
+         "this is part %d of %d, so its name must end in '%s' for the others to be found", own + 1, count,
+         ending);
+  Map seen = {0};
+  for (int i = 0; i < count; i++) {
+    const char *name = format_string(cx, "%.*s%s", stem, path, part_ending(cx, i, count));
+    GgufFile part = i == own ? given : gguf_parse(cx, name, file_read(cx, name, at));
+    if (split_number(&part, "split.no") != i || split_number(&part, "split.count") != count)
+      fail(cx, path_loc(cx, name), "its header does not make it part %d of %d", i + 1, count);
+    if (i == 0) whole.metadata = part.metadata;
+    FOR_EACH (tensor, &part.tensors) {
+      if (map_get_name(&seen, tensor->name))
+        fail(cx, path_loc(cx, name), "an earlier part has '%s' too", tensor->name);
+      map_put_name(cx, &seen, tensor->name, tensor);
+      PUSH(cx, &whole.tensors, *tensor);
+    }
+  }
+  return whole;
+}

@@ -22,3 +22,6 @@ typedef struct {
 bool gguf_recognise(Bytes bytes);
 // The tensors point into `bytes`; `path` is for messages.
 GgufFile gguf_parse(Context *cx, const char *path, Bytes bytes);
+// The same from a file. From any part of a split checkpoint it gives the tensors of all parts, and the
+// metadata of the first. A file that cannot be opened is reported at `at`.
+GgufFile gguf_read(Context *cx, const char *path, Loc at);

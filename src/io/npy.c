@@ -22,6 +22,7 @@ typedef struct {
   const char *next;
   Tensor tensor;
   bool is_big_endian, is_column_major;
+  const char *unreadable; // why, if the type is one that mlxrun lacks
 } Header;
 
 _Noreturn static void fail_malformed(const Header *h, const char *expected) {
@@ -47,17 +48,20 @@ static const char *read_string(Header *h) {
   return copy_string(h->cx, start, (size_t)(end - start));
 }
 
-static void read_type(Header *h) {
-  if (accept(h, "[")) fail(h->cx, h->file, "structured arrays are not supported; save each field by itself");
+// Gives why the type cannot be read, or NULL.
+static const char *parse_type(Header *h) {
+  if (accept(h, "[")) return "structured arrays are not supported; save each field by itself";
   const char *code = read_string(h);
   h->is_big_endian = *code == '>';
   if (*code && strchr("<>|=", *code)) code++;
-  if (*code == 'O') fail(h->cx, h->file, "the array holds pickled Python objects, which are never read");
+  if (*code == 'O') return "the array holds pickled Python objects, which are never read";
   for (h->tensor.dtype = 0; h->tensor.dtype < DT_COUNT; h->tensor.dtype++)
-    if (!strcmp(code, type_codes[h->tensor.dtype])) return;
-  fail(h->cx, h->file, "NumPy's type '%s' is not supported%s", code,
-       strcmp(code, "c16") ? "" : "; save complex128 as complex64");
+    if (!strcmp(code, type_codes[h->tensor.dtype])) return NULL;
+  return format_string(h->cx, "NumPy's type '%s' is not supported%s", code,
+                       strcmp(code, "c16") ? "" : "; save complex128 as complex64");
 }
+
+static void read_type(Header *h) { h->unreadable = parse_type(h); }
 
 static void read_order(Header *h) {
   h->is_column_major = accept(h, "True");
@@ -97,6 +101,7 @@ static void read_dict(Header *h) {
     seen[i] = true;
     expect(h, ":");
     fields[i].read(h);
+    if (h->unreadable) return;
     if (!accept(h, ",") && *h->next != '}') fail_malformed(h, "','");
   }
   for (size_t i = 0; i < COUNT_OF(fields); i++)
@@ -131,7 +136,7 @@ static const void *in_row_major_order(Context *cx, Tensor t) {
 
 bool npy_recognise(Bytes bytes) { return bytes_start_with(bytes, MAGIC); }
 
-Tensor npy_read_array(Context *cx, Loc file, Bytes bytes) {
+NamedTensor npy_read_array(Context *cx, Loc file, const char *name, Bytes bytes) {
   if (bytes.size < 12) fail(cx, file, "the file is truncated inside its header");
   int version = bytes.bytes[6], length_size = version == 1 ? 2 : 4;
   if (version < 1 || version > 3) fail(cx, file, ".npy version %d is not supported, only 1 to 3", version);
@@ -142,6 +147,7 @@ Tensor npy_read_array(Context *cx, Loc file, Bytes bytes) {
 
   Header h = {.cx = cx, .file = file, .next = copy_string(cx, (const char *)bytes.bytes + start, length)};
   read_dict(&h);
+  if (h.unreadable) return unreadable_tensor(name, h.unreadable);
   Tensor t = h.tensor;
   size_t present = bytes.size - start - length;
   if (present != tensor_bytes(t))
@@ -151,12 +157,13 @@ Tensor npy_read_array(Context *cx, Loc file, Bytes bytes) {
   t.data = bytes.bytes + start + length;
   if (h.is_big_endian) t.data = swapped_bytes(cx, t);
   if (h.is_column_major && t.shape.rank > 1) t.data = in_row_major_order(cx, t);
-  return tensor_with_plain_bools(cx, t);
+  return (NamedTensor){.name = name, .tensor = tensor_with_plain_bools(cx, t)};
 }
 
 TensorList npy_read(Context *cx, Loc file, Bytes bytes) {
   TensorList tensors = {0};
-  PUSH(cx, &tensors, (NamedTensor){.name = "", .tensor = npy_read_array(cx, file, bytes)});
+  PUSH(cx, &tensors, npy_read_array(cx, file, "", bytes));
+  if (tensors.items->unreadable) fail(cx, file, "%s", tensors.items->unreadable);
   return tensors;
 }
 

@@ -145,12 +145,12 @@ TensorList npz_read(Context *cx, Loc file, Bytes bytes) {
     packed_total += entry.packed_size;
 
     Bytes member = entry_bytes(&a, &entry);
-    if (!npy_recognise(member)) fail(cx, file, "'%s' in the archive is not a .npy array", entry.name);
     Loc inside = path_loc(cx, format_string(cx, "%s(%s)", file.source->path, entry.name));
     size_t length = strlen(entry.name) - (path_has_extension(entry.name, ".npy") ? 4 : 0);
+    const char *name = copy_string(cx, entry.name, length);
     PUSH(cx, &tensors,
-         (NamedTensor){.name = copy_string(cx, entry.name, length),
-                       .tensor = npy_read_array(cx, inside, member)});
+         npy_recognise(member) ? npy_read_array(cx, inside, name, member)
+                               : unreadable_tensor(name, "it is not a .npy array"));
   }
   return tensors;
 }

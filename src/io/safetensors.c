@@ -39,20 +39,23 @@ Shape shape_from_json(Context *cx, Loc at, const char *name, const Json *list) {
   return shape;
 }
 
-static void read_type(Context *cx, Loc file, const Json *code, NamedTensor *array) {
+// False for a type that mlxrun lacks.
+static bool read_type(Context *cx, Loc file, const Json *code, NamedTensor *array) {
   if (!code || code->kind != JSON_STRING) fail(cx, file, "'%s' has no \"dtype\"", array->name);
   for (Fp8Format format = FP8_E4M3; format < COUNT_OF(fp8_codes); format++)
     if (!strcmp(code->string, fp8_codes[format])) array->fp8 = format;
   const char *stored = array->fp8 ? type_codes[DT_UINT8] : code->string;
   for (array->tensor.dtype = 0; array->tensor.dtype < DT_COUNT; array->tensor.dtype++)
-    if (!strcmp(stored, type_codes[array->tensor.dtype])) return;
-  fail(cx, file, "'%s' has the type %s, which is not supported", array->name, code->string);
+    if (!strcmp(stored, type_codes[array->tensor.dtype])) return true;
+  return false;
 }
 
 static NamedTensor read_entry(Context *cx, Loc file, const Json *entry, Bytes data) {
   NamedTensor array = {.name = entry->key};
   if (entry->kind != JSON_OBJECT) fail(cx, file, "the entry of '%s' is not an object", array.name);
-  read_type(cx, file, json_member(entry, "dtype"), &array);
+  const Json *code = json_member(entry, "dtype");
+  if (!read_type(cx, file, code, &array))
+    return unreadable_tensor(array.name, format_string(cx, "the type %s is not supported", code->string));
   Tensor t = {array.tensor.dtype, shape_from_json(cx, file, array.name, json_member(entry, "shape")), NULL};
 
   const Json *range = json_member(entry, "data_offsets");

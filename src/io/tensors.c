@@ -125,6 +125,15 @@ TensorFile tensors_read(Context *cx, const char *path, Loc at) {
   return tensors_read_bytes(cx, path, file_read(cx, path, at));
 }
 
+NamedTensor unreadable_tensor(const char *name, const char *why) {
+  static const int64_t no_elements[] = {0};
+  return (NamedTensor){.name = name, .tensor = {DT_UINT8, {1, no_elements}, ""}, .unreadable = why};
+}
+
+void tensor_check_readable(Context *cx, const NamedTensor *array, const char *path) {
+  if (array->unreadable) fail(cx, path_loc(cx, path), "cannot read '%s': %s", array->name, array->unreadable);
+}
+
 const NamedTensor *tensors_find(const TensorList *tensors, const char *name) {
   FOR_EACH (array, tensors)
     if (!strcmp(array->name, name)) return array;

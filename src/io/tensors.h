@@ -12,7 +12,12 @@ typedef struct {
   const char *name;
   Tensor tensor;
   Fp8Format fp8;
+  // Why not, for an array of a type that mlxrun lacks. `tensor` is then empty, and only its use is an error.
+  const char *unreadable;
 } NamedTensor;
+
+// Fails, at the file `path`, if the array is unreadable.
+void tensor_check_readable(Context *cx, const NamedTensor *array, const char *path);
 
 typedef VEC(NamedTensor) TensorList;
 

@@ -1,9 +1,12 @@
 #include "io/unicode.h"
 
+#include <errno.h>
+#include <iconv.h>
 #include <string.h>
 
 #include "base/bounds.h"
 #include "io/byte_reader.h"
+#include "io/formats.h"
 
 size_t utf8_width(const char *at) {
   size_t width = 1;
@@ -51,40 +54,21 @@ void utf8_append(Text *text, uint32_t character) {
   text_append_bytes(text, bytes, width);
 }
 
-static bool skip_mark(Bytes *file, const char *mark) {
-  size_t length = strlen(mark);
-  if (file->size < length || memcmp(file->bytes, mark, length) != 0) return false;
-  *file = (Bytes){file->bytes + length, file->size - length};
-  return true;
-}
-
-static Bytes from_utf16(Context *cx, Loc at, Bytes file, bool big_endian) {
-  Text text = {.cx = cx};
-  uint32_t high = 0;
-  size_t i = 0;
-  for (; i + 1 < file.size; i += 2) {
-    uint32_t unit = file.bytes[i + big_endian] | file.bytes[i + !big_endian] << 8;
-    if (!high && unit >> 10 == 0xD800 >> 10) {
-      high = unit;
-      continue;
-    }
-    if ((high != 0) != (unit >> 10 == 0xDC00 >> 10)) break;
-    utf8_append(&text, high ? 0x10000 + ((high & 0x3FF) << 10 | (unit & 0x3FF)) : unit);
-    high = 0;
-  }
-  if (i != file.size || high) fail(cx, at, "the file starts like UTF-16 text, but is not, at byte %zu", i);
-  return (Bytes){(const uint8_t *)text_string(&text), text.length};
+static Bytes from_utf16(Context *cx, Loc at, Bytes file) {
+  size_t left = file.size, room = file.size / 2 * 3;
+  char *from = (char *)file.bytes, *text = NEW_ARRAY(cx, char, room), *end = text;
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  if ((intptr_t)converter == -1) fail_machine(cx, "cannot convert from UTF-16: %s", strerror(errno));
+  iconv(converter, &from, &left, &end, &room);
+  iconv_close(converter);
+  if (left) fail(cx, at, "the file starts like UTF-16 text, but is not, at byte %zu", file.size - left);
+  return (Bytes){(const uint8_t *)text, (size_t)(end - text)};
 }
 
 static Bytes as_utf8(Context *cx, Loc at, Bytes file) {
-  if (skip_mark(&file, "\xEF\xBB\xBF")) return file;
-  if (skip_mark(&file, "\xFF\xFE")) return from_utf16(cx, at, file, false);
-  if (skip_mark(&file, "\xFE\xFF")) return from_utf16(cx, at, file, true);
-  // Without a mark, UTF-16 shows in the zero halves of the first two characters.
-  const uint8_t *b = file.bytes;
-  if (file.size >= 4 && !b[0] == !b[2] && !b[1] == !b[3] && !b[0] != !b[1])
-    return from_utf16(cx, at, file, !b[0]);
-  return file;
+  if (bytes_start_with(file, "\xFF\xFE") || bytes_start_with(file, "\xFE\xFF"))
+    return from_utf16(cx, at, file);
+  return bytes_start_with(file, "\xEF\xBB\xBF") ? (Bytes){file.bytes + 3, file.size - 3} : file;
 }
 
 static void check_utf8(Context *cx, const Source *source) {
@@ -105,7 +89,10 @@ const Source *source_decode(Context *cx, const char *path, Bytes file) {
   file = as_utf8(cx, whole, file);
   const uint8_t *zero = file.size ? memchr(file.bytes, 0, file.size) : NULL;
   if (zero)
-    fail(cx, whole, "expected JSON or text, but this is a binary file: byte %td is zero", zero - file.bytes);
+    fail(
+        cx, whole,
+        "expected JSON or text, but this is a binary file, or UTF-16 with no byte-order mark: byte %td is zero",
+        zero - file.bytes);
   refuse_lfs_pointer(cx, whole, file);
   char *text = NEW_ARRAY(cx, char, file.size + 1);
   for (size_t i = 0; i < file.size; i++) {

@@ -16,6 +16,6 @@ int32_t utf8_decode(const char *at);
 void utf8_append(Text *text, uint32_t character);
 bool is_unicode_character(int64_t code);
 
-// UTF-8 or UTF-16, with or without a byte-order mark and with any line endings, as UTF-8 with LF and a NUL at
+// UTF-8, or UTF-16 with a byte-order mark, with any line endings, as UTF-8 with LF and a NUL at
 // the end. Anything else is an error.
 const Source *source_decode(Context *cx, const char *path, Bytes file);

@@ -18,7 +18,10 @@ typedef struct OpenExtent {
 
 static const NamedTensor *given_array(const Interpreter *in, const char *input) {
   for (size_t i = 0; i < in->options.given_count; i++)
-    if (!strcmp(in->options.given[i].name, input)) return &in->options.given[i];
+    if (!strcmp(in->options.given[i].name, input)) {
+      tensor_check_readable(in->cx, &in->options.given[i], in->path);
+      return &in->options.given[i];
+    }
   return NULL;
 }
 

@@ -70,6 +70,7 @@ static const Shape *own_shape(Interpreter *in, const InputDeclaration *input) {
   TensorFile file = tensors_read(in->cx, file_of(in, input), input->file.at);
   const NamedTensor *array =
       file.is_single ? file.tensors.items : tensors_find(&file.tensors, input->name.value.string);
+  if (array) tensor_check_readable(in->cx, array, file_of(in, input));
   return array ? &array->tensor.shape : NULL;
 }
 

@@ -113,6 +113,10 @@ const char *inspect_tensors(Context *cx, const char *path, TensorFile file) {
   Table table = section_table(cx, "llrl");
   int64_t bytes = 0;
   FOR_EACH (array, &file.tensors) {
+    if (array->unreadable) {
+      TABLE_ROW(&table, array->name, "", "", array->unreadable);
+      continue;
+    }
     add_array(&table, file.is_single ? "(no name)" : array->name, array->tensor.dtype, array->tensor.shape);
     table_cell(&table, "%s", array->fp8 ? "8-bit floats" : "");
     bytes += (int64_t)tensor_bytes(array->tensor);

@@ -130,6 +130,7 @@ size_t compare_outputs(const Graph *graph, const TensorList *outputs, const Give
     if (!got && !map_get_name(&declared, want->name) && missing++ < MOST_MISSING_NAMED)
       add_missing(graph, want->name, expected->path, findings);
     if (!got) continue;
+    tensor_check_readable(cx, want, expected->path);
     compared++;
     const char *difference = tensor_difference(cx, got->tensor, want->tensor, tolerance);
     if (difference)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/console.h"
+#include "base/quota.h"
 #include "base/text.h"
 #include "io/convert.h"
 #include "io/digits.h"
@@ -34,10 +35,23 @@ static const char *buffer_text(Context *cx, const Plan *plan, const Buffer *buff
   return format_string(cx, "%s%s, %s", what, line, type_text(cx, node->dtype, node->shape));
 }
 
+// Without what is in memory already, or mapped from a file.
+static int64_t bytes_to_take(const Evaluation *e) {
+  int64_t bytes = e->plan->peak_bytes;
+  if (!e->device->backend->reads_in_place) return bytes;
+  FOR_EACH (buffer, &e->plan->buffers)
+    if (buffer->kind == BUFFER_CONSTANT ||
+        (buffer->kind == BUFFER_INPUT && !buffer->is_state && inputs_is_at_hand(e->inputs, buffer->input)))
+      bytes -= buffer->bytes;
+  return bytes;
+}
+
 static void check_memory(const Evaluation *e) {
   const Plan *plan = e->plan;
+  int64_t needed = bytes_to_take(e);
+  if (needed < LEAST_CHECKED_BYTES) return;
   int64_t free_bytes = e->device->backend->free_bytes(e->device);
-  if (!free_bytes || plan->peak_bytes <= free_bytes) return;
+  if (!free_bytes || needed <= free_bytes) return;
   Buffer *buffers = COPY_ARRAY(e->cx, plan->buffers.items, plan->buffers.count);
   qsort(buffers, plan->buffers.count, sizeof *buffers, compare_sizes);
   Text largest = {.cx = e->cx};
@@ -47,8 +61,8 @@ static void check_memory(const Evaluation *e) {
                 byte_digits(buffers[i].bytes).text);
   fail_machine(
       e->cx, "out of memory: the graph needs %lld bytes (%s), but %s has %s free; the largest arrays are %s",
-      (long long)plan->peak_bytes, byte_digits(plan->peak_bytes).text, e->device->id,
-      byte_digits(free_bytes).text, text_string(&largest));
+      (long long)needed, byte_digits(needed).text, e->device->id, byte_digits(free_bytes).text,
+      text_string(&largest));
 }
 
 static void write_inputs(Evaluation *e, bool only_state) {

@@ -31,7 +31,8 @@ static NamedTensor pick_tensor(Context *cx, const Given *given) {
   const NamedTensor *array = tensors->count == 1 ? tensors->items : tensors_find(tensors, given->name);
   if (!array)
     fail(cx, path_loc(cx, given->path), "none of its %zu arrays is named '%s'", tensors->count, given->name);
-  return (NamedTensor){given->name, array->tensor, array->fp8};
+  tensor_check_readable(cx, array, given->path);
+  return (NamedTensor){.name = given->name, .tensor = array->tensor, .fp8 = array->fp8};
 }
 
 Given given_read(Context *cx, const char *word) {

@@ -58,6 +58,7 @@ static bool holds_fp8_for(const NamedTensor *array, DType dtype) { return array-
 // Fails unless the array can be the input's value. True if it has to be converted.
 static bool check_array(Context *cx, const GraphInput *input, const NamedTensor *array, const char *path) {
   const Node *node = input->node;
+  tensor_check_readable(cx, array, path);
   Tensor t = array->tensor;
   bool is_float = dtype_is_float(t.dtype) || holds_fp8_for(array, node->dtype);
   bool converts = is_float ? dtype_is_float(node->dtype) : dtype_is_integer(t.dtype);
@@ -231,6 +232,14 @@ Tensor inputs_get(Inputs *inputs, size_t index) {
             ? tensor_filled(inputs->cx, converted(inputs->cx, &binding->array, node->dtype), node->shape)
             : input_value(inputs->cx, &binding->input, inputs->seed);
   return binding->value;
+}
+
+bool inputs_is_at_hand(const Inputs *inputs, size_t index) {
+  const Binding *binding = &inputs->bindings.items[index];
+  const GraphInput *input = &binding->input;
+  if (binding->value.data || (!binding->given && input->source.kind == FROM_FILE)) return true;
+  Tensor t = binding->given ? binding->array.tensor : input->source.tensor;
+  return t.data && t.dtype == input->node->dtype && shape_equal(t.shape, input->node->shape);
 }
 
 TensorList inputs_list(Inputs *inputs) {

@@ -18,6 +18,8 @@ Inputs *inputs_bind(Context *cx, const Graph *graph, const GivenList *given, Bin
 uint64_t inputs_seed(const Inputs *inputs);
 // By place in Graph.inputs. It is made when first asked for.
 Tensor inputs_get(Inputs *inputs, size_t index);
+// Whether inputs_get would need no new memory for it.
+bool inputs_is_at_hand(const Inputs *inputs, size_t index);
 // All that the user could give again.
 TensorList inputs_list(Inputs *inputs);
 

@@ -39,6 +39,13 @@ stderr_has "no GPU cuda:99"
 check "an unknown architecture lists the known ones"
 refuses sm_90 fused.mlxg -d cuda --arch sm_13 --dry-run
 
+check "a long row is shared by as large a cluster as the architecture has"
+echo 'output("y", mx.softmax(input("x", mx.bfloat16, [4096, 131072]), -1))' >rows.mlxg
+for pair in 87:1 103:8 110:4 121:8; do
+  run rows.mlxg -d cuda --arch "sm_${pair%:*}" --dry-run --no-cache --dump-kernels "for${pair%:*}"
+  file_has "for${pair%:*}"/000_*.cu "cluster ${pair#*:},"
+done
+
 check "the report names the calls that wait for the host"
 cat >factors.mlxg <<'GRAPH'
 x = input("x", mx.float32, [100, 100], normal=1.0)
@@ -123,6 +130,11 @@ if [ "$TEST_GPU" = simulated ]; then
   MLXRUN_SIM_NVRTC=1201 exits 3 fused.mlxg -d cuda --no-cache
   stderr_has "NVRTC 12.1"
   stderr_has "too old"
+
+  check "the page cache is free memory for a GPU that shares the host's"
+  MLXRUN_SIM_MEMORY=own exits 3 large.mlxg -d cuda --format none
+  stderr_has "out of memory"
+  MLXRUN_SIM_MEMORY=shared run large.mlxg -d cuda --format none
 fi
 
 check "a missing library is named, and only by a graph that needs it"

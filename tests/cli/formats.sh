@@ -58,6 +58,39 @@ for size in 5 30 200 1500; do
   refuses "truncated" gguf.mlxg --set path=cut.gguf
 done
 
+check "any part of a split GGUF file stands for the whole"
+cp "$formats"/split-*.gguf .
+cat >split.mlxg <<'END'
+tensors, metadata = ext.load_gguf(param("path"))
+assert metadata["general.architecture"] == "test"
+output("y", tensors["a"] + tensors["b"])
+END
+for part in split-*.gguf; do
+  run split.mlxg --set "path=$part" --format json
+  json_is .outputs.y.data '[3,3]'
+done
+mv split-00002-of-00002.gguf renamed.gguf
+refuses "split-00002-of-00002.gguf" split.mlxg --set path=split-00001-of-00002.gguf
+refuses "this is part 2 of 2" split.mlxg --set path=renamed.gguf
+
+check "an array of an unknown type is an error only where it is used"
+cp "$formats/mixed.npz" .
+header='{"labels":{"dtype":"F4","shape":[2],"data_offsets":[0,1]},"x":{"dtype":"U8","shape":[2],"data_offsets":[1,3]}}'
+printf '\170\0\0\0\0\0\0\0%-120s\0\1\1' "$header" >mixed.safetensors
+echo 'name = param("name"); output(name, input(name, mx.float32, [None]))' >bound.mlxg
+echo 'output("y", mx.load(param("path"))[param("name")] + 1)' >loaded.mlxg
+for file in mixed.npz mixed.safetensors; do
+  run bound.mlxg --set name=x -i $file --format json
+  json_is .outputs.x.data '[1,1]'
+  run loaded.mlxg --set path=$file --set name=x
+  run $file --inspect
+  stdout_has "is not supported"
+  refuses "is not supported" bound.mlxg --set name=labels -i $file
+  refuses "is not supported" bound.mlxg --set name=labels -i labels=$file
+  refuses "is not supported" bound.mlxg --set name=labels -i 'labels=[1]' --expect $file
+  refuses "is not supported" loaded.mlxg --set path=$file --set name=labels
+done
+
 check "paths are relative to the graph, and only the tensors in use are inputs"
 mkdir model
 echo "output('w', mx.array([1.5, 2.5])); output('unused', 0)" | "$MLXRUN" - -o model/weights.safetensors

@@ -7,10 +7,12 @@ def 倍(x):
 output("résultat", 倍(input("données", "f32", [2], data=[1, 2])))
 END
 
+as_big_endian() { printf '\376\377' && iconv -f UTF-8 -t UTF-16BE; }
+
 # in_each_form FILE COMMAND...: runs the command with the file's text in `saved`, as editors and shells write it.
 in_each_form() {
   for form in 'cat' 'sed 1s/^/\xef\xbb\xbf/' 'sed s/$/\r/' 'unexpand -t 4' 'head -c -1' \
-    'iconv -f UTF-8 -t '{UTF-16,UTF-16LE,UTF-16BE}; do
+    'iconv -f UTF-8 -t UTF-16' as_big_endian; do
     check "$1 through '$form'"
     $form <"$1" >saved
     "${@:2}"

@@ -86,6 +86,21 @@ def write_gguf() -> None:
     write_expected("weights", expected)
 
 
+def write_split_gguf() -> None:
+    writer = gguf.GGUFWriter(FOLDER / "split.gguf", "test", split_max_tensors=1)
+    for i, name in enumerate("ab"):
+        writer.add_tensor(name, np.full(2, i + 1, np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_mixed_archive() -> None:
+    others: dict[str, Any] = {"labels": ["cat"], "pickled": {"a": 1}, "records": np.zeros(1, [("a", "f4")])}
+    np.savez(FOLDER / "mixed.npz", x=np.ones(2, np.float32), **others)
+
+
 def write_archive() -> None:
     """One array in each of the forms that NumPy saves, deflated and zip64."""
     x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
@@ -108,4 +123,6 @@ if __name__ == "__main__":
     write_exports()
     write_meanings()
     write_gguf()
+    write_split_gguf()
+    write_mixed_archive()
     write_archive()

@@ -65,6 +65,8 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
                                         .sharedMemPerBlockOptin = MAX_SHARED_BYTES,
                                         .l2CacheSize = 1 << 20,
                                         .memoryBusWidth = 32};
+  const char *memory = getenv("MLXRUN_SIM_MEMORY");
+  properties->integrated = memory && !strcmp(memory, "shared");
   return cudaSetDevice(device);
 }
 
@@ -74,9 +76,17 @@ cudaError_t cudaDeviceGetAttribute(int *value, enum cudaDeviceAttr attribute, in
   return cudaSetDevice(device);
 }
 
+cudaError_t cudaOccupancyMaxPotentialClusterSize(int *size, const void *kernel,
+                                                 const cudaLaunchConfig_t *launch) {
+  REQUIRE(kernel && launch);
+  *size = 1;
+  return cudaSuccess;
+}
+
+// With $MLXRUN_SIM_MEMORY=shared or =own, something else holds nearly all of it: if shared, the page cache.
 cudaError_t cudaMemGetInfo(size_t *available, size_t *total) {
   *total = MEMORY_BYTES;
-  *available = MEMORY_BYTES - bytes_in_use;
+  *available = getenv("MLXRUN_SIM_MEMORY") ? 1 << 20 : MEMORY_BYTES - bytes_in_use;
   return cudaSuccess;
 }
 

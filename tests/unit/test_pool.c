@@ -103,10 +103,10 @@ TEST(the_tightest_quota_of_a_group_and_its_ancestors_counts) {
   make(cx, root, "pod", NULL);
   make(cx, root, "pod/job", NULL);
   make(cx, root, "pod/job/cpu.max", "max 100000\n");
-  assert_int_equal(quota_cores(membership, root), INT64_MAX);
+  assert_int_equal(quota_cores((SystemFiles){membership, root, NULL}), INT64_MAX);
   make(cx, root, "cpu.max", "800000 100000\n");
   make(cx, root, "pod/cpu.max", "250000 100000\n");
-  assert_int_equal(quota_cores(membership, root), 3);
+  assert_int_equal(quota_cores((SystemFiles){membership, root, NULL}), 3);
 }
 
 TEST(the_older_hierarchy_has_quotas_too) {
@@ -114,5 +114,32 @@ TEST(the_older_hierarchy_has_quotas_too) {
   make(cx, root, "cpu", NULL);
   make(cx, root, "cpu/cpu.cfs_quota_us", "200000\n");
   make(cx, root, "cpu/cpu.cfs_period_us", "100000\n");
-  assert_int_equal(quota_cores(membership, root), 2);
+  assert_int_equal(quota_cores((SystemFiles){membership, root, NULL}), 2);
+}
+
+#define MEMINFO                                                                                              \
+  "MemTotal: 9000 kB\nMemFree: 10 kB\nMemAvailable: 4000 kB\nSwapTotal: 800 kB\nSwapFree: 500 kB\n"
+
+TEST(free_memory_is_what_the_machine_and_each_group_have_left) {
+  char *root = make_root(cx);
+  SystemFiles system = {make(cx, root, "cgroup", "0::/pod\n"), root, make(cx, root, "meminfo", MEMINFO)};
+  make(cx, root, "pod", NULL);
+  make(cx, root, "pod/memory.max", "max\n");
+  assert_int_equal(quota_free_bytes(system, WITH_SWAP), 4500 << 10);
+  assert_int_equal(quota_free_bytes(system, WITHOUT_SWAP), 4000 << 10);
+  make(cx, root, "memory.max", "1000\n");
+  make(cx, root, "memory.current", "900\n");
+  make(cx, root, "memory.stat", "anon 500\nfile 400\ninactive_file 300\nactive_file 20\n");
+  assert_int_equal(quota_free_bytes(system, WITH_SWAP), 420);
+}
+
+TEST(the_older_hierarchy_limits_memory_too) {
+  char *root = make_root(cx);
+  SystemFiles system = {make(cx, root, "cgroup", "4:memory:/docker/1\n"), root,
+                        make(cx, root, "meminfo", MEMINFO)};
+  make(cx, root, "memory", NULL);
+  make(cx, root, "memory/memory.limit_in_bytes", "1000\n");
+  make(cx, root, "memory/memory.usage_in_bytes", "900\n");
+  make(cx, root, "memory/memory.stat", "inactive_file 1\ntotal_inactive_file 300\ntotal_active_file 20\n");
+  assert_int_equal(quota_free_bytes(system, WITH_SWAP), 420);
 }

@@ -94,12 +94,14 @@ static Bytes as_utf16(Context *cx, const uint16_t *units, bool big_endian) {
 TEST(every_encoding_and_line_ending_reads_alike) {
   static const uint16_t wide[] = u"\uFEFFif 1:\r\n\toutput('é😀', 1)";
   Bytes files[] = {text_bytes("\xEF\xBB\xBFif 1:\r\toutput('é😀', 1)\r"), as_utf16(cx, wide, false),
-                   as_utf16(cx, wide, true), as_utf16(cx, wide + 1, false)};
+                   as_utf16(cx, wide, true)};
   for (size_t i = 0; i < COUNT_OF(files); i++) {
     Reading r = {cx, .bytes = files[i]};
     read_bytes(&r);
     assert_string_equal(r.file.graph->outputs.items[0].name, "é😀");
   }
+  assert_bytes_refused(cx, as_utf16(cx, wide + 1, false), "UTF-16 with no byte-order mark");
+  assert_bytes_refused(cx, as_utf16(cx, u"\uFEFFx\xD800y", false), "but is not, at byte 4");
 }
 
 TEST(bad_syntax_is_refused_at_its_place) {

@@ -46,7 +46,8 @@ template <class T, int WIDTH> struct Pack {
       unsigned &both = word[element * SIZE / 4];
       both = (both & ~(mask << shift)) | (value & mask) << shift;
     } else {
-      auto bits = __builtin_bit_cast(Words<SIZE / 4>, value);
+      Words<SIZE / 4> bits;
+      memcpy(&bits, &value, SIZE); // NVRTC 12.8 misjudges the sizes in a bit cast to this dependent type
       FOR(i, SIZE / 4) word[element * SIZE / 4 + i] = bits.word[i];
     }
   }

@@ -44,10 +44,10 @@ static bool try_holding_in_block(Scheduler *self, int64_t least, int64_t most) {
 
 static bool try_holding_in_cluster(Scheduler *self) {
   Schedule *s = &self->s;
-  if (self->k->sweep_count < 2 || !is_hopper_or_later(self->gpu) || s->has_scan ||
-      !try_holding(self, HOLD_LOADS, 2 * BLOCK, MAX_CLUSTER * LARGE_BLOCK))
+  if (self->k->sweep_count < 2 || self->gpu->max_cluster == 1 || s->has_scan ||
+      !try_holding(self, HOLD_LOADS, 2 * BLOCK, (int64_t)self->gpu->max_cluster * LARGE_BLOCK))
     return false;
-  s->cluster = (int)min64(s->team / BLOCK, MAX_CLUSTER);
+  s->cluster = (int)min64(s->team / BLOCK, self->gpu->max_cluster);
   s->team /= s->cluster;
   return true;
 }
@@ -206,6 +206,5 @@ void generate_describe_target(const GpuLimits *gpu, Target *target) {
   target->busy_columns = resident_blocks / 2 * WARP * float_width;
   target->short_row = 2 * PART_BYTES / sizeof(float);
   target->short_column = 2 * PART_BYTES / VECTOR_BYTES / WARP;
-  target->held_row =
-      (is_hopper_or_later(gpu) ? MAX_CLUSTER : 1) * LARGE_BLOCK * HELD_BYTES / (int64_t)sizeof(float);
+  target->held_row = (int64_t)gpu->max_cluster * LARGE_BLOCK * HELD_BYTES / (int64_t)sizeof(float);
 }

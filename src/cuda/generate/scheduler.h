@@ -11,7 +11,6 @@ enum {
   SMALL_BLOCK = 128,
   LARGE_BLOCK = 512,     // the most that leaves a thread 128 registers
   BLOCK_BYTES = 8 << 10, // what memory moves in the time that it takes to start a block, with some to spare
-  MAX_CLUSTER = 8,       // blocks, on every device that has clusters
 
   MAX_WIDTH = 16,
   REPEATS = 4,

@@ -69,26 +69,34 @@ static const char *file_stem(Context *cx, const char *path) {
   return copy_string(cx, name, path_extension(path) - name);
 }
 
+// A tensor that cannot be read is only an error where it is used: its type's name says why.
+static Value placeholder(Context *cx, const char *type_name) {
+  Object *object = NEW(cx, Object);
+  object->type_name = type_name;
+  return object_value(object);
+}
+
+static Value loaded_value(const Call *call, const NamedTensor *array) {
+  Context *cx = call->in->cx;
+  if (!array->unreadable) return tensor_input(call, array->name, array->tensor);
+  return placeholder(cx, format_string(cx, "the unreadable '%s' (%s)", array->name, array->unreadable));
+}
+
 static Value mlx_load(Call *call) {
   Interpreter *in = call->in;
   const char *path = path_argument(call);
   TensorFile *file = read_tensor_file(in, path);
   if (file->is_single) return tensor_input(call, file_stem(in->cx, path), file->tensors.items[0].tensor);
   Dict *dict = dict_new(in);
-  FOR_EACH (named, &file->tensors)
-    dict_put(in, dict, string_value(named->name), tensor_input(call, named->name, named->tensor));
+  FOR_EACH (named, &file->tensors) dict_put(in, dict, string_value(named->name), loaded_value(call, named));
   return object_value(&dict->base);
 }
 
-// A tensor that cannot be decoded is only an error where it is used: its type's name says why.
 static Value gguf_value(const Call *call, const GgufTensor *tensor, DType dtype) {
   Interpreter *in = call->in;
-  if (tensor->kind == GGUF_UNSUPPORTED) {
-    Object *placeholder = NEW(in->cx, Object);
-    placeholder->type_name =
-        format_string(in->cx, "'%s', a tensor of the unsupported ggml type %s", tensor->name, tensor->type);
-    return object_value(placeholder);
-  }
+  if (tensor->kind == GGUF_UNSUPPORTED)
+    return placeholder(in->cx, format_string(in->cx, "'%s', a tensor of the unsupported ggml type %s",
+                                             tensor->name, tensor->type));
   Value stored = tensor_input(call, tensor->name, tensor->stored);
   if (tensor->kind == GGUF_QUANTIZED)
     return call_op_named(in, "ext.ggml_dequantize",
@@ -101,7 +109,7 @@ static Value ext_load_gguf(Call *call) {
   const char *path = path_argument(call);
   DType dtype = call->given[1] ? dtype_from_value(in->cx, (Given){call->args[1], in->g->here}) : DT_FLOAT32;
   if (!dtype_is_float(dtype)) fail_here(in, "ext.load_gguf() takes a float type, not %s", dtype_name(dtype));
-  GgufFile file = gguf_parse(in->cx, path, file_read(in->cx, path, in->g->here));
+  GgufFile file = gguf_read(in->cx, path, in->g->here);
   Dict *tensors = dict_new(in);
   FOR_EACH (tensor, &file.tensors)
     dict_put(in, tensors, string_value(tensor->name), gguf_value(call, tensor, dtype));
