@@ -41,7 +41,7 @@ all: $(BUILD)/mlxrun
 # The back ends list their own objects: one has an object per instruction set, the other needs a toolkit.
 SOURCES := $(filter-out src/cpu/% src/cuda/% src/cli/main.c,$(sort $(shell find src -name '*.c')))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-include src/cpu/build.mk src/cuda/build.mk
+include src/cpu/build.mk src/cuda/build.mk src/read/library/build.mk
 
 $(BUILD)/src/report/graphviz.o: PREPROCESS += -DGVC_LIBRARY='"$(GVC_LIBRARY)"'
 

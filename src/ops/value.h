@@ -30,6 +30,7 @@ typedef struct {
 // A reader's objects start with this.
 typedef struct {
   const char *type_name;
+  const struct Type *type; // what it can do; NULL for nothing
 } Object;
 
 struct Value {

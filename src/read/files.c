@@ -24,16 +24,6 @@ Bytes graph_file_read(Interpreter *in, const char *beside, const char *path) {
   return file_read(in->cx, graph_file_path(in, beside, path), in->g->here);
 }
 
-const char *graph_file_search(Interpreter *in, const char *relative) {
-  const char *path = path_beside(in->cx, in->path, relative);
-  for (size_t i = 0; !path_exists(path); i++) {
-    if (i == in->options.path_count) return NULL;
-    path = format_string(in->cx, "%s/%s", in->options.paths[i], relative);
-  }
-  access_check(in->cx, &in->file->access, path, in->g->here);
-  return path;
-}
-
 void graph_files_grant(Interpreter *in, Value setting) {
   if (value_is_sequence(setting))
     FOR_EACH (item, setting.list) graph_files_grant(in, *item);

@@ -9,7 +9,5 @@
 const char *graph_file_path(Interpreter *in, const char *beside, const char *path);
 // The same, and its bytes.
 Bytes graph_file_read(Interpreter *in, const char *beside, const char *path);
-// Where `relative` exists, beside the graph or else under a --path; NULL if nowhere. For file_read.
-const char *graph_file_search(Interpreter *in, const char *relative);
 // The strings in a value of --set may be paths, which the graph may then read.
 void graph_files_grant(Interpreter *in, Value setting);

@@ -91,7 +91,7 @@ static Name *find_name(Reader *r, const Json *json) {
   Name *name = map_get_name(&r->names, expect_kind(r->cx, json, JSON_STRING, "a name")->string);
   if (name) return name;
   Suggestion nearest = {.wrong = json->string};
-  FOR_EACH (global, &r->in->global_order)
+  FOR_EACH (global, &r->in->globals.order)
     if (map_get_name(&r->names, (*global)->name)) suggestion_offer(&nearest, (*global)->name);
   fail(r->cx, json->at, "unknown name '%s'%s", json->string, suggestion_text(r->cx, &nearest));
 }

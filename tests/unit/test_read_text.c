@@ -122,12 +122,48 @@ TEST(what_a_failed_download_leaves_is_named) {
                   {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"});
 }
 
-TEST(the_rest_of_python_is_refused_by_name) {
-  ASSERT_REFUSALS(cx, {"class A: pass", "1:1: 'class' is not supported"},
-                  {"if 0:\n  while 1: pass", "2:3: 'while' is not supported"},
-                  {"import numpy as np", "1:8: 'import numpy' is not supported"},
-                  {"from os import path", "'from os import' is not"}, {"with a: pass", "'with' is not"},
-                  {"a = {1, 2}", "1:6: a set is not"}, {"a.b = 1", "assigning to an attribute is not"});
+TEST(the_rest_of_python_is_refused_by_name_where_it_runs) {
+  ASSERT_REFUSALS(cx, {"def f():\n  return\n  yield 1\nf()", "3:3: 'yield' is not supported"},
+                  {"async def f(): pass\nf()", "1:1: 'async' is not supported"},
+                  {"match 1:\n  case 1: pass", "1:1: 'match' is not supported"},
+                  {"a = b'x'", "1:5: a bytes literal is not"},
+                  {"import socket\n\nsocket.socket()", "3:1: cannot use 'socket': no module 'socket'"},
+                  {"from os import system\nsystem", "2:1: os has no 'system'"},
+                  {"class A(range): pass", "a class that extends range is not"});
+}
+
+#define TRY(statement) "try: " statement "\nexcept BaseException: pass"
+
+TEST(no_handler_hides_a_lack_or_a_limit) {
+  ASSERT_REFUSALS(cx, {X TRY("x.item()"), "not known while"}, {X TRY("float(x[0, 0])"), "not known while"},
+                  {X TRY("bool(x)"), "not known while"}, {TRY("mx.fast.metal_kernel"), "has no"},
+                  {TRY("open('f')"), "unknown name"}, {"def f(): f()\n" TRY("f()"), "calls nest deeper"},
+                  {TRY("[0] * 10**12"), "1024 MiB"},
+                  {X "class A:\n  v = property(lambda _: x.item())\nhasattr(A(), 'v')", "not known while"});
+}
+
+TEST(an_exception_keeps_its_place_and_callers) {
+  ASSERT_REFUSALS(cx,
+                  {"def f(): raise ValueError('bad', 2)\ntry: f()\nfinally: (lambda: 0)()",
+                   "1:10: ValueError: ('bad', 2) (called from line 2)"},
+                  {"try: [][0]\nexcept KeyError: pass", "1:8: index 0 is out of range"},
+                  {"raise 1", "must be an exception"}, {"raise", "only for use under 'except'"});
+}
+
+TEST(the_library_blames_the_line_that_called_it) {
+  ASSERT_REFUSALS(
+      cx, {X "layer = nn.Linear(4, 4)\ny = layer(x)", "3:5: addmm"},
+      {"\nnn.Dropout(2)", "2:4: ValueError: the probability 2"},
+      {"nn.Linear(1, 1).wieght", "1:17: Linear has no attribute 'wieght'; did you mean 'weight'?"},
+      {"nn.Liner", "'Linear'?"});
+  Graph *g = graph_from_text(cx, X "layer = nn.Linear(3, 4)\noutput('y', layer(x))");
+  assert_int_equal(g->outputs.items[0].node->at.line, 3);
+}
+
+TEST(endless_classes_are_refused) {
+  ASSERT_REFUSALS(cx, {"class A: pass\nA.__call__ = A()\nA()()", "limit of 2000"},
+                  {"class A:\n  def __getattr__(self, n): return self.x\nA().y", "calls nest deeper"},
+                  {"class A: pass\nA.__get__ = A()\nA().__get__", "limit of 2000"});
 }
 
 TEST(a_misspelt_name_gets_the_nearest) {

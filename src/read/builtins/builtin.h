@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "read/text/objects.h"
+#include "read/text/classes.h"
 
 #define MAX_BUILTIN_PARAMETERS 8
 
@@ -34,8 +34,9 @@ typedef struct Builtin {
 
 // Members of a module have dotted names.
 extern const Builtin python_builtins[], number_builtins[], math_builtins[], mlx_builtins[],
-    gradient_builtins[], graph_builtins[], load_builtins[];
-extern const Builtin list_methods[], sequence_methods[], dict_methods[], string_methods[], integer_methods[];
+    gradient_builtins[], graph_builtins[], load_builtins[], object_builtins[], iterator_builtins[];
+extern const Builtin list_methods[], sequence_methods[], dict_methods[], string_methods[], integer_methods[],
+    float_methods[];
 
 const Builtin *builtin_find(const Builtin *table, const char *name);
 Function builtin_function(const Builtin *builtin, Value self);
@@ -51,5 +52,9 @@ Value list_sorted(Interpreter *in, Value source, Value key, Value reverse);
 void list_reverse(Interpreter *in, ValueList *list);
 // sum and math.prod: the variant is the operator.
 Value builtin_fold(Call *call);
+// As iter().
+Value iterator_value(Interpreter *in, Value source);
+// A module by its name, or a ModuleNotFoundError.
+Value builtin_import(Call *call);
 // JSON as Python's json module reads it.
 Value plain_from_json(Interpreter *in, const Json *json);

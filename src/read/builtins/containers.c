@@ -6,15 +6,16 @@ static size_t position_of(Call *call) {
   const ValueList *list = call->self.list;
   for (size_t i = 0; i < list->count; i++)
     if (values_equal(call->in, list->items[i], call->args[0])) return i;
-  fail_here(call->in, "%s is not in the %s", value_repr(call->in, call->args[0]),
-            value_type_text(call->in->cx, call->self));
+  raise_error(call->in, "ValueError", "%s is not in the %s", value_repr(call->in, call->args[0]),
+              value_type_text(call->in->cx, call->self));
 }
 
 static Value sequence_index(Call *call) { return int_value(position_of(call)); }
 
 static Value sequence_count(Call *call) {
   int64_t count = 0;
-  FOR_EACH (item, call->self.list) count += values_equal(call->in, *item, call->args[0]);
+  for (size_t i = 0; i < call->self.list->count; i++)
+    count += values_equal(call->in, call->self.list->items[i], call->args[0]);
   return int_value(count);
 }
 
@@ -51,7 +52,7 @@ static Value method_pop(Call *call) {
 }
 
 static Value method_remove(Call *call) {
-  list_splice(call->in, call->self.list, position_of(call), 1, NULL, 0);
+  item_set(call->in, call->self, int_value(position_of(call)), NULL);
   return none_value();
 }
 
@@ -121,10 +122,11 @@ static Value dict_method_pop(Call *call) {
 
 static Value dict_method_popitem(Call *call) {
   Dict *dict = own_dict(call);
-  if (!dict->count) fail_here(call->in, "the dict is empty");
+  if (!dict->count) raise_error(call->in, "KeyError", "the dict is empty");
   while (dict->entries.items[dict->entries.count - 1]->is_removed) dict->entries.count--;
-  const DictEntry *last = dict->entries.items[dict->entries.count - 1];
-  dict_remove(call->in, dict, last->key);
+  DictEntry *last = dict->entries.items[dict->entries.count - 1];
+  last->is_removed = true;
+  dict->count--;
   return pair_value(call->in, last->key, last->value);
 }
 
@@ -142,7 +144,7 @@ static Value dict_method_copy(Call *call) {
 }
 
 static Value dict_method_clear(Call *call) {
-  *own_dict(call) = (Dict){.base = {DICT_TYPE}};
+  *own_dict(call) = (Dict){.base = object_header(&DICT_TYPE)};
   return none_value();
 }
 

@@ -32,13 +32,15 @@ static Value replace_leaf(Walk *walk, Value leaf) {
 // A tree of the same form with new containers.
 static Value map_tree(Walk *walk, Value tree) {
   Interpreter *in = walk->in;
-  const Dict *dict = object_of(tree, DICT_TYPE);
+  const Dict *dict = dict_of(tree);
   descend(in);
   if (tree.kind == VALUE_ARRAY) {
     tree = walk->visit(walk, tree);
   } else if (value_is_sequence(tree)) {
     tree = sequence_value(in->cx, tree.kind, tree.list->items, tree.list->count);
     FOR_EACH (item, tree.list) *item = map_tree(walk, *item);
+  } else if (value_is_sequence(unwrapped(tree))) {
+    tree = instance_new(in, class_of(in, tree), map_tree(walk, unwrapped(tree)));
   } else if (dict) {
     Dict *mapped = dict_new(in);
     size_t position = 0;
@@ -152,7 +154,7 @@ static ValueList *selection(const Call *call, int parameter) {
 
 static Value mlx_gradient(Call *call) {
   Interpreter *in = call->in;
-  if (!object_of(call->args[0], FUNCTION_TYPE)) fail_type(in, call->args[0], "'fun'", "a function");
+  if (!is_callable(in, call->args[0])) fail_type(in, call->args[0], "'fun'", "a function");
   Gradient *gradient = NEW(in->cx, Gradient);
   *gradient = (Gradient){call->args[0], selection(call, 1), selection(call, 2), call->builtin->variant};
   FOR_EACH (position, gradient->positions)

@@ -11,11 +11,9 @@ typedef struct {
 } Field;
 
 static Value record_value(Interpreter *in, const Field *fields, size_t count) {
-  Record *record = NEW(in->cx, Record);
-  *record = (Record){{RECORD_TYPE}, dict_new(in)};
-  for (size_t i = 0; i < count; i++)
-    dict_put(in, record->fields, string_value(fields[i].name), fields[i].value);
-  return object_value(&record->base);
+  Value record = instance_new(in, native_class(in, &INSTANCE_TYPE), none_value());
+  for (size_t i = 0; i < count; i++) attribute_set(in, record, fields[i].name, &fields[i].value);
+  return record;
 }
 
 static DType dtype_argument(const Call *call) {
@@ -57,7 +55,7 @@ static Value mlx_iinfo(Call *call) {
 
 // The whole graph is compiled and evaluated, whatever it asks for.
 static Value mlx_same_function(Call *call) {
-  if (!object_of(call->args[0], FUNCTION_TYPE)) fail_type(call->in, call->args[0], "'fun'", "a function");
+  if (!is_callable(call->in, call->args[0])) fail_type(call->in, call->args[0], "'fun'", "a function");
   return call->args[0];
 }
 

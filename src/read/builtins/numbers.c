@@ -31,19 +31,23 @@ static Value number_from_string(Interpreter *in, const char *at) {
 }
 
 static Value builtin_int(Call *call) {
-  Value x = call->given[0] ? call->args[0] : int_value(0);
+  Value x = call->given[0] ? unwrapped(call->args[0]) : int_value(0);
+  if (call_special(call->in, call->args[0], "__int__", (Arguments){0}, &x))
+    return int_value(integer_from(call->in, x, "the result of __int__"));
   if (x.kind == VALUE_STRING) {
     Value number = number_from_string(call->in, x.string);
-    if (number.kind != VALUE_INT) fail_here(call->in, "%s is no integer", value_repr(call->in, x));
+    if (number.kind != VALUE_INT)
+      raise_error(call->in, "ValueError", "%s is no integer", value_repr(call->in, x));
     return number;
   }
   return is_integer(x) ? int_value(x.integer) : integer_from_real(call->in, trunc(real_argument(call, 0)));
 }
 
 static Value builtin_float(Call *call) {
+  call_special(call->in, call->args[0], "__float__", (Arguments){0}, &call->args[0]);
   Value x = call->args[0];
   if (x.kind == VALUE_STRING && (call->args[0] = number_from_string(call->in, x.string)).kind == VALUE_NONE)
-    fail_here(call->in, "%s is no number", value_repr(call->in, x));
+    raise_error(call->in, "ValueError", "%s is no number", value_repr(call->in, x));
   return float_value(call->given[0] ? real_argument(call, 0) : 0);
 }
 
@@ -54,7 +58,8 @@ static Value builtin_complex(Call *call) {
 }
 
 static Value builtin_abs(Call *call) {
-  Value x = call->args[0];
+  Value x = unwrapped(call->args[0]);
+  if (call_special(call->in, call->args[0], "__abs__", (Arguments){0}, &x)) return x;
   if (x.kind == VALUE_ARRAY) return call_op_named(call->in, "abs", POSITIONAL(x));
   if (x.kind == VALUE_COMPLEX) return float_value(hypot(x.pair.re, x.pair.im));
   if (!is_integer(x)) return float_value(fabs(real_argument(call, 0)));
@@ -75,7 +80,7 @@ static Value round_to_tens(Interpreter *in, Value x, int64_t zeros) {
 
 static Value builtin_round(Call *call) {
   Interpreter *in = call->in;
-  Value x = call->args[0];
+  Value x = unwrapped(call->args[0]);
   double real = real_argument(call, 0);
   if (call->args[1].kind == VALUE_NONE)
     return is_integer(x) ? int_value(x.integer) : integer_from_real(in, nearbyint(real));
@@ -90,7 +95,10 @@ static Value builtin_round(Call *call) {
 }
 
 static Value builtin_divmod(Call *call) {
-  for (int i = 0; i < 2; i++) real_argument(call, i);
+  for (int i = 0; i < 2; i++) {
+    real_argument(call, i);
+    call->args[i] = unwrapped(call->args[i]);
+  }
   Value quotient = number_binary(call->in, OPERATOR_FLOOR_DIVIDE, call->args[0], call->args[1]);
   return pair_value(call->in, quotient,
                     number_binary(call->in, OPERATOR_MODULO, call->args[0], call->args[1]));
@@ -108,6 +116,15 @@ static Value integer_bit_length(Call *call) {
 
 const Builtin integer_methods[] = {
     {"bit_length", integer_bit_length, TAKES_NOTHING},
+    {0},
+};
+
+static Value float_is_integer(Call *call) {
+  return bool_value(isfinite(call->self.real) && call->self.real == floor(call->self.real));
+}
+
+const Builtin float_methods[] = {
+    {"is_integer", float_is_integer, TAKES_NOTHING},
     {0},
 };
 

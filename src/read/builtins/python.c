@@ -4,6 +4,7 @@
 
 #include "base/console.h"
 #include "base/quote.h"
+#include "io/unicode.h"
 #include "read/builtins/builtin.h"
 
 #define PRINT_STEPS 200
@@ -30,10 +31,6 @@ static Value builtin_format(Call *call) {
 }
 static Value builtin_str(Call *call) {
   return string_value(call->given[0] ? value_str(call->in, call->args[0]) : "");
-}
-
-static Value builtin_getattr(Call *call) {
-  return attribute_get(call->in, call->args[0], string_argument(call, 1));
 }
 
 static Value builtin_sequence(Call *call) {
@@ -65,7 +62,7 @@ static Value builtin_zip(Call *call) {
   const Value *sources = call->extra.positional;
   for (size_t i = 1; is_true(call->in, call->args[1]) && i < call->extra.positional_count; i++)
     if (value_length(call->in, sources[i]) != value_length(call->in, sources[0]))
-      fail_here(call->in, "argument %zu of zip() differs in length from the first", i + 1);
+      raise_error(call->in, "ValueError", "argument %zu of zip() differs in length from the first", i + 1);
   return zip(call->in, sources, call->extra.positional_count);
 }
 
@@ -105,7 +102,9 @@ void list_reverse(Interpreter *in, ValueList *list) {
 }
 
 static Value builtin_reversed(Call *call) {
-  Value list = list_from(call->in, call->args[0]);
+  Value list;
+  if (call_special(call->in, call->args[0], "__reversed__", (Arguments){0}, &list)) return list;
+  list = list_from(call->in, call->args[0]);
   list_reverse(call->in, list.list);
   return list;
 }
@@ -153,7 +152,7 @@ static Value builtin_extreme(Call *call) {
     best = item;
     best_key = key;
   }
-  if (!found && !call->given[2]) fail_here(in, "%s() got no items", call->builtin->name);
+  if (!found && !call->given[2]) raise_error(in, "ValueError", "%s() got no items", call->builtin->name);
   return best;
 }
 
@@ -174,29 +173,20 @@ static Value builtin_any_or_all(Call *call) {
   return bool_value(!decisive);
 }
 
-static bool is_instance(Interpreter *in, Value v, Value type) {
-  static const struct {
-    const char *name;
-    ValueKind kind;
-  } types[] = {{"bool", VALUE_BOOL},       {"int", VALUE_INT},     {"float", VALUE_FLOAT},
-               {"complex", VALUE_COMPLEX}, {"str", VALUE_STRING},  {"list", VALUE_LIST},
-               {"tuple", VALUE_TUPLE},     {"slice", VALUE_SLICE}, {"array", VALUE_ARRAY}};
-  const Function *constructor = object_of(type, FUNCTION_TYPE);
-  const char *name = constructor ? constructor->name : "";
-  if (!strcmp(name, DICT_TYPE)) return object_of(v, DICT_TYPE);
-  for (size_t i = 0; i < COUNT_OF(types); i++)
-    if (!strcmp(name, types[i].name))
-      return types[i].kind == VALUE_INT ? is_integer(v) : v.kind == types[i].kind;
-  fail_type(in, type, "the second argument of isinstance()", "a type such as int, list or mx.array");
+static Value builtin_chr(Call *call) {
+  int64_t code = index_argument(call, 0);
+  if (!is_unicode_character(code))
+    fail_here(call->in, "a string cannot hold the character %lld", (long long)code);
+  Text text = {.cx = call->in->cx};
+  utf8_append(&text, code);
+  return string_value(text_string(&text));
 }
 
-static Value builtin_isinstance(Call *call) {
-  Value types = call->args[1];
-  if (types.kind != VALUE_TUPLE) return bool_value(is_instance(call->in, call->args[0], types));
-  spend(call->in, types.list->count);
-  FOR_EACH (type, types.list)
-    if (is_instance(call->in, call->args[0], *type)) return bool_value(true);
-  return bool_value(false);
+static Value builtin_ord(Call *call) {
+  const char *character = string_argument(call, 0);
+  if (!*character || character[utf8_width(character)])
+    raise_error(call->in, "TypeError", "ord() takes one character");
+  return int_value(utf8_decode(character));
 }
 
 static Value builtin_print(Call *call) {
@@ -217,17 +207,17 @@ const Builtin python_builtins[] = {
     {"all", builtin_any_or_all, TAKES(1, "iterable"), .variant = false},
     {"any", builtin_any_or_all, TAKES(1, "iterable"), .variant = true},
     {"bool", builtin_bool, TAKES(0, "value")},
+    {"chr", builtin_chr, TAKES(1, "code")},
     {"dict", builtin_dict, TAKES(0, "items", "**")},
     {"enumerate", builtin_enumerate, TAKES(1, "iterable", "start")},
     {"filter", builtin_filter, TAKES(2, "function", "iterable")},
     {"format", builtin_format, TAKES(1, "value", "format_spec")},
-    {"getattr", builtin_getattr, TAKES(2, "object", "name")},
-    {"isinstance", builtin_isinstance, TAKES(2, "value", "type")},
     {"len", builtin_len, TAKES(1, "container")},
     {"list", builtin_sequence, TAKES(0, "iterable"), .variant = VALUE_LIST},
     {"map", builtin_map, TAKES(2, "function", "*")},
     {"max", builtin_extreme, TAKES(1, "*", "key", "default"), .variant = OPERATOR_GREATER},
     {"min", builtin_extreme, TAKES(1, "*", "key", "default"), .variant = OPERATOR_LESS},
+    {"ord", builtin_ord, TAKES(1, "character")},
     {"print", builtin_print, TAKES(0, "*", "sep", "end", "flush")},
     {"range", builtin_range, TAKES(1, "start", "stop", "step")},
     {"repr", builtin_repr, TAKES(1, "value")},

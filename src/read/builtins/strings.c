@@ -16,10 +16,10 @@ static Value substring(const Call *call, const char *start, const char *end) {
 }
 
 static bool has_affix(const Call *call, Value affix) {
-  size_t size = own_size(call),
-         part = string_size(call->in, string_from(call->in, affix, "a prefix or suffix"));
-  return part <= size && !memcmp(call->self.string + (call->builtin->variant == AT_END ? size - part : 0),
-                                 affix.string, part);
+  const char *text = string_from(call->in, affix, "a prefix or suffix");
+  size_t size = own_size(call), part = string_size(call->in, text);
+  return part <= size &&
+         !memcmp(call->self.string + (call->builtin->variant == AT_END ? size - part : 0), text, part);
 }
 
 static Value string_has_affix(Call *call) {
@@ -33,7 +33,7 @@ static Value string_has_affix(Call *call) {
 static Value string_remove_affix(Call *call) {
   if (!has_affix(call, call->args[0])) return call->self;
   const char *self = call->self.string;
-  size_t part = strlen(call->args[0].string);
+  size_t part = strlen(string_argument(call, 0));
   return call->builtin->variant == AT_END ? substring(call, self, self + strlen(self) - part)
                                           : string_value(self + part);
 }
@@ -117,7 +117,7 @@ static Value string_find(Call *call) {
 static Value string_index(Call *call) {
   Value position = string_find(call);
   if (position.integer < 0)
-    fail_here(call->in, "%s is not in the string", value_repr(call->in, call->args[0]));
+    raise_error(call->in, "ValueError", "%s is not in the string", value_repr(call->in, call->args[0]));
   return position;
 }
 

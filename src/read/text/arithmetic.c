@@ -2,19 +2,24 @@
 #include <complex.h>
 #include <math.h>
 
-#include "read/text/interpreter.h"
+#include "read/text/classes.h"
 
 void fail_type(Interpreter *in, Value v, const char *what, const char *wanted) {
-  fail_here(in, "%s must be %s, not %s%s", what, wanted, value_type_text(in->cx, v),
-            v.kind == VALUE_ARRAY ? "; an array's values are not known while the graph is built" : "");
+  const char *message =
+      format_string(in->cx, "%s must be %s, not %s", what, wanted, value_type_text(in->cx, v));
+  if (v.kind == VALUE_ARRAY)
+    fail_lacking(in, "%s; an array's values are not known while the graph is built", message);
+  raise_error(in, "TypeError", "%s", message);
 }
 
 double real_from(Interpreter *in, Value v, const char *what) {
+  v = unwrapped(v);
   if (!is_real(v)) fail_type(in, v, what, "a real number");
   return v.kind == VALUE_FLOAT ? v.real : (double)v.integer;
 }
 
 __int128 integer_from(Interpreter *in, Value v, const char *what) {
+  v = unwrapped(v);
   if (!is_integer(v)) fail_type(in, v, what, "an integer");
   return v.integer;
 }
@@ -26,6 +31,7 @@ int64_t index_from(Interpreter *in, Value v, const char *what) {
 }
 
 const char *string_from(Interpreter *in, Value v, const char *what) {
+  v = unwrapped(v);
   if (v.kind != VALUE_STRING) fail_type(in, v, what, "a string");
   return v.string;
 }
@@ -33,7 +39,7 @@ const char *string_from(Interpreter *in, Value v, const char *what) {
 static _Noreturn void fail_overflow(Interpreter *in) {
   fail_here(in, "this integer needs more than 128 bits");
 }
-static _Noreturn void fail_zero(Interpreter *in) { fail_here(in, "division by zero"); }
+static _Noreturn void fail_zero(Interpreter *in) { raise_error(in, "ZeroDivisionError", "division by zero"); }
 
 Value integer_from_real(Interpreter *in, double whole) {
   if (!isfinite(whole)) fail_here(in, "%s is no integer", value_repr(in, float_value(whole)));

@@ -19,6 +19,7 @@ void spend_on_lists(Interpreter *in, Value value) {
 
 static void spend_on_call(Interpreter *in, Arguments arguments) {
   spend(in, OP_STEPS);
+  in->g->here = user_place(in);
   for (size_t i = 0; i < arguments.positional_count; i++) spend_on_lists(in, arguments.positional[i]);
   for (size_t i = 0; i < arguments.keyword_count; i++) spend_on_lists(in, arguments.keyword_values[i]);
 }

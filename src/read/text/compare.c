@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "read/text/objects.h"
+#include "read/text/classes.h"
 
 static _Noreturn void fail_unknown_values(Interpreter *in, Value array) {
   fail_here(in, "the values of %s are not known while the graph is built; choose with mx.where",
@@ -19,8 +19,7 @@ bool is_true(Interpreter *in, Value v) {
   case VALUE_STRING: return *v.string;
   case VALUE_ARRAY: fail_unknown_values(in, v);
   default:
-    if (!value_is_sequence(v) && !object_of(v, DICT_TYPE) && !object_of(v, RANGE_TYPE)) return true;
-    return value_length(in, v) > 0;
+    return type_of(v)->is_true ? type_of(v)->is_true(in, v) : !type_of(v)->length || value_length(in, v) > 0;
   }
 }
 
@@ -60,37 +59,16 @@ static bool are_identical(Interpreter *in, Value a, Value b) {
   }
 }
 
-// How many items are equal from the start.
-static size_t common_items(Interpreter *in, const ValueList *a, const ValueList *b) {
-  size_t count = 0;
-  while (count < a->count && count < b->count && values_equal(in, a->items[count], b->items[count])) count++;
-  return count;
-}
-
-static bool dicts_equal(Interpreter *in, const Dict *a, Dict *b) {
-  size_t position = 0;
-  for (const DictEntry *entry; (entry = dict_next(in, a, &position));) {
-    const Value *other = dict_find(in, b, entry->key);
-    if (!other || !values_equal(in, entry->value, *other)) return false;
-  }
-  return a->count == b->count;
-}
-
-static bool ranges_equal(const Range *a, const Range *b) {
-  return a->count == b->count && (a->count < 1 || a->start == b->start) &&
-         (a->count < 2 || a->step == b->step);
-}
-
 static bool contents_equal(Interpreter *in, Value a, Value b) {
+  Value answer;
+  if (apply_special(in, OPERATOR_EQUAL, a, b, &answer)) return is_true(in, answer);
+  a = unwrapped(a);
+  b = unwrapped(b);
   if (a.kind == VALUE_ARRAY && b.kind != VALUE_NONE && b.kind != VALUE_STRING) fail_unknown_values(in, a);
   if (b.kind == VALUE_ARRAY && a.kind != VALUE_NONE && a.kind != VALUE_STRING) fail_unknown_values(in, b);
   if (value_is_number(a) && value_is_number(b)) return numbers_equal(a, b);
-  if (a.kind == b.kind && (value_is_sequence(a) || a.kind == VALUE_SLICE))
-    return a.list->count == b.list->count && common_items(in, a.list, b.list) == a.list->count;
-  if (object_of(a, DICT_TYPE) && object_of(b, DICT_TYPE))
-    return dicts_equal(in, (Dict *)a.object, (Dict *)b.object);
-  return object_of(a, RANGE_TYPE) && object_of(b, RANGE_TYPE) &&
-         ranges_equal((Range *)a.object, (Range *)b.object);
+  const Type *type = type_of(a);
+  return type == type_of(b) && (type->equals ? type->equals : are_identical)(in, a, b);
 }
 
 bool values_equal(Interpreter *in, Value a, Value b) {
@@ -100,38 +78,31 @@ bool values_equal(Interpreter *in, Value a, Value b) {
   return equal;
 }
 
-static double order_of(Interpreter *in, Operator op, Value a, Value b) {
-  while (a.kind == b.kind && value_is_sequence(a)) {
+static bool order_holds(Operator op, double order) {
+  return op == OPERATOR_LESS         ? order < 0
+         : op == OPERATOR_LESS_EQUAL ? order <= 0
+         : op == OPERATOR_GREATER    ? order > 0
+                                     : order >= 0;
+}
+
+static bool are_ordered(Interpreter *in, Operator op, Value a, Value b) {
+  for (Value answer;;) {
+    spend(in, 1);
+    if (apply_special(in, op, a, b, &answer)) return is_true(in, answer);
+    a = unwrapped(a);
+    b = unwrapped(b);
+    if (a.kind != b.kind || !value_is_sequence(a)) break;
     size_t common = common_items(in, a.list, b.list);
-    if (common == a.list->count || common == b.list->count)
-      return (double)a.list->count - (double)b.list->count;
+    if (common >= a.list->count || common >= b.list->count)
+      return order_holds(op, (double)a.list->count - (double)b.list->count);
     a = a.list->items[common];
     b = b.list->items[common];
   }
-  spend(in, 1);
-  if (is_real(a) && is_real(b)) return real_order(a, b);
-  if (a.kind == VALUE_STRING && b.kind == VALUE_STRING) return string_order(in, a.string, b.string);
+  if (is_real(a) && is_real(b)) return order_holds(op, real_order(a, b));
+  if (a.kind == VALUE_STRING && b.kind == VALUE_STRING)
+    return order_holds(op, string_order(in, a.string, b.string));
   if (a.kind == VALUE_ARRAY || b.kind == VALUE_ARRAY) fail_unknown_values(in, a.kind == VALUE_ARRAY ? a : b);
   fail_operands(in, op, a, b);
-}
-
-static bool contains(Interpreter *in, Value container, Value wanted) {
-  Dict *dict = object_of(container, DICT_TYPE);
-  const Range *range = object_of(container, RANGE_TYPE);
-  if (dict) return dict_find(in, dict, wanted);
-  if (range && is_integer(wanted)) {
-    if (wanted.integer != (int64_t)wanted.integer) return false;
-    __int128 offset = wanted.integer - range->start, position = offset / range->step;
-    return offset % range->step == 0 && position >= 0 && position < range->count;
-  }
-  if (container.kind == VALUE_STRING) {
-    const char *part = string_from(in, wanted, "what is looked for in a string");
-    return memmem(container.string, string_size(in, container.string), part, string_size(in, part));
-  }
-  Value item;
-  for (Iterator items = iterate(in, container); iterator_next(in, &items, &item);)
-    if (values_equal(in, item, wanted)) return true;
-  return false;
 }
 
 bool compare_values(Interpreter *in, Operator op, Value a, Value b) {
@@ -140,11 +111,8 @@ bool compare_values(Interpreter *in, Operator op, Value a, Value b) {
   case OPERATOR_NOT_EQUAL: return !values_equal(in, a, b);
   case OPERATOR_IS: return are_identical(in, a, b);
   case OPERATOR_IS_NOT: return !are_identical(in, a, b);
-  case OPERATOR_IN: return contains(in, b, a);
-  case OPERATOR_NOT_IN: return !contains(in, b, a);
-  case OPERATOR_LESS: return order_of(in, op, a, b) < 0;
-  case OPERATOR_LESS_EQUAL: return order_of(in, op, a, b) <= 0;
-  case OPERATOR_GREATER: return order_of(in, op, a, b) > 0;
-  default: return order_of(in, op, a, b) >= 0;
+  case OPERATOR_IN: return value_contains(in, b, a);
+  case OPERATOR_NOT_IN: return !value_contains(in, b, a);
+  default: return are_ordered(in, op, a, b);
   }
 }

@@ -1,5 +1,5 @@
 // Expressions.
-#include "read/text/objects.h"
+#include "read/text/modules.h"
 
 void evaluate_item(Interpreter *in, Frame *frame, Expr *item, ValueList *values) {
   bool starred = item->kind == EXPR_STARRED;
@@ -23,7 +23,7 @@ static void evaluate_entry(Interpreter *in, Frame *frame, const Expr *entry, Dic
   in->g->here = entry->at;
   if (entry->kind == EXPR_PAIR)
     dict_put(in, dict, first, second);
-  else if (object_of(first, DICT_TYPE))
+  else if (dict_of(first))
     dict_update(in, dict, first);
   else
     fail_type(in, first, "the value after **", "a dict");
@@ -33,6 +33,12 @@ static Value evaluate_dict(Interpreter *in, Frame *frame, const Expr *expr) {
   Dict *dict = dict_new(in);
   for (const Expr *entry = expr->first; entry; entry = entry->next) evaluate_entry(in, frame, entry, dict);
   return object_value(&dict->base);
+}
+
+static Value evaluate_set(Interpreter *in, Frame *frame, const Expr *expr) {
+  Value items = evaluate_expr(in, frame, expr->first);
+  in->g->here = expr->at;
+  return call_value(in, library_member(in, "_sets", "set"), POSITIONAL(items));
 }
 
 static Value evaluate_slice(Interpreter *in, Frame *frame, const Expr *expr) {
@@ -127,7 +133,9 @@ static Value evaluate_kind(Interpreter *in, Frame *frame, Expr *expr) {
   switch (expr->kind) {
   case EXPR_CONSTANT: return expr->constant;
   case EXPR_NAME: return name_get(in, frame, expr);
-  case EXPR_MODULE: return *find_predefined(in, expr->name);
+  case EXPR_LACKING: fail_lacking(in, "%s is not supported in a graph", expr->name);
+  case EXPR_SET: return evaluate_set(in, frame, expr);
+  case EXPR_CLASS: return evaluate_class(in, frame, expr);
   case EXPR_LIST:
   case EXPR_TUPLE: return evaluate_sequence(in, frame, expr);
   case EXPR_DICT: return evaluate_dict(in, frame, expr);

@@ -1,13 +1,12 @@
 // Values as text: repr, str, and the format specification of f-strings.
 #include <ctype.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/digits.h"
 #include "io/unicode.h"
-#include "read/text/objects.h"
+#include "read/text/classes.h"
 
 #define MAX_FORMAT_WIDTH 1000
 #define FLOAT_STEPS 200 // what printing one costs
@@ -65,43 +64,6 @@ static void append_quoted(Text *text, const char *string) {
   text_append_bytes(text, &quote, 1);
 }
 
-static void append_items(Interpreter *in, Text *text, Value v) {
-  text_append(text, v.kind == VALUE_LIST ? "[" : v.kind == VALUE_TUPLE ? "(" : "slice(");
-  FOR_EACH (item, v.list) {
-    if (item != v.list->items) text_append(text, ", ");
-    append_repr(in, text, *item);
-  }
-  text_append(text, v.kind == VALUE_LIST ? "]" : v.list->count == 1 ? ",)" : ")");
-}
-
-static void append_dict(Interpreter *in, Text *text, const Dict *dict) {
-  size_t position = 0;
-  const char *separator = "";
-  text_append(text, "{");
-  for (const DictEntry *entry; (entry = dict_next(in, dict, &position)); separator = ", ") {
-    text_append(text, separator);
-    append_repr(in, text, entry->key);
-    text_append(text, ": ");
-    append_repr(in, text, entry->value);
-  }
-  text_append(text, "}");
-}
-
-static void append_object(Interpreter *in, Text *text, Value v) {
-  const Range *range = object_of(v, RANGE_TYPE);
-  if (range) {
-    text_printf(text, "range(%" PRId64 ", %" PRId64, range->start, range->stop);
-    if (range->step != 1) text_printf(text, ", %" PRId64, range->step);
-    text_append(text, ")");
-  } else if (object_of(v, DICT_TYPE)) {
-    append_dict(in, text, (Dict *)v.object);
-  } else if (object_of(v, FUNCTION_TYPE)) {
-    text_printf(text, "<function %s>", ((Function *)v.object)->name);
-  } else {
-    text_printf(text, "<%s>", v.object->type_name);
-  }
-}
-
 void append_repr(Interpreter *in, Text *text, Value v) {
   descend(in);
   spend(in, 8);
@@ -121,8 +83,11 @@ void append_repr(Interpreter *in, Text *text, Value v) {
     break;
   case VALUE_DTYPE: text_printf(text, "mlx.core.%s", dtype_name(v.dtype)); break;
   case VALUE_ARRAY: text_printf(text, "array(%s)", node_type_text(in->g, v.array->node)); break;
-  case VALUE_OBJECT: append_object(in, text, v); break;
-  default: append_items(in, text, v);
+  default:
+    if (type_of(v)->append_repr)
+      type_of(v)->append_repr(in, text, v);
+    else
+      text_printf(text, "<%s>", v.object->type_name);
   }
   ascend(in);
 }
@@ -134,7 +99,11 @@ const char *value_repr(Interpreter *in, Value v) {
 }
 
 const char *value_str(Interpreter *in, Value v) {
-  return v.kind == VALUE_STRING ? v.string : value_repr(in, v);
+  Value text;
+  if (call_special(in, v, "__str__", (Arguments){0}, &text))
+    return string_from(in, text, "the result of __str__");
+  if (unwrapped(v).kind == VALUE_STRING) return unwrapped(v).string;
+  return value_repr(in, v);
 }
 
 static char take_one_of(const char **at, const char *choices) {
@@ -255,13 +224,15 @@ static void append_number(Interpreter *in, Text *text, const Specification *spec
 
 void append_formatted(Interpreter *in, Text *text, Value v, char conversion, const char *specification) {
   if (conversion) v = string_value(conversion == 's' ? value_str(in, v) : value_repr(in, v));
+  if (call_special(in, v, "__format__", POSITIONAL(string_value(specification)), &v)) specification = "";
   if (!*specification) {
-    if (v.kind == VALUE_STRING)
-      text_append(text, v.string);
+    if (v.kind == VALUE_STRING || v.kind == VALUE_OBJECT)
+      text_append(text, value_str(in, v));
     else
       append_repr(in, text, v);
     return;
   }
+  v = unwrapped(v);
   Specification spec = parse_specification(in, specification, is_real(v));
   spend(in, spec.width);
   if (is_real(v)) {

@@ -1,5 +1,5 @@
 // A run's start, its end and its limits.
-#include "read/text/interpreter.h"
+#include "read/text/modules.h"
 
 Interpreter *interpreter_new(Context *cx, GraphFile *file, const char *path, ReadOptions options) {
   Interpreter *in = NEW(cx, Interpreter);
@@ -41,27 +41,12 @@ void descend(Interpreter *in) {
 void enter_call(Interpreter *in) {
   if (in->calls == MAX_CALL_DEPTH)
     fail_here(in, "calls nest deeper than the limit of %d; is this an endless recursion?", MAX_CALL_DEPTH);
-  in->callers[in->calls++] = in->g->here;
+  Loc caller = user_place(in);
+  in->callers[in->calls++] = caller;
 }
 
-void fail_with_callers(Interpreter *in) {
-  enum { MOST_SHOWN = 3 };
-  Error error = in->cx->error;
-  Text callers = {.cx = in->cx};
-  Loc last = error.at;
-  for (int call = in->calls - 1, shown = 0;
-       error.status == STATUS_BAD_INPUT && call >= 0 && shown < MOST_SHOWN; call--) {
-    Loc at = in->callers[call];
-    if (!at.line || (at.source == last.source && at.line == last.line)) continue;
-    text_append(&callers, shown++ ? ", from " : "called from ");
-    if (at.source == error.at.source)
-      text_printf(&callers, "line %u", at.line);
-    else
-      text_printf(&callers, "%s:%u", at.source->path, at.line);
-    last = at;
-  }
-  if (callers.length) fail(in->cx, error.at, "%s (%s)", error.message, text_string(&callers));
-  fail_with(in->cx, &error);
+Loc user_place(const Interpreter *in) {
+  return is_in_library(in->g->here) && in->calls ? in->callers[in->calls - 1] : in->g->here;
 }
 
 void read_text_graph(Interpreter *in, const Source *source) {
@@ -71,7 +56,9 @@ void read_text_graph(Interpreter *in, const Source *source) {
   const Stmt *program = parse_file(in->cx, source);
   limit_build_memory(in); // the syntax tree has had a budget of its own
   execute_block(in, NULL, program, NULL);
-  FOR_EACH (global, &in->global_order) {
+  g->here = (Loc){.source = source};
+  for (size_t i = 0; i < in->finishers.count; i++) call_value(in, in->finishers.items[i], (Arguments){0});
+  FOR_EACH (global, &in->globals.order) {
     const Variable *variable = *global;
     if (variable->is_set && variable->value.kind == VALUE_ARRAY)
       PUSH(in->cx, &g->variables, (NamedNode){variable->name, variable->value.array->node});

@@ -8,13 +8,38 @@
 #include "read/read.h"
 #include "read/text/syntax.h"
 
+// A failure that the graph may catch, or that waits for a use.
+typedef struct {
+  const char *type; // the name of a builtin exception, or NULL
+  Value exception;  // or None
+  bool is_lack;     // valid Python that mlxrun cannot run, which no `except` may hide
+  Loc at;
+  const char *message;
+  const Loc *callers; // of the calls that were in progress, once it has been caught
+  int calls;
+} Raised;
+
+// What a name stands for until it is first read: a member of a module that has not run, or a lack.
+typedef struct {
+  struct Module *module;
+  const char *member;
+  const Raised *lack;
+} Deferred;
+
 typedef struct Variable {
   Value value;
   bool is_set;
-  const char *name; // of a global
+  const char *name;         // of a global
+  const Deferred *deferred; // or NULL
 } Variable;
 
-// The variables of one call or one comprehension. At the top level there is none.
+// The globals of one module.
+typedef struct {
+  Map by_name;
+  VEC(Variable *) order;
+} Namespace;
+
+// The variables of one call, class body or comprehension. At the top level there is none.
 typedef struct Frame {
   Scope *scope;
   struct Frame *parent;
@@ -28,16 +53,22 @@ typedef struct {
   GraphFile *file;
   const char *path; // of the graph file
   ReadOptions options;
-  Map globals;
-  VEC(Variable *) global_order;
-  Map predefined; // builtins, modules and their members, as far as they have been used
+  Namespace globals; // the graph's own
+  Map modules, modules_by_source, native_classes;
+  Raised raised;           // the latest
+  const Raised *handling;  // by the `except` in progress, or NULL
+  ValueList finishers;     // functions to call when the graph's text has run
+  bool is_pushing_forward; // the gradient being taken is the first half of a jvp
+  Map predefined;          // builtins, modules and their members, as far as they have been used
   VEC(const char *) predefined_names;
   Map params, loaded_files, loaded_tensors, input_names, output_names;
   const Op *operator_ops[OPERATOR_COUNT];
   Text key; // scratch for dicts
+  Map hashes;
+  ValueList hashed; // the values that hash() has numbered
   int64_t steps;
-  int depth, calls;
-  Loc callers[MAX_CALL_DEPTH]; // of the calls in progress
+  int depth, calls, catchers;
+  Loc callers[MAX_CALL_DEPTH]; // of the calls in progress; never in the embedded library
 } Interpreter;
 
 typedef enum { FLOW_NEXT, FLOW_BREAK, FLOW_CONTINUE, FLOW_RETURN } Flow;
@@ -66,13 +97,31 @@ static inline void ascend(Interpreter *in) { in->depth--; }
 void enter_call(Interpreter *in);
 static inline void leave_call(Interpreter *in) { in->calls--; }
 
+// The present place or, inside the embedded library, that of the call into it.
+Loc user_place(const Interpreter *in);
+
+// exceptions.c
+// A failure that `except TYPE` catches. That of fail_here ends the run whatever the graph does.
+PRINTF_LIKE(3, 4) _Noreturn void raise_error(Interpreter *in, const char *type, const char *format, ...);
+PRINTF_LIKE(2, 3) _Noreturn void fail_lacking(Interpreter *in, const char *format, ...);
+_Noreturn void raise_again(Interpreter *in, const Raised *raised);
+// Calls `work`. Gives what it raised or lacked, or NULL if it ended; other failures pass.
+const Raised *catching(Interpreter *in, void (*work)(void *argument), void *argument);
+// Whether `work` raised the builtin exception `type`; other failures pass.
+bool raises(Interpreter *in, const char *type, void (*work)(void *argument), void *argument);
 // Repeats the error of a failed run, with the lines of the calls that led to it.
 _Noreturn void fail_with_callers(Interpreter *in);
+typedef Flow Executor(Interpreter *in, Frame *frame, const Stmt *stmt, Value *returned);
+Executor execute_try, execute_finally, execute_with, execute_raise;
 
 // variables.c
 Frame *frame_open(Interpreter *in, Scope *scope, Frame *parent);
 void frame_close(Frame *frame);
+Variable *namespace_variable(Interpreter *in, Namespace *names, const char *name);
 Variable *global_variable(Interpreter *in, const char *name);
+Variable *name_variable(Interpreter *in, Frame *frame, Expr *name);
+// Gives a deferred variable its value, or fails with the cause. False if it has none.
+bool variable_force(Interpreter *in, Variable *variable, const char *name);
 // Also gives an array its name.
 void variable_set(Variable *variable, const char *name, Value value);
 Value name_get(Interpreter *in, Frame *frame, Expr *name);
@@ -85,15 +134,19 @@ bool evaluate_test(Interpreter *in, Frame *frame, Expr *test);
 void evaluate_item(Interpreter *in, Frame *frame, Expr *item, ValueList *values);
 
 // execute.c
-Flow execute_block(Interpreter *in, Frame *frame, const Stmt *first, Value *returned);
+Executor execute_statement, execute_block;
 void assign_target(Interpreter *in, Frame *frame, Expr *target, Value value);
 
 // call.c
 Value evaluate_call(Interpreter *in, Frame *frame, const Expr *call);
-Value make_closure(Interpreter *in, Frame *frame, Definition *definition);
+// Evaluates the arguments from `first`, and passes them to `function`.
+Value call_with_expressions(Interpreter *in, Frame *frame, Value function, Expr *first, Loc at);
 Value call_value(Interpreter *in, Value callee, Arguments arguments);
 #define POSITIONAL(...)                                                                                      \
   ((Arguments){.positional = (Value[]){__VA_ARGS__}, .positional_count = COUNT_OF(((Value[]){__VA_ARGS__}))})
+
+// closures.c
+Value make_closure(Interpreter *in, Frame *frame, Definition *definition);
 
 // arrays.c
 // Charges for the nested lists in a value that an op is about to walk, and refuses endless ones.
@@ -147,11 +200,12 @@ void append_formatted(Interpreter *in, Text *text, Value v, char conversion, con
 const char *format_percent(Interpreter *in, const char *template, Value values);
 const char *format_braces(Interpreter *in, const char *template, Arguments arguments);
 
-// modules.c
-// A builtin, a module, or a member of one by its dotted name. NULL if there is none.
+// predefined.c
+// A builtin, a module, or a member of one by its dotted name, among those written in C. NULL if there is
+// none.
 const Value *find_predefined(Interpreter *in, const char *name);
+bool is_predefined_module(Interpreter *in, const char *name);
 // Offers the members of a module, given as "mx.", or with "" the builtins and the modules.
 void suggest_predefined(Interpreter *in, Suggestion *nearest, const char *prefix);
-
-// attributes.c
-Value attribute_get(Interpreter *in, Value owner, const char *name);
+// The dotted name of a member of any module that is called `name`, or NULL.
+const char *predefined_namesake(Interpreter *in, const char *name);

@@ -13,12 +13,11 @@ const OperatorInfo operator_info[OPERATOR_COUNT] = {
 
 static const char *const punctuation[] = {":=", "->", "(", ")", "[", "]", "{",
                                           "}",  ",",  ":", ";", ".", "=", "!"};
-static const char *const keywords[] = {"as",     "assert",   "break", "continue", "def", "elif",
-                                       "else",   "for",      "from",  "global",   "if",  "import",
-                                       "lambda", "nonlocal", "pass",  "return"};
+static const char *const keywords[] = {"as",    "assert", "async", "await",  "break",  "class",    "continue",
+                                       "def",   "del",    "elif",  "else",   "except", "finally",  "for",
+                                       "from",  "global", "if",    "import", "lambda", "nonlocal", "pass",
+                                       "raise", "return", "try",   "while",  "with",   "yield"};
 static const char *const constant_words[] = {"False", "None", "True"};
-static const char *const refused_keywords[] = {"async", "await", "class", "del",  "except", "finally",
-                                               "raise", "try",   "while", "with", "yield"};
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -142,7 +141,7 @@ static bool read_quote(Lexer *lexer, size_t prefix) {
   Quote quote = {.mark = at[prefix]};
   for (size_t i = 0; i < prefix; i++) {
     char letter = at[i] | 0x20;
-    if (letter == 'b') fail(lexer->cx, lexer->cursor.loc, "bytes literals are not supported in a graph");
+    quote.bytes |= letter == 'b';
     quote.raw |= letter == 'r';
     quote.formatted |= letter == 'f';
   }
@@ -162,8 +161,7 @@ static size_t word_length(const char *word) {
 bool is_identifier(const char *name) {
   size_t length = word_length(name);
   return length && !name[length] && !is_digit(*name) && !find_operator(name, length) &&
-         !FIND_WORD(name, length, keywords) && !FIND_WORD(name, length, refused_keywords) &&
-         !FIND_WORD(name, length, constant_words);
+         !FIND_WORD(name, length, keywords) && !FIND_WORD(name, length, constant_words);
 }
 
 static void read_word(Lexer *lexer) {
@@ -171,10 +169,6 @@ static void read_word(Lexer *lexer) {
   const char *word = lexer->cursor.at;
   size_t length = word_length(word);
   if ((word[length] == '"' || word[length] == '\'') && read_quote(lexer, length)) return;
-  const char *refused = FIND_WORD(word, length, refused_keywords);
-  if (refused)
-    fail(lexer->cx, lexer->cursor.loc, "'%s' is not supported in a graph%s", refused,
-         !strcmp(refused, "while") ? "; use 'for' over a range, with 'break'" : "");
   token->op = find_operator(word, length);
   token->text = token->op ? operator_info[token->op].symbol : FIND_WORD(word, length, keywords);
   if (token->text) {

@@ -23,7 +23,7 @@ typedef struct {
 
 typedef struct {
   char mark;
-  bool triple, raw, formatted;
+  bool triple, raw, formatted, bytes;
 } Quote;
 
 typedef struct {

@@ -1,131 +1,112 @@
-// The predefined names: builtins, and mx, nn, ext and math. A member has a dotted name, and a module is any
-// start of one. Values are made when first used, as most graphs use few.
-#include <math.h>
+// A module as a value. The text of a package or of the library runs only when a member needs it.
+#include "read/text/modules.h"
+
 #include <string.h>
 
-#include "read/builtins/builtin.h"
-
-const char MODULE_TYPE[] = "module";
-
-static const Builtin *const tables[] = {python_builtins, number_builtins,   graph_builtins, math_builtins,
-                                        mlx_builtins,    gradient_builtins, load_builtins};
-
-#define REAL(number)                                                                                         \
-  { .kind = VALUE_FLOAT, .real = (number) }
-static const struct {
-  const char *name;
-  Value value;
-} constants[] = {
-    {"math.pi", REAL(M_PI)},
-    {"math.e", REAL(M_E)},
-    {"math.tau", REAL(2 * M_PI)},
-    {"math.inf", REAL(INFINITY)},
-    {"math.nan", REAL(NAN)},
-    {"mx.pi", REAL(M_PI)},
-    {"mx.e", REAL(M_E)},
-    {"mx.euler_gamma", REAL(0.5772156649015329)},
-    {"mx.inf", REAL(INFINITY)},
-    {"mx.nan", REAL(NAN)},
-    {"mx.newaxis", {.kind = VALUE_NONE}},
-    {"mx.bool_", {.kind = VALUE_DTYPE, .dtype = DT_BOOL}},
-    // What `stream=` takes. The command line chooses the device.
-    {"mx.cpu", {.kind = VALUE_NONE}},
-    {"mx.gpu", {.kind = VALUE_NONE}},
-    {"Ellipsis", {.kind = VALUE_ELLIPSIS}},
-};
-
-static const char *after_prefix(const char *name, const char *prefix) {
-  size_t length = strlen(prefix);
-  return strncmp(name, prefix, length) ? NULL : name + length;
+Module *module_at(Interpreter *in, Loc at) {
+  return map_get(&in->modules_by_source, &at.source, sizeof(Source *));
 }
 
-// The table of ops leaves out "mx.".
-static bool is_outside_mx(const char *op) { return after_prefix(op, "nn.") || after_prefix(op, "ext."); }
+typedef struct {
+  Interpreter *in;
+  Module *module;
+} Running;
 
-static const Op *find_op(const char *name) {
-  const char *in_mx = after_prefix(name, "mx.");
-  if (in_mx) return is_outside_mx(in_mx) ? NULL : op_find(in_mx);
-  return is_outside_mx(name) ? op_find(name) : NULL;
+static void run_text(void *argument) {
+  const Running *r = argument;
+  Interpreter *in = r->in;
+  const Source *source = module_source(in, r->module);
+  *map_slot(in->cx, &in->modules_by_source, &source, sizeof(Source *)) = r->module;
+  Loc here = in->g->here;
+  enter_call(in);
+  execute_block(in, NULL, parse_file(in->cx, source), NULL);
+  leave_call(in);
+  in->g->here = here;
 }
 
-static void list_names(Interpreter *in) {
-  if (in->predefined_names.count) return;
-  for (size_t i = 0; i < COUNT_OF(tables); i++)
-    for (const Builtin *row = tables[i]; row->name; row++) PUSH(in->cx, &in->predefined_names, row->name);
-  for (size_t i = 0; i < COUNT_OF(constants); i++) PUSH(in->cx, &in->predefined_names, constants[i].name);
-  for (DType dtype = 0; dtype < DT_COUNT; dtype++)
-    PUSH(in->cx, &in->predefined_names, format_string(in->cx, "mx.%s", dtype_name(dtype)));
-  for (size_t i = 0; op_at(i); i++) {
-    const char *name = op_name(op_at(i));
-    PUSH(in->cx, &in->predefined_names, is_outside_mx(name) ? name : format_string(in->cx, "mx.%s", name));
+void module_run(Interpreter *in, Module *module) {
+  if (module->path && !module->has_started) {
+    module->has_started = true;
+    module->failure = catching(in, run_text, &(Running){in, module});
   }
+  if (module->failure) raise_again(in, module->failure);
 }
 
-static bool is_module(Interpreter *in, const char *name) {
-  list_names(in);
-  FOR_EACH (known, &in->predefined_names) {
-    const char *rest = after_prefix(*known, name);
-    if (rest && *rest == '.') return true;
-  }
-  return false;
-}
-
-static bool make_predefined(Interpreter *in, const char *name, Value *value) {
-  const Builtin *builtin = NULL;
-  for (size_t i = 0; !builtin && i < COUNT_OF(tables); i++) builtin = builtin_find(tables[i], name);
-  const Op *op = find_op(name);
-  if (builtin || op) {
-    *value =
-        function_value(in, builtin ? builtin_function(builtin, none_value()) : op_function(op, none_value()));
-    return true;
-  }
-  for (size_t i = 0; i < COUNT_OF(constants); i++) {
-    *value = constants[i].value;
-    if (!strcmp(constants[i].name, name)) return true;
-  }
-  const char *in_mx = after_prefix(name, "mx.");
-  *value = string_value(in_mx);
-  if (in_mx && is_dtype_category(in_mx)) return true;
-  value->kind = VALUE_DTYPE;
-  if (in_mx && dtype_parse(in_mx, &value->dtype)) return true;
-  if (!is_module(in, name)) return false;
-  Module *module = NEW(in->cx, Module);
-  *module = (Module){.base = {MODULE_TYPE}, .name = name};
-  *value = object_value(&module->base);
+static bool find_global(Interpreter *in, Module *module, const char *name, Value *found) {
+  Variable *variable = map_get_name(&module->names.by_name, name);
+  if (!variable || !variable_force(in, variable, name)) return false;
+  *found = variable->value;
   return true;
 }
 
-const Value *find_predefined(Interpreter *in, const char *name) {
-  Value *known = map_get_name(&in->predefined, name), value;
-  if (known || !make_predefined(in, name, &value)) return known;
-  known = COPY_ARRAY(in->cx, &value, 1);
-  map_put_name(in->cx, &in->predefined, name, known);
-  return known;
+static bool find_in_c(Interpreter *in, Module *module, const char *name, Value *found) {
+  const Value *member = module->predefined
+                            ? find_predefined(in, format_string(in->cx, "%s.%s", module->predefined, name))
+                            : NULL;
+  if (member) variable_set(namespace_variable(in, &module->names, name), NULL, *found = *member);
+  return member;
 }
 
-void suggest_predefined(Interpreter *in, Suggestion *nearest, const char *prefix) {
-  list_names(in);
-  FOR_EACH (known, &in->predefined_names) {
-    const char *rest = after_prefix(*known, prefix);
-    if (rest) suggestion_offer(nearest, copy_string(in->cx, rest, strcspn(rest, ".")));
+// Whether the package's own text could give the name another meaning.
+static bool may_bind(Interpreter *in, Module *package, const char *name) {
+  if (!package->path) return false;
+  const char *text = module_source(in, package)->text;
+  string_size(in, text);
+  return strstr(text, name) || strstr(text, "import *");
+}
+
+bool module_find(Interpreter *in, Module *module, const char *name, Value *found) {
+  if (!module->failure && (find_global(in, module, name, found) || find_in_c(in, module, name, found)))
+    return true;
+  Module *inner =
+      module->folder ? module_search(in, format_string(in->cx, "%s.%s", module->name, name)) : NULL;
+  if (!inner || may_bind(in, module, name)) {
+    module_run(in, module);
+    if (find_global(in, module, name, found)) return true;
   }
+  if (inner && !inner->folder && !inner->is_embedded) module_run(in, inner);
+  *found = inner ? object_value(&inner->base) : string_value(module->name);
+  return inner || !strcmp(name, "__name__");
 }
 
-static _Noreturn void fail_member(Interpreter *in, const Module *module, const char *name) {
+void fail_member(Interpreter *in, Module *module, const char *name) {
   Suggestion nearest = {.wrong = name};
-  suggest_predefined(in, &nearest, format_string(in->cx, "%s.", module->name));
-  FOR_EACH (known, &in->predefined_names) { // the same name in another module
-    const char *dot = strrchr(*known, '.');
-    if (dot && nearest.distance != 1 && !strcmp(dot + 1, name)) nearest.best = *known;
+  spend(in, module->names.order.count);
+  FOR_EACH (variable, &module->names.order)
+    if ((*variable)->is_set || (*variable)->deferred) suggestion_offer(&nearest, (*variable)->name);
+  if (module->predefined) {
+    suggest_predefined(in, &nearest, format_string(in->cx, "%s.", module->predefined));
+    const char *namesake = predefined_namesake(in, name);
+    if (namesake && nearest.distance != 1) nearest.best = namesake;
   }
-  fail_here(in, "%s has no '%s'%s", module->name, name, suggestion_text(in->cx, &nearest));
+  const char *message =
+      format_string(in->cx, "%s has no '%s'%s", module->predefined ? module->predefined : module->name, name,
+                    suggestion_text(in->cx, &nearest));
+  if (module->is_embedded || module->predefined) fail_lacking(in, "%s", message);
+  raise_error(in, "AttributeError", "%s", message);
 }
 
-Value module_member(Interpreter *in, Module *module, const char *name) {
-  const Value *member = map_get_name(&module->members, name);
-  if (member) return *member;
-  member = find_predefined(in, format_string(in->cx, "%s.%s", module->name, name));
-  if (!member) fail_member(in, module, name);
-  map_put_name(in->cx, &module->members, name, (void *)member);
-  return *member;
+Module *library_module(Interpreter *in, const char *name) { return module_search(in, name); }
+
+Value library_member(Interpreter *in, const char *module, const char *name) {
+  return attribute_get(in, object_value(&library_module(in, module)->base), name);
 }
+
+static bool module_attribute(Interpreter *in, Value self, const char *name, Value *found) {
+  return module_find(in, (Module *)self.object, name, found);
+}
+
+static void set_module_attribute(Interpreter *in, Value self, const char *name, const Value *value) {
+  Module *module = (Module *)self.object;
+  module_run(in, module); // or its text would later undo this
+  *namespace_variable(in, &module->names, name) =
+      (Variable){value ? *value : none_value(), value != NULL, .name = name};
+}
+
+static void append_module(Interpreter *in, Text *text, Value self) {
+  (void)in;
+  text_printf(text, "<module '%s'>", ((Module *)self.object)->name);
+}
+
+const Type MODULE_TYPE = {"module", .attribute = module_attribute, .set_attribute = set_module_attribute,
+                          .append_repr = append_module};

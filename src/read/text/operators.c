@@ -1,11 +1,11 @@
 // Operators, by the types of their operands.
 #include <string.h>
 
-#include "read/text/objects.h"
+#include "read/text/modules.h"
 
 void fail_operands(Interpreter *in, Operator op, Value a, Value b) {
-  fail_here(in, "cannot apply '%s' to %s and %s", operator_info[op].symbol, value_type_text(in->cx, a),
-            value_type_text(in->cx, b));
+  raise_error(in, "TypeError", "cannot apply '%s' to %s and %s", operator_info[op].symbol,
+              value_type_text(in->cx, a), value_type_text(in->cx, b));
 }
 
 static Value apply_to_arrays(Interpreter *in, Operator op, Arguments operands) {
@@ -15,7 +15,8 @@ static Value apply_to_arrays(Interpreter *in, Operator op, Arguments operands) {
 
 Value apply_unary(Interpreter *in, Operator op, Value x) {
   if (op == OPERATOR_NOT) return bool_value(!is_true(in, x));
-  if (x.kind != VALUE_ARRAY) return number_unary(in, op, x);
+  if (call_special(in, x, operator_info[op].special.plain, (Arguments){0}, &x)) return x;
+  if (x.kind != VALUE_ARRAY) return number_unary(in, op, unwrapped(x));
   if (op == OPERATOR_POSITIVE) return array_value(in->cx, x.array->node);
   if (op == OPERATOR_INVERT && x.array->node->dtype == DT_BOOL)
     return call_op_named(in, "logical_not", POSITIONAL(x));
@@ -56,7 +57,7 @@ static Value repeat(Interpreter *in, Value sequence, Value count) {
 static bool is_repeatable(Value v) { return v.kind == VALUE_STRING || value_is_sequence(v); }
 static bool is_array_operand(Value v) { return v.kind == VALUE_ARRAY || value_is_number(v); }
 
-Value apply_binary(Interpreter *in, Operator op, Value a, Value b) {
+static Value apply_to_builtins(Interpreter *in, Operator op, Value a, Value b) {
   const OperatorInfo *info = &operator_info[op];
   bool has_array = a.kind == VALUE_ARRAY || b.kind == VALUE_ARRAY;
   if (has_array && info->array_op && is_array_operand(a) && is_array_operand(b))
@@ -75,17 +76,33 @@ Value apply_binary(Interpreter *in, Operator op, Value a, Value b) {
   return object_value(&both->base);
 }
 
+Value apply_binary(Interpreter *in, Operator op, Value a, Value b) {
+  if ((a.kind != VALUE_OBJECT && b.kind != VALUE_OBJECT) || !operator_info[op].special.plain)
+    return apply_to_builtins(in, op, a, b);
+  Value result;
+  if (apply_special(in, op, a, b, &result)) return result;
+  if (op == OPERATOR_BIT_OR && (object_of(a, CLASS_TYPE) || object_of(b, CLASS_TYPE)))
+    return call_value(in, library_member(in, "typing", "_union"), POSITIONAL(a, b));
+  return apply_to_builtins(in, op, unwrapped(a), unwrapped(b));
+}
+
 Value apply_in_place(Interpreter *in, Operator op, Value a, Value b) {
+  Value result;
+  if (call_special(in, a, operator_info[op].special.in_place, POSITIONAL(b), &result) &&
+      !is_not_implemented(result))
+    return result;
   if (a.kind == VALUE_ARRAY) {
     if (op == OPERATOR_DIVIDE && !dtype_is_inexact(a.array->node->dtype))
       fail_here(in, "'/=' cannot divide %s in place, as the quotient is a float", value_type_text(in->cx, a));
-    a.array->node = apply_binary(in, op, a, b).array->node;
-  } else if (a.kind == VALUE_LIST && op == OPERATOR_ADD) {
-    list_extend(in, a.list, b);
+    result = apply_binary(in, op, a, b);
+    if (result.kind != VALUE_ARRAY) return result;
+    a.array->node = result.array->node;
+  } else if (unwrapped(a).kind == VALUE_LIST && op == OPERATOR_ADD) {
+    list_extend(in, unwrapped(a).list, b);
   } else if (a.kind == VALUE_LIST && op == OPERATOR_MULTIPLY) {
-    *a.list = *apply_binary(in, op, a, b).list;
-  } else if (object_of(a, DICT_TYPE) && op == OPERATOR_BIT_OR) {
-    dict_update(in, (Dict *)a.object, b);
+    *a.list = *apply_to_builtins(in, op, a, b).list;
+  } else if (dict_of(a) && op == OPERATOR_BIT_OR) {
+    dict_update(in, dict_of(a), b);
   } else {
     return apply_binary(in, op, a, b);
   }

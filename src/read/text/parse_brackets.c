@@ -38,9 +38,22 @@ static Expr *parse_dict_item(Parser *p) {
   Loc at = token_place(p);
   if (accept_symbol(p, "**")) return new_expr(p, EXPR_DOUBLE_STARRED, at, parse_expression(p), NULL);
   Expr *key = parse_item(p);
-  if (at_symbol(p, ",") || at_symbol(p, "}") || at_symbol(p, "for")) fail_unsupported(p, at, "a set");
-  expect_symbol(p, ":");
-  return new_expr(p, EXPR_PAIR, at, key, parse_expression(p));
+  return accept_symbol(p, ":") ? new_expr(p, EXPR_PAIR, at, key, parse_expression(p)) : key;
+}
+
+static bool is_dict_item(const Expr *item) {
+  return item->kind == EXPR_PAIR || item->kind == EXPR_DOUBLE_STARRED;
+}
+
+// Braces whose first item has no colon make a set.
+static Expr *as_dict_or_set(Parser *p, Expr *display) {
+  bool is_dict = !display->first || is_dict_item(display->first);
+  for (const Expr *item = display->first; item; item = item->next)
+    if (is_dict_item(item) != is_dict)
+      fail(p->cx, item->at, "either all items between braces have a ':', or none");
+  if (is_dict) return display;
+  if (display->kind == EXPR_DICT) display->kind = EXPR_LIST;
+  return new_expr(p, EXPR_SET, display->at, display, NULL);
 }
 
 // After the opening bracket at `at`.
@@ -76,7 +89,11 @@ static Expr *parse_atom(Parser *p) {
   if (at_kind(p, TOKEN_QUOTE)) return parse_strings(p);
   if (accept_symbol(p, "(")) return parse_display(p, EXPR_TUPLE, at, ")");
   if (accept_symbol(p, "[")) return parse_display(p, EXPR_LIST, at, "]");
-  if (accept_symbol(p, "{")) return parse_display(p, EXPR_DICT, at, "}");
+  if (accept_symbol(p, "{")) return as_dict_or_set(p, parse_display(p, EXPR_DICT, at, "}"));
+  if (accept_symbol(p, "await")) {
+    parse_expression(p);
+    return new_named(p, EXPR_LACKING, at, "'await'");
+  }
   fail_expected(p, "an expression");
 }
 
@@ -93,7 +110,7 @@ static Expr *parse_argument(Parser *p) {
   return keyword;
 }
 
-static Expr *parse_call(Parser *p, Expr *callee, Loc opening) {
+Expr *parse_arguments(Parser *p, Loc opening) {
   ExprList arguments = {0};
   bool after_keyword = false;
   while (!at_symbol(p, ")") && !at_kind(p, TOKEN_END)) {
@@ -106,7 +123,7 @@ static Expr *parse_call(Parser *p, Expr *callee, Loc opening) {
     if (!accept_symbol(p, ",")) break;
   }
   expect_closing(p, ")", opening);
-  return new_expr(p, EXPR_CALL, callee->at, callee, arguments.first);
+  return arguments.first;
 }
 
 static Expr *parse_optional(Parser *p) { return at_expression(p) ? parse_expression(p) : NULL; }
@@ -136,7 +153,8 @@ Expr *parse_primary(Parser *p) {
   for (;;) {
     Loc at = token_place(p);
     if (accept_symbol(p, "(")) {
-      expr = parse_call(p, expr, at);
+      expr = new_expr(p, EXPR_CALL, expr->at, expr, parse_arguments(p, at));
+      complete_super(p, expr);
     } else if (accept_symbol(p, "[")) {
       expr = parse_subscript(p, expr, at);
     } else if (accept_symbol(p, ".")) {

@@ -19,7 +19,7 @@ static Operator infix_at(const Parser *p) {
 bool at_expression(const Parser *p) {
   return at_kind(p, TOKEN_NAME) || at_kind(p, TOKEN_CONSTANT) || at_kind(p, TOKEN_QUOTE) || prefix_at(p) ||
          at_symbol(p, "(") || at_symbol(p, "[") || at_symbol(p, "{") || at_symbol(p, "*") ||
-         at_symbol(p, "lambda");
+         at_symbol(p, "lambda") || at_symbol(p, "await") || at_symbol(p, "yield");
 }
 
 static Expr *parse_nested_operators(Parser *p, Precedence loosest) {
@@ -70,9 +70,20 @@ static Expr *parse_conditional(Parser *p) {
   return conditional;
 }
 
+// Its mere presence makes a function a generator, so no part of that may run.
+static Expr *parse_yield(Parser *p) {
+  Expr *yield = new_named(p, EXPR_LACKING, token_place(p), "'yield'");
+  expect_symbol(p, "yield");
+  if (accept_symbol(p, "from") || at_expression(p)) parse_items(p);
+  if (p->definition) p->definition->lacking = yield;
+  return yield;
+}
+
 Expr *parse_expression(Parser *p) {
   nest(p);
-  Expr *expr = at_symbol(p, "lambda") ? parse_lambda(p) : parse_conditional(p);
+  Expr *expr = at_symbol(p, "lambda")  ? parse_lambda(p)
+               : at_symbol(p, "yield") ? parse_yield(p)
+                                       : parse_conditional(p);
   unnest(p);
   return expr;
 }
@@ -81,7 +92,7 @@ Expr *parse_named_expression(Parser *p) {
   Expr *target = parse_expression(p);
   if (target->kind != EXPR_NAME || !accept_symbol(p, ":=")) return target;
   if (p->embedded) fail(p->cx, target->at, "an 'expr' cannot assign with ':='; give the value a node");
-  declare_target(p, p->scope, target);
+  declare_target(p, current_scope(p), target);
   return new_expr(p, EXPR_WALRUS, target->at, target, parse_expression(p));
 }
 

@@ -1,4 +1,4 @@
-// def and lambda. Annotations are read and dropped.
+// def, lambda and class. The annotations of functions are read and dropped.
 #include "read/text/parser.h"
 
 static const Local *parse_parameter_name(Parser *p, Definition *definition, bool annotated) {
@@ -49,13 +49,25 @@ Expr *parse_lambda(Parser *p) {
   Loc at = token_place(p);
   expect_symbol(p, "lambda");
   Expr *function = parse_signature(p, at, "lambda", ":");
-  Scope *outer = p->scope;
-  p->scope = &function->definition->scope;
+  Definition *outer = p->definition;
+  p->definition = function->definition;
   size_t mark = mark_names(p);
   function->definition->body = new_stmt(p, STMT_RETURN, at, parse_expression(p));
-  bind_names(p, p->scope, mark, mark_names(p));
-  p->scope = outer;
+  bind_names(p, current_scope(p), mark, mark_names(p));
+  p->definition = outer;
   return function;
+}
+
+static void parse_body(Parser *p, Definition *definition) {
+  Parser outer = *p;
+  p->definition = definition;
+  p->in_loop = p->in_try = false;
+  if (definition->scope.is_class) p->class_name = definition->name;
+  definition->body = parse_block(p);
+  p->definition = outer.definition;
+  p->class_name = outer.class_name;
+  p->in_loop = outer.in_loop;
+  p->in_try = outer.in_try;
 }
 
 Expr *parse_definition(Parser *p) {
@@ -64,12 +76,26 @@ Expr *parse_definition(Parser *p) {
   expect_symbol(p, "(");
   Expr *function = parse_signature(p, at, name, ")");
   if (accept_symbol(p, "->")) parse_expression(p);
-  Scope *outer = p->scope;
-  bool in_loop = p->in_loop;
-  p->scope = &function->definition->scope;
-  p->in_loop = false;
-  function->definition->body = parse_block(p);
-  p->scope = outer;
-  p->in_loop = in_loop;
+  parse_body(p, function->definition);
   return function;
+}
+
+Expr *parse_class(Parser *p) {
+  Loc at = token_place(p);
+  Expr *class = new_named(p, EXPR_CLASS, at, expect_name(p));
+  Definition *definition = class->definition = NEW(p->cx, Definition);
+  definition->name = class->name;
+  definition->scope.is_class = true;
+  scope_declare(p, &definition->scope, "__class__"); // in the first slot
+  at = token_place(p);
+  if (accept_symbol(p, "(")) definition->bases = parse_arguments(p, at);
+  parse_body(p, definition);
+  return class;
+}
+
+void complete_super(Parser *p, Expr *call) {
+  if (call->second || call->first->kind != EXPR_NAME || strcmp(call->first->name, "super") != 0) return;
+  if (!p->class_name || !p->definition->positional) return;
+  call->second = new_named(p, EXPR_NAME, call->at, "__class__");
+  call->second->next = new_named(p, EXPR_NAME, call->at, p->definition->parameters.items[0].name);
 }

@@ -12,6 +12,7 @@ typedef struct {
   Loc opening;
   Text literal; // since the last field
   ExprList parts;
+  const char *lacking; // a construct in it that no string here can hold, or NULL
 } StringReader;
 
 static void take(StringReader *r, size_t keep, size_t skip) {
@@ -28,9 +29,10 @@ static void read_code(StringReader *r, size_t skip, size_t digits, int base) {
       fail(r->p->cx, r->cursor->loc, "this escape needs %zu hexadecimal digits", digits);
   }
   long long character = strtoll(code, NULL, base);
-  if (!is_unicode_character(character))
-    fail(r->p->cx, r->cursor->loc, "a string cannot hold the character U+%04llX", character);
-  utf8_append(&r->literal, character);
+  if (is_unicode_character(character))
+    utf8_append(&r->literal, character);
+  else
+    r->lacking = format_string(r->p->cx, "a string with the character U+%04llX", character);
   take(r, 0, skip + digits);
 }
 
@@ -51,7 +53,8 @@ static void read_escape(StringReader *r) {
   } else if (octal_digits) {
     read_code(r, 1, octal_digits < 3 ? octal_digits : 3, 8);
   } else if (kind == 'N') {
-    fail_unsupported(r->p, r->cursor->loc, "the escape \\N{name}");
+    r->lacking = "the escape \\N{name}";
+    take(r, 0, 2);
   } else {
     take(r, 1, 0);
   }
@@ -104,6 +107,7 @@ static void read_field(StringReader *r) {
     StringReader specification = {p, cursor, r->quote, r->opening, .literal = {.cx = p->cx}};
     read_body(&specification, true);
     field->second = finish(&specification);
+    if (specification.lacking) r->lacking = specification.lacking;
   }
   if (*cursor->at != '}') fail(p->cx, cursor->loc, "expected the '}' that closes this field of the f-string");
   take(r, 0, 1);
@@ -139,9 +143,10 @@ Expr *parse_strings(Parser *p) {
     r.quote = p->lexer.token.quote;
     r.opening = token_place(p);
     read_body(&r, false);
+    if (r.quote.bytes) r.lacking = "a bytes literal";
     take(&r, 0, r.quote.triple ? 3 : 1);
     lexer_next(&p->lexer);
   }
   r.opening = start;
-  return finish(&r);
+  return r.lacking ? new_named(p, EXPR_LACKING, start, r.lacking) : finish(&r);
 }

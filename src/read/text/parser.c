@@ -17,10 +17,6 @@ void fail_expected(Parser *p, const char *what) {
   fail(p->cx, token_place(p), "expected %s, found %s", what, token_description(&p->lexer));
 }
 
-void fail_unsupported(Parser *p, Loc at, const char *construct) {
-  fail(p->cx, at, "%s is not supported in a graph", construct);
-}
-
 void expect_symbol(Parser *p, const char *symbol) {
   if (!accept_symbol(p, symbol)) fail_expected(p, format_string(p->cx, "'%s'", symbol));
 }
@@ -36,7 +32,8 @@ void expect_closing(Parser *p, const char *symbol, Loc opening) {
 const char *expect_name(Parser *p) {
   const char *name = p->lexer.token.text;
   if (!accept_kind(p, TOKEN_NAME)) fail_expected(p, "a name");
-  return name;
+  bool is_private = p->class_name && !strncmp(name, "__", 2) && strcmp(name + strlen(name) - 2, "__") != 0;
+  return is_private ? format_string(p->cx, "_%s%s", p->class_name + strspn(p->class_name, "_"), name) : name;
 }
 
 void nest(Parser *p) {
@@ -84,14 +81,13 @@ Local *scope_declare(Parser *p, Scope *scope, const char *name) {
 }
 
 void declare_target(Parser *p, Scope *scope, const Expr *target) {
-  if (target->kind == EXPR_SUBSCRIPT) return;
+  if (target->kind == EXPR_SUBSCRIPT || target->kind == EXPR_ATTRIBUTE) return;
   if (target->kind == EXPR_NAME) {
     if (scope) scope_declare(p, scope, target->name);
     return;
   }
-  if (target->kind == EXPR_ATTRIBUTE) fail_unsupported(p, target->at, "assigning to an attribute");
   if (target->kind != EXPR_TUPLE && target->kind != EXPR_LIST)
-    fail(p->cx, target->at, "only a name, an item, or a tuple of them can be assigned to");
+    fail(p->cx, target->at, "only a name, an item, an attribute, or a tuple of them can be assigned to");
   int stars = 0;
   for (const Expr *item = target->first; item; item = item->next) {
     bool starred = item->kind == EXPR_STARRED;

@@ -8,9 +8,10 @@
 typedef struct {
   Lexer lexer;
   Context *cx;
-  Scope *scope; // of the function being read; NULL at the top level
+  Definition *definition; // the function or class being read; NULL at the top level
+  const char *class_name; // of the nearest class, or NULL
   int nesting;
-  bool in_loop;
+  bool in_loop, in_try;
   Expression *embedded; // collects the names in use, or NULL
 } Parser;
 
@@ -19,6 +20,12 @@ typedef struct {
   Expr *first, *last;
 } ExprList;
 
+typedef struct {
+  Stmt *first, *last;
+} StmtList;
+
+static inline Scope *current_scope(const Parser *p) { return p->definition ? &p->definition->scope : NULL; }
+static inline bool in_class_body(const Parser *p) { return p->definition && p->definition->scope.is_class; }
 static inline Loc token_place(const Parser *p) { return p->lexer.token.start.loc; }
 static inline bool at_kind(const Parser *p, TokenKind kind) { return p->lexer.token.kind == kind; }
 static inline bool at_symbol(const Parser *p, const char *symbol) {
@@ -31,9 +38,9 @@ bool accept_symbol(Parser *p, const char *symbol);
 void expect_symbol(Parser *p, const char *symbol);
 // The bracket `symbol`, which closes the one at `opening`.
 void expect_closing(Parser *p, const char *symbol, Loc opening);
+// Inside a class, `__name` is private: it is `_Class__name`.
 const char *expect_name(Parser *p);
 _Noreturn void fail_expected(Parser *p, const char *what);
-_Noreturn void fail_unsupported(Parser *p, Loc at, const char *construct);
 // Around whatever recurses.
 void nest(Parser *p);
 void unnest(Parser *p);
@@ -64,16 +71,31 @@ bool at_expression(const Parser *p);
 // parse_brackets.c
 // A name, a literal or brackets, with any attributes, subscripts and calls after it.
 Expr *parse_primary(Parser *p);
+// After the bracket at `opening`.
+Expr *parse_arguments(Parser *p, Loc opening);
 
 // parse_string.c
 Expr *parse_strings(Parser *p);
 
 // parse_function.c
 Expr *parse_lambda(Parser *p);
-// From the name after `def`.
+// From the name after `def`, or after `class`.
 Expr *parse_definition(Parser *p);
+Expr *parse_class(Parser *p);
+// Gives `super()` the arguments that it implies.
+void complete_super(Parser *p, Expr *call);
+
+// parse_import.c
+// After `import`, and after `from`.
+void parse_import(Parser *p, StmtList *list);
+void parse_from_import(Parser *p, StmtList *list);
 
 // parse_statement.c
 Stmt *new_stmt(Parser *p, StmtKind kind, Loc at, Expr *value);
+void stmt_list_add(StmtList *list, Stmt *stmt);
+// Simple statements up to the end of the line.
+void parse_line(Parser *p, StmtList *list);
+
+// parse_block.c
 // From the colon.
 Stmt *parse_block(Parser *p);

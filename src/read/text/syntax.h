@@ -32,11 +32,14 @@ typedef struct {
   const char *symbol;
   Precedence precedence;
   const char *array_op; // what it means on arrays, or NULL
+  struct {
+    const char *plain, *reflected, *in_place;
+  } special; // the methods that a class gives it, or NULL
 } OperatorInfo;
 
 extern const OperatorInfo operator_info[OPERATOR_COUNT];
 
-// A name of a function or a comprehension.
+// A name of a function, a class or a comprehension.
 typedef struct {
   const char *name;
   enum { LOCAL_OWN, LOCAL_NONLOCAL, LOCAL_GLOBAL } kind;
@@ -46,25 +49,28 @@ typedef struct {
 typedef struct {
   Map by_name;
   VEC(Local *) locals;
+  bool is_class;       // so that the functions inside it see none of its names but __class__
   struct Frame *spare; // the interpreter's: frames that may be used again
 } Scope;
 
 typedef enum {
   EXPR_CONSTANT,
   EXPR_NAME,
-  EXPR_MODULE,        // the one called `name`
-  EXPR_LIST,          // of the items from `first`
-  EXPR_TUPLE,         // the same
-  EXPR_DICT,          // of the PAIR and DOUBLE_STARRED items from `first`
-  EXPR_SLICE,         // first:second:third, each optional
-  EXPR_ATTRIBUTE,     // first.name
-  EXPR_SUBSCRIPT,     // first[second]
-  EXPR_CALL,          // first(the items from `second`)
-  EXPR_UNARY,         // op first
-  EXPR_CHAIN,         // `first`, then the LINKs from `second`; flat, so that a long sum needs no recursion
-  EXPR_CONDITIONAL,   // second if first else third
-  EXPR_WALRUS,        // first := second
-  EXPR_FUNCTION,      // a def or a lambda
+  EXPR_LACKING,     // the construct `name`, which is an error only if it runs
+  EXPR_LIST,        // of the items from `first`
+  EXPR_TUPLE,       // the same
+  EXPR_DICT,        // of the PAIR and DOUBLE_STARRED items from `first`
+  EXPR_SET,         // of the list `first`
+  EXPR_SLICE,       // first:second:third, each optional
+  EXPR_ATTRIBUTE,   // first.name
+  EXPR_SUBSCRIPT,   // first[second]
+  EXPR_CALL,        // first(the items from `second`)
+  EXPR_UNARY,       // op first
+  EXPR_CHAIN,       // `first`, then the LINKs from `second`; flat, so that a long sum needs no recursion
+  EXPR_CONDITIONAL, // second if first else third
+  EXPR_WALRUS,      // first := second
+  EXPR_FUNCTION,    // a def or a lambda
+  EXPR_CLASS,
   EXPR_COMPREHENSION, // `first` (a PAIR for a dict) under the FOR and IF clauses from `second`
   EXPR_FSTRING,       // the CONSTANT and FIELD parts from `first`
   // These are only parts of the above.
@@ -109,6 +115,14 @@ typedef enum {
   STMT_AUGMENTED, // target op= value
   STMT_IF,
   STMT_FOR,
+  STMT_WHILE,
+  STMT_TRY,     // with the EXCEPT statements from `handlers`
+  STMT_EXCEPT,  // except value as target, both optional
+  STMT_FINALLY, // `body`, then whatever happens `otherwise`
+  STMT_WITH,    // with value as target, which is optional
+  STMT_RAISE,   // `value`, or without one what is being handled
+  STMT_DELETE,
+  STMT_IMPORT, // to `target`, or without one `import *`
   STMT_RETURN,
   STMT_BREAK,
   STMT_CONTINUE,
@@ -116,13 +130,22 @@ typedef enum {
   STMT_PASS,
 } StmtKind;
 
+typedef struct {
+  const char *module; // a dotted name, or "" in `from . import`
+  const char *member; // or NULL
+  int level;          // the leading dots
+  bool gives_root;    // `import a.b` gives a
+  bool is_tried;      // in a `try`, so that a failure cannot wait for a use
+} Import;
+
 typedef struct Stmt {
   StmtKind kind;
   Operator op;
   Loc at;
   struct Stmt *next;
   Expr *target, *value, *message;
-  struct Stmt *body, *otherwise;
+  struct Stmt *body, *otherwise, *handlers;
+  const Import *import;
 } Stmt;
 
 typedef struct {
@@ -131,6 +154,11 @@ typedef struct {
   int slot;
 } Parameter;
 
+typedef struct {
+  const char *name, *text; // never evaluated
+} Annotation;
+
+// A function or a class.
 typedef struct Definition {
   const char *name;
   Scope scope;
@@ -138,6 +166,9 @@ typedef struct Definition {
   size_t positional_only, positional; // the counts of parameters before `/` and before `*`
   const Local *rest, *keywords;       // *args and **kwargs, or NULL
   Stmt *body;
+  const Expr *lacking; // a construct that keeps the function from being called, or NULL
+  Expr *bases;         // of a class, as the arguments of a call
+  VEC(Annotation) annotations;
 } Definition;
 
 // The source's text ends with a NUL.
