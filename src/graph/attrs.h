@@ -11,6 +11,7 @@
 
 // SELECT(bool condition, a, b). ASTYPE(x) converts. BITCAST(x) keeps the bits of a 4- or 8-byte type.
 // COPY, STOP_GRADIENT and RESHAPE keep the row-major order. BROADCAST aligns the last axes.
+// A COPY may have a second operand and attributes, which only its gradient reads.
 // IOTA is 0, 1, 2, ... as a vector of int32 or int64.
 // REINTERPRET(x) reads x's row-major bytes as the node's type and shape.
 

@@ -1,4 +1,5 @@
 // The conventions of the backward pass, and the forms that it emits.
+#include <math.h>
 
 #include "graph/build.h"
 #include "ops/gradients/gradient.h"
@@ -49,6 +50,29 @@ TEST(zeros_in_products_give_exact_gradients) {
   ASSERT_VALUES(gradient_of(cx, "mx.cumprod(x)", "[2.0, 0.0, 3.0, 0.0, 5.0]"), 1, 8, 0, 0, 0);
   ASSERT_VALUES(gradient_of(cx, "x[:1].at[mx.array([0, 0])].multiply(x[1:])", "[2.0, 0.0, 3.0]"), 0, 6, 0);
 }
+
+TEST(a_singular_matrix_has_cofactors) {
+  const char *determinant = "mx.linalg.det(x.reshape(4, 4))";
+  ASSERT_VALUES(gradient_of(cx, determinant, "[0.0] * 16"), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0);
+  Tensor want = {DT_FLOAT32, SHAPE(16), (float[16]){[10] = -6}};
+  assert_close(gradient_of(cx, determinant, "[0.0, 1, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3]"), want,
+               1e-5);
+}
+
+TEST(vectors_of_equal_eigenvalues_give_nan_only_if_they_are_used) {
+  const char *tied = "[[1.0, 0, 0], [0, 1, 0], [0, 0, 3]]";
+  Tensor root = gradient_of(cx, "(lambda w, v: v * mx.sqrt(w) @ v.T)(*mx.linalg.eigh(x))", tied);
+  assert_true(isnan(tensor_at(root, 3)));
+  ASSERT_VALUES(gradient_of(cx, "mx.linalg.eigh(x)[1][:, 2].sum() ** 2", tied), 0, 0, 0, 0, 0, 0, 1, 1, 0);
+}
+
+TEST(a_running_logsumexp_shares_out_masked_and_hidden_prefixes) {
+  ASSERT_VALUES(gradient_of(cx, "mx.logcumsumexp(x)", "[-1e9, -1e9, -1e9, 0.0]"), 11 / 6.0, 5 / 6.0, 1 / 3.0,
+                1);
+  ASSERT_VALUES(gradient_of(cx, "mx.logcumsumexp(x)[1:]", "[-mx.inf, 0.0, 0.0]"), 0, 1.5, 0.5);
+}
+
+TEST(celu_is_smooth_at_zero) { ASSERT_VALUES(gradient_of(cx, "nn.celu(x, 2.0)", "[0.0]"), 1); }
 
 TEST(a_zero_base_gives_its_exponent_no_gradient) {
   ASSERT_VALUES(gradient_of(cx, "x[0] ** x[1]", "[0.0, 2.0]"), 0, 0);

@@ -4,7 +4,8 @@
 #include "ops/gradients/rules.h"
 #include "support/test.h"
 
-// An expression of x, whose elements lie between 0.2 and 0.9.
+// An expression of x, whose elements lie between 0.2 and 0.9. at(x, point) moves with x, from exactly that
+// point.
 typedef struct {
   const char *shape, *expression;
 } Case;
@@ -121,12 +122,43 @@ static const Case double_cases[] = {
     {"2, 3", "mx.linalg.svd(x, compute_uv=False)"},
     {"3, 2", "mx.linalg.svd(x)[0] ** 2"},
     {"2, 4", "mx.linalg.pinv(x + mx.eye(2, 4))"},
+    {"4, 2", "mx.linalg.svd(x)[0][:, :2] ** 2"},
+    {"2, 5", "mx.linalg.svd(x)[2][:1] ** 2"},
+
+    // Smooth functions at zeros, repeated zeros and ties.
+    {"6", "mx.abs(at(x, [0, 1, 0, -2, 0, 3])) ** 2 + mx.square(mx.abs(at(x, 0)))"},
+    {"3", "(lambda y: mx.abs(y) * mx.abs(y) + y)(at(x, 0))"},
+    {"4", "at(x, 0) ** 0 + at(x, 0) ** 1 + at(x, 0) ** 2 + at(x, 0) ** mx.arange(4)"},
+    {"2, 3", "nn.losses.cosine_similarity_loss(at(x, [[0, 1, 2], [1, 0, 0]]), x)"},
+    {"2, 3", "nn.losses.triplet_loss(at(x, [0, 1, 2]), 0 * x, x, margin=9.0)"},
+    {"4", "nn.losses.huber_loss(at(x, [0, 0.5, -2, 0]), 0 * x) + 1"},
+    {"4", "nn.losses.smooth_l1_loss(at(x, [0, 0.5, -2, 0]), 0 * x, reduction='none') + 1"},
+    {"4",
+     "nn.losses.log_cosh_loss(at(x, 0), 0 * x) + nn.softplus(at(x, 0)) + nn.silu(at(x, 0)) + nn.mish(at(x, 0))"},
+    {"4", "mx.tanh(at(x, [0, 1000, -1000, 1])) + mx.logaddexp(at(x, 0), at(x, 0)[::-1])"},
+    {"2, 3", "mx.linalg.norm(at(x, [0, 0, 1]), axis=1) + mx.linalg.norm(at(x, [0, 2, 1]), 4, axis=1)"},
+    {"3, 3", "at(x, [[0, 2, 3], [0, 0, 3], [0, 0, 0]]).prod(axis=1) + 1"},
+    {"3, 5", "mx.cumprod(at(x, [[2, 0, 3, 0, 0], [0, 0, 1, 2, 3], [1, 2, 3, 0, 4]]), axis=1) + 1"},
+    {"7", "mx.cumprod(at(x, [2, 3, 0, 0, 2, 3, 1]), reverse=True, inclusive=False)"},
+    {"9",
+     "(lambda y: y[:3].at[mx.array([0, 0, 0, 1, 1, 2])].multiply(y[3:]))(at(x, [2, 0, 3, 0, 4, 0, 0, 5, 0]))"},
+    {"5", "mx.logcumsumexp(at(x, [0, 0, 1, 1, 0]))[::2]"},
+    {"5", "mx.softmax(at(x, 0)) + nn.log_softmax(at(x, 0)) + mx.logsumexp(at(x, 0)) + mx.var(at(x, 0))"},
+    {"2, 4", "mx.fast.rms_norm(at(x, 0), None, 0.5) + mx.fast.layer_norm(at(x, 1), None, None, 0.5)"},
+    {"1, 1, 3, 2", "mx.fast.scaled_dot_product_attention(at(x, 0), at(x, 0), x, scale=1.0)"},
+    {"3, 3", "mx.linalg.pinv(at(x, mx.eye(3))) + mx.linalg.inv(at(x, mx.eye(3)))"},
+    {"4, 2", "mx.linalg.pinv(at(x, mx.eye(4, 2)))"},
+    {"3, 3", "mx.linalg.det(at(x, [[1, 2, 3], [0, 0, 0], [0, 1, 0]])) + 1"},
+    {"3, 3", "mx.linalg.eigh(at(x, mx.diag(mx.array([1.0, 2.0, 0.0]))))[1] ** 2 + x"},
 };
 
 // These primitives have no float64 form. z is complex.
 static const Case single_cases[] = {
     {"2, 3", "z.imag * mx.conj(z) + z.real"},
     {"2, 3", "mx.exp(z) * mx.log(z) / mx.sqrt(z)"},
+    {"2, 3", "mx.abs(z) + mx.sign(z)"},
+    {"2, 3", "mx.abs(at(x, 0)[0] + 1j * at(x, [0, 1, 0])[1]) ** 2 + 1"},
+    {"2, 3", "mx.logcumsumexp(z)"},
     {"2, 2, 2", "z @ z.T + z.prod() + mx.cumprod(z, axis=0)"},
     {"2, 3", "mx.fft.fft(z) + mx.fft.ifft(z)"},
     {"2, 4", "mx.fft.rfft(x) + mx.fft.rfft(x, n=5)"},
@@ -141,6 +173,8 @@ static const char definitions[] = "def assigned(x, slice_of):\n"
                                   "    y = x * 1\n"
                                   "    y[1:5:2] = slice_of\n"
                                   "    return y\n"
+                                  "def at(y, point):\n"
+                                  "    return y - centre + mx.array(point)\n"
                                   "def regular(a):\n"
                                   "    return a + 3 * mx.eye(a.shape[-1])\n"
                                   "def loss_of(f):\n"
@@ -155,6 +189,7 @@ static Graph *graph_of(Context *cx, Case c, DType dtype, int order, const char *
   return graph_from_text(cx,
                          "%s"
                          "x = input('x', '%s', [%s], uniform=[0.2, 0.9])\n"
+                         "centre = mx.stop_gradient(x)\n"
                          "def f(x):\n"
                          "    z = x[0] + 1j * x[-1]\n"
                          "    return %s\n"

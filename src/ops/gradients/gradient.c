@@ -44,6 +44,7 @@ static void reach(Tape *tape, Node *node) {
 
 static bool passes_gradient(const Entry *entry) {
   const Node *node = entry->node;
+  if (node->prim == PRIM_SIGN && node->dtype != DT_COMPLEX64) return false;
   if (entry->is_primal || gradient_rules[node->prim] == gradient_none) return false;
   return node->result_count || (node->dtype != DT_BOOL && node_size(node));
 }
@@ -95,6 +96,20 @@ static void apply_rule(Tape *tape, const Entry *entry) {
     if (wanted[i] && gradients[i]) add_term(tape, node->operands[i], gradients[i]);
 }
 
+// The square of abs(x) is smooth, so its gradient goes around the kink, whose slope of 0 would spoil the
+// second derivative there. False if the node is no such square, or the absolute value is itself a primal.
+static bool pass_around_kink(Tape *tape, const Entry *entry) {
+  const Node *magnitudes[MOST_MAGNITUDES] = {0};
+  Node *x = squared_magnitude_of(entry->node, magnitudes);
+  if (!x || !is_active(tape, x)) return false;
+  for (int i = 0; i < MOST_MAGNITUDES; i++)
+    if (magnitudes[i] && (!is_active(tape, magnitudes[i]) || find_entry(tape, magnitudes[i])->is_primal))
+      return false;
+  Node *doubled = build_with_number(tape->g, PRIM_MULTIPLY, build_widened(tape->g, x), 2);
+  add_term(tape, x, build_multiply(tape->g, entry->cotangents[0], doubled));
+  return true;
+}
+
 static bool has_cotangent(const Entry *entry) {
   for (int i = 0; i < MAX_RESULTS; i++)
     if (entry->cotangents[i]) return true;
@@ -115,7 +130,7 @@ static void run_backward(Tape *tape) {
     if (entry->is_primal || !has_cotangent(entry)) continue;
     if (entry->node->prim == PRIM_RESULT)
       pass_to_producer(tape, entry);
-    else
+    else if (!pass_around_kink(tape, entry))
       apply_rule(tape, entry);
   }
   g->here = here;

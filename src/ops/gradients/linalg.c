@@ -1,5 +1,8 @@
 // Gradients of the factorisations. Where a call reads one triangle, only that triangle gets a gradient.
 // In the comments, ' is the adjoint and dX the cotangent of X.
+#include <float.h>
+#include <math.h>
+
 #include "base/numbers.h"
 #include "ops/arithmetic.h"
 #include "ops/gradients/rules.h"
@@ -110,10 +113,24 @@ static Node *quotient_or_zero(Graph *g, Node *a, Node *b) {
   return replaced_where(g, zero, build_divide(g, a, replaced_where(g, zero, b, 1)), 0);
 }
 
-// a[i, j] / (values[j] - values[i]). Vectors with equal values may turn freely among themselves, so such a
-// pair adds nothing.
+// a[i, j] / (values[j] - values[i]), with zeros on the diagonal.
 static Node *over_gaps(Graph *g, Node *a, Node *values) {
   return quotient_or_zero(g, a, build_subtract(g, matrix_row(g, values), matrix_column(g, values)));
+}
+
+static Node *either(Graph *g, Node *a, Node *b) {
+  return build_binary(g, PRIM_LOGICAL_OR, build_astype(g, a, DT_BOOL), build_astype(g, b, DT_BOOL));
+}
+
+// What a pair of vectors with equal values adds depends on how the result would treat them apart, which their
+// cotangents do not tell. So `share` is NaN there, unless the result uses neither. `turns` is V' dV.
+static Node *undefined_at_ties(Graph *g, Node *share, Node *turns, Node *values, Node *d_values) {
+  int64_t n = node_dim(values, -1);
+  Node *is_used = either(g, turns, matrix_row(g, d_values));
+  is_used = either(g, is_used, build_matrix_transpose(g, is_used));
+  Node *is_tie = build_binary(g, PRIM_EQUAL, matrix_row(g, values), matrix_column(g, values));
+  is_tie = replaced_where(g, matrix_identity(g, DT_BOOL, n, n), is_tie, false);
+  return replaced_where(g, build_binary(g, PRIM_LOGICAL_AND, is_tie, is_used), share, NAN);
 }
 
 void gradient_eigh(const Pullback *p) {
@@ -121,39 +138,121 @@ void gradient_eigh(const Pullback *p) {
   Factors factors = with_vectors(p);
   Node *v = factors.parts[1], *left = build_multiply(g, v, matrix_row(g, cotangent_or_zeros(p, 0)));
   if (p->cotangents[1]) {
-    Node *turns = over_gaps(g, adjoint_times(g, v, p->cotangents[1]), factors.parts[0]);
+    Node *values = factors.parts[0], *turns = adjoint_times(g, v, p->cotangents[1]);
+    turns = undefined_at_ties(g, over_gaps(g, turns, values), turns, values, cotangent_or_zeros(p, 0));
     left = build_add(g, left, build_matmul(g, v, turns));
   }
   p->gradients[0] = fold_to_lower(g, times_adjoint(g, left, v));
 }
 
-// What the cotangent of the square basis U adds to the gradient, before that is multiplied by the k vectors
-// of the other side.
-static Node *basis_share(Graph *g, Node *u, Node *du, Node *values) {
-  int64_t m = node_dim(u, -1), k = node_dim(values, -1);
-  Node *turns = adjoint_times(g, u, du), *zero = build_number(g, values->dtype, 0);
-  turns = build_subtract(g, turns, matrix_adjoint(g, turns));
-  Node *squares = build_pad_axis(g, squared(g, values), values->shape.rank - 1, 0, m - k, zero);
-  Node *inner =
-      build_multiply(g, matrix_corner(g, over_gaps(g, turns, squares), m, k), matrix_row(g, values));
-  if (u->dtype == DT_COMPLEX64) { // each side answers for half of a pair's change of phase
-    Node *phases = matrix_part(g, matrix_corner(g, turns, m, k), DIAGONAL);
-    inner = build_add(g, inner, quotient_or_zero(g, phases, times(g, matrix_row(g, values), 4)));
+static bool is_zeros(const Node *x) {
+  x = beneath_views(x);
+  return x->prim == PRIM_CONSTANT && node_size(x) == 1 && !ATTRS(ConstantAttrs, x)->bits;
+}
+
+// Whether a cotangent was built with zeros from place `k` of an axis on, as that of a slice is.
+static bool ends_in_zeros(const Node *x, int axis, int64_t k, int depth) {
+  const Node *last = x->operand_count ? x->operands[x->operand_count - 1] : NULL;
+  if (k >= node_dim(x, axis)) return true;
+  if (!depth) return false;
+  switch (x->prim) {
+  case PRIM_PAD: {
+    int64_t low = ATTRS(int64_t, x)[axis];
+    return is_zeros(last) && k >= low && ends_in_zeros(x->operands[0], axis, k - low, depth - 1);
   }
-  return build_matmul(g, u, inner);
+  case PRIM_ADD:
+    return ends_in_zeros(x->operands[0], axis, k, depth - 1) && ends_in_zeros(last, axis, k, depth - 1);
+  case PRIM_CONCATENATE:
+    return is_zeros(last) && node_dim(x, axis) - node_dim(last, axis) <= k &&
+           ATTRS(ConcatenateAttrs, x)->axis == axis;
+  default: return false;
+  }
+}
+
+// The first k vectors of one side of an SVD, as columns, and the others if their cotangent may not be zero.
+typedef struct {
+  Node *u, *du, *others, *d_others;
+} Basis;
+
+static Node *vectors_of(Graph *g, Node *square, bool are_rows, int64_t first, int64_t end) {
+  Node *vectors = build_slice_axis(g, square, square->shape.rank - 1 - are_rows, first, end - first, 1);
+  return are_rows ? matrix_adjoint(g, vectors) : vectors;
+}
+
+static Basis basis_of(Graph *g, Node *square, Node *cotangent, bool are_rows, int64_t k) {
+  enum { DEPTH = 6 };
+  Basis basis = {.u = vectors_of(g, square, are_rows, 0, k)};
+  if (!cotangent) return basis;
+  basis.du = vectors_of(g, cotangent, are_rows, 0, k);
+  if (ends_in_zeros(cotangent, square->shape.rank - 1 - are_rows, k, DEPTH)) return basis;
+  basis.others = vectors_of(g, square, are_rows, k, node_dim(square, -1));
+  basis.d_others = vectors_of(g, cotangent, are_rows, k, node_dim(square, -1));
+  return basis;
+}
+
+// What the cotangent of a basis adds to the gradient, before that is multiplied by the vectors of the other
+// side.
+static Node *basis_share(Graph *g, Basis b, Node *values, Node *d_values) {
+  Node *turns = adjoint_times(g, b.u, b.du), *skew = build_subtract(g, turns, matrix_adjoint(g, turns));
+  Node *row = matrix_row(g, values), *inner = build_multiply(g, over_gaps(g, skew, squared(g, values)), row);
+  if (b.u->dtype == DT_COMPLEX64) // each side answers for half of a pair's change of phase
+    inner = build_add(g, inner, quotient_or_zero(g, matrix_part(g, skew, DIAGONAL), times(g, row, 4)));
+  Node *share = build_matmul(g, b.u, undefined_at_ties(g, inner, turns, values, d_values));
+  if (node_dim(b.u, -2) == node_dim(b.u, -1)) return share;
+  // The other vectors have the value 0.
+  Node *outside = build_subtract(g, b.du, build_matmul(g, b.u, turns));
+  if (b.others)
+    outside = build_subtract(g, outside, build_matmul(g, b.others, adjoint_times(g, b.d_others, b.u)));
+  Node *is_undefined =
+      build_binary(g, PRIM_LOGICAL_AND, is_zero(g, row), either(g, outside, matrix_row(g, d_values)));
+  return build_add(g, share, replaced_where(g, is_undefined, quotient_or_zero(g, outside, row), NAN));
 }
 
 void gradient_svd(const Pullback *p) {
   Graph *g = p->g;
   Factors factors = with_vectors(p);
-  Node *values = factors.parts[0], *u = factors.parts[1], *v = matrix_adjoint(g, factors.parts[2]);
-  int64_t k = node_dim(values, -1);
-  Node *thin_u = matrix_corner(g, u, node_dim(u, -1), k), *thin_v = matrix_corner(g, v, node_dim(v, -1), k);
-  Node *left = build_multiply(g, thin_u, matrix_row(g, cotangent_or_zeros(p, 0)));
-  if (p->cotangents[1]) left = build_add(g, left, basis_share(g, u, p->cotangents[1], values));
-  p->gradients[0] = times_adjoint(g, left, thin_v);
-  if (p->cotangents[2]) {
-    Node *right = basis_share(g, v, matrix_adjoint(g, p->cotangents[2]), values);
-    p->gradients[0] = build_add(g, p->gradients[0], times_adjoint(g, thin_u, right));
-  }
+  Node *values = factors.parts[0], *d_values = cotangent_or_zeros(p, 0);
+  Basis left = basis_of(g, factors.parts[1], p->cotangents[1], false, node_dim(values, -1));
+  Basis right = basis_of(g, factors.parts[2], p->cotangents[2], true, node_dim(values, -1));
+  Node *of_left = build_multiply(g, left.u, matrix_row(g, d_values));
+  if (left.du) of_left = build_add(g, of_left, basis_share(g, left, values, d_values));
+  p->gradients[0] = times_adjoint(g, of_left, right.u);
+  if (right.du)
+    p->gradients[0] =
+        build_add(g, p->gradients[0], times_adjoint(g, left.u, basis_share(g, right, values, d_values)));
+}
+
+// With P the pseudoinverse of a tall A: -P' dP P' + (I - A P) dP' P P' + P' P dP' (I - P A). Unlike the
+// gradient of an SVD, it holds where singular values are equal.
+void gradient_pseudoinverse(const Pullback *p) {
+  Graph *g = p->g;
+  Node *inverse = p->node, *a = p->operands[1];
+  Node *inner = times_adjoint(g, p->cotangent, inverse);
+  Node *tall = adjoint_times(g, p->cotangent, times_adjoint(g, inverse, inverse));
+  tall = build_subtract(g, tall, build_matmul(g, a, build_matmul(g, inverse, tall)));
+  Node *wide = matrix_adjoint(g, inner);
+  wide = build_subtract(g, wide, build_matmul(g, wide, build_matmul(g, inverse, a)));
+  p->gradients[1] = build_add(g, tall, adjoint_times(g, inverse, build_subtract(g, wide, inner)));
+}
+
+// The determinant times the inverse's transpose. That is the matrix of cofactors, which a singular matrix has
+// too: a zero pivot moves by one rounding error.
+void gradient_determinant(const Pullback *p) {
+  Graph *g = p->g;
+  Node *a = p->operands[1];
+  int64_t n = node_dim(a, -1);
+  Factors lu = build_factors(g, PRIM_LU, a, (LinalgAttrs){0});
+  Axes matrix = axes_below(a->shape.rank) & ~axes_below(a->shape.rank - 2);
+  Node *largest = build_stop_gradient(g, build_reduce(g, REDUCER_MAX, build_unary(g, PRIM_ABS, a), matrix));
+  Node *nudge = times(g, replaced_where(g, is_zero(g, largest), largest, 1),
+                      a->dtype == DT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON);
+  Node *is_lost =
+      build_binary(g, PRIM_LOGICAL_AND, is_zero(g, lu.parts[0]), matrix_identity(g, DT_BOOL, n, n));
+  lu.parts[0] = build_add(g, lu.parts[0], kept_where(g, is_lost, nudge));
+  Factors both = log_determinant_by_lu(g, lu);
+  Node *scale = build_multiply(g, build_multiply(g, p->cotangent, both.parts[0]),
+                               build_unary(g, PRIM_EXP, both.parts[1]));
+  Node *inverse = solve_by_lu(g, lu, matrix_identity(g, a->dtype, n, n));
+  scale = replaced_where(g, is_zero(g, largest), matrix_column(g, matrix_column(g, scale)), 0);
+  p->gradients[1] = build_multiply(g, scale, build_matrix_transpose(g, inverse));
 }

@@ -20,6 +20,41 @@ void gradient_abs(const Pullback *p) {
   p->gradients[0] = build_multiply(g, cotangent, build_unary(g, PRIM_SIGN, p->operands[0]));
 }
 
+// Only of complex numbers, whose direction turns smoothly. Zero stays put.
+void gradient_sign(const Pullback *p) {
+  Graph *g = p->g;
+  Node *z = p->operands[0], *zero = is_zero(g, z);
+  Node *along = build_unary(g, PRIM_REAL, chain(p, p->node));
+  Node *across = build_subtract(g, p->cotangent, build_multiply(g, along, p->node));
+  Node *size = build_unary(g, PRIM_REAL, build_unary(g, PRIM_ABS, replaced_where(g, zero, z, 1)));
+  p->gradients[0] = replaced_where(g, zero, build_divide(g, across, size), 0);
+}
+
+// Beneath ABS, and the REAL or ASTYPE after it.
+static Node *argument_of_magnitude(const Node *node, const Node *passed[2]) {
+  if (!dtype_is_float(node->dtype)) return NULL;
+  passed[0] = node;
+  passed[1] = node->prim == PRIM_REAL || node->prim == PRIM_ASTYPE ? node->operands[0] : node;
+  return passed[1]->prim == PRIM_ABS && dtype_is_inexact(passed[1]->dtype) ? passed[1]->operands[0] : NULL;
+}
+
+static bool is_constant(const Node *node, double *number) {
+  Scalar value;
+  if (node->dtype == DT_COMPLEX64 || !node_is_uniform(node, &value)) return false;
+  *number = scalar_to_double(node->dtype, value);
+  return true;
+}
+
+Node *squared_magnitude_of(const Node *node, const Node *magnitudes[MOST_MAGNITUDES]) {
+  double exponent;
+  if (node->prim == PRIM_SQUARE ||
+      (node->prim == PRIM_POWER && is_constant(node->operands[1], &exponent) && exponent == 2))
+    return argument_of_magnitude(node->operands[0], magnitudes);
+  if (node->prim != PRIM_MULTIPLY) return NULL;
+  Node *x = argument_of_magnitude(node->operands[0], magnitudes);
+  return x && x == argument_of_magnitude(node->operands[1], magnitudes + 2) ? x : NULL;
+}
+
 void gradient_complex_parts(const Pullback *p) {
   Graph *g = p->g;
   if (p->node->prim == PRIM_CONJUGATE) {
@@ -60,6 +95,13 @@ static Node *derivative_of(Graph *g, Prim prim, Node *x, Node *y) {
   }
 }
 
+// As far as tanh has a slope. Beyond, an infinite cosh would make its second derivative NaN.
+static Node *within_slope_of_tanh(Graph *g, Node *x) {
+  if (x->dtype == DT_COMPLEX64) return x;
+  double reach = x->dtype == DT_FLOAT64 ? 400 : 60;
+  return build_with_number(g, PRIM_MINIMUM, build_with_number(g, PRIM_MAXIMUM, x, -reach), reach);
+}
+
 // For the functions whose gradient is a quotient; NULL for the others.
 static Node *reciprocal_derivative_of(Graph *g, Prim prim, Node *x) {
   switch (prim) {
@@ -69,7 +111,7 @@ static Node *reciprocal_derivative_of(Graph *g, Prim prim, Node *x) {
   case PRIM_LOG1P: return plus(g, x, 1);
   case PRIM_ARCTAN: return plus(g, squared(g, x), 1);
   case PRIM_ARCTANH: return one_minus_square(g, x);
-  case PRIM_TANH: return squared(g, build_unary(g, PRIM_COSH, x));
+  case PRIM_TANH: return squared(g, build_unary(g, PRIM_COSH, within_slope_of_tanh(g, x)));
   default: return NULL;
   }
 }
@@ -112,14 +154,21 @@ void gradient_remainder(const Pullback *p) {
         negated(p->g, chain(p, build_binary(p->g, PRIM_FLOOR_DIVIDE, p->operands[0], p->operands[1])));
 }
 
+// exponent * base ** (exponent - 1), which is 0 and not NaN where both are 0.
+static Node *slope_of_power(const Pullback *p, Node *base, Node *exponent) {
+  Graph *g = p->g;
+  double fixed;
+  if (!is_constant(p->operands[1], &fixed) || fixed == 0)
+    base =
+        replaced_where(g, build_binary(g, PRIM_LOGICAL_AND, is_zero(g, base), is_zero(g, exponent)), base, 1);
+  return build_multiply(g, exponent,
+                        build_binary(g, PRIM_POWER, base, build_with_number(g, PRIM_SUBTRACT, exponent, 1)));
+}
+
 void gradient_power(const Pullback *p) {
   Graph *g = p->g;
   Node *base = build_widened(g, p->operands[0]), *exponent = build_widened(g, p->operands[1]);
-  if (p->wanted[0])
-    p->gradients[0] = chain(
-        p,
-        build_multiply(g, exponent,
-                       build_binary(g, PRIM_POWER, base, build_with_number(g, PRIM_SUBTRACT, exponent, 1))));
+  if (p->wanted[0]) p->gradients[0] = chain(p, slope_of_power(p, base, exponent));
   if (p->wanted[1]) {
     if (!dtype_is_inexact(base->dtype)) base = build_astype(g, base, DT_FLOAT32);
     Node *log_base = build_unary(g, PRIM_LOG, replaced_where(g, is_zero(g, p->node), base, 1));

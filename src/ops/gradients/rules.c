@@ -6,7 +6,7 @@
 GradientRule *const gradient_rules[PRIM_COUNT] = {
     [PRIM_ABS] = gradient_abs,
     [PRIM_NEGATIVE] = gradient_negative,
-    [PRIM_SIGN] = gradient_none,
+    [PRIM_SIGN] = gradient_sign,
     [PRIM_SQUARE] = gradient_function,
     [PRIM_CEIL] = gradient_none,
     [PRIM_FLOOR] = gradient_none,
@@ -73,7 +73,7 @@ GradientRule *const gradient_rules[PRIM_COUNT] = {
     [PRIM_INPUT] = gradient_none,
     [PRIM_CONSTANT] = gradient_none,
     [PRIM_IOTA] = gradient_none,
-    [PRIM_COPY] = gradient_identity,
+    [PRIM_COPY] = gradient_copy,
     [PRIM_STOP_GRADIENT] = gradient_none,
     [PRIM_RESHAPE] = gradient_reshape,
     [PRIM_BROADCAST] = gradient_broadcast,
@@ -113,6 +113,18 @@ GradientRule *const gradient_rules[PRIM_COUNT] = {
     [PRIM_EIGH] = gradient_eigh,
     [PRIM_EIG] = gradient_refused,
 };
+
+Node *build_with_gradient(Graph *g, Node *value, Node *argument, GradientRule *rule) {
+  return graph_add(g, (Node){.prim = PRIM_COPY,
+                             .dtype = value->dtype,
+                             .shape = value->shape,
+                             OPERANDS(build_stop_gradient(g, value), argument),
+                             WITH_ATTRS(rule)});
+}
+
+void gradient_copy(const Pullback *p) {
+  (p->node->attrs_size ? *(GradientRule *const *)p->node->attrs : gradient_identity)(p);
+}
 
 void gradient_none(const Pullback *p) { (void)p; }
 

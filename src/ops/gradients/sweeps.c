@@ -1,6 +1,4 @@
-// Gradients of reductions, scans, sorting and the composites that work on rows.
-#include <float.h>
-
+// Gradients of reductions, sorting and the composites that work on rows.
 #include "ops/arithmetic.h"
 #include "ops/gradients/rules.h"
 
@@ -48,8 +46,7 @@ void gradient_reduce(const Pullback *p) {
   }
 }
 
-// Adds each element of `updates` to the place along the axis that `index` gives for it.
-static Node *scatter_along(Graph *g, Node *updates, Node *index, int axis, bool unique) {
+Node *build_scatter_along(Graph *g, Node *updates, Node *index, int axis, bool unique) {
   Shape shape = updates->shape;
   int64_t outer = shape_size_of(shape, axes_below(axis)), extent = shape.dims[axis];
   Shape rows = SHAPE(outer, extent, shape_size(shape) / outer / extent);
@@ -58,74 +55,10 @@ static Node *scatter_along(Graph *g, Node *updates, Node *index, int axis, bool 
                        shape);
 }
 
-static Node *scan_forward(const Pullback *p, Reducer reducer, Node *x) {
-  const ScanAttrs *attrs = p->node->attrs;
-  return build_scan(p->g, reducer, x, attrs->axis, attrs->reverse, true);
-}
-
-static Node *scan_backward(const Pullback *p, Reducer reducer, Node *x) {
-  const ScanAttrs *attrs = p->node->attrs;
-  return build_scan(p->g, reducer, x, attrs->axis, !attrs->reverse, true);
-}
-
-// Each later product over the element itself. The first zero needs the products without it, and all that
-// follows it has no effect.
-static Node *running_product_gradient(const Pullback *p) {
-  Graph *g = p->g;
-  Node *x = conjugated(g, build_widened(g, p->operands[0])), *zero = is_zero(g, x);
-  Node *zeros_seen = scan_forward(p, REDUCER_SUM, build_astype(g, zero, index_type(node_size(x))));
-  Node *first_zero = build_binary(g, PRIM_LOGICAL_AND, zero, build_with_number(g, PRIM_EQUAL, zeros_seen, 1));
-  Node *with = scan_forward(p, REDUCER_PRODUCT, x);
-  Node *without = scan_forward(p, REDUCER_PRODUCT, replaced_where(g, first_zero, x, 1));
-  with = scan_backward(p, REDUCER_SUM, build_multiply(g, p->cotangent, with));
-  without = scan_backward(p, REDUCER_SUM, build_multiply(g, p->cotangent, without));
-  return build_select(g, first_zero, without, build_divide(g, with, replaced_where(g, zero, x, 1)));
-}
-
-// Each cotangent goes to the latest element that equals its extreme.
-static Node *running_extreme_gradient(const Pullback *p) {
-  Graph *g = p->g;
-  const ScanAttrs *attrs = p->node->attrs;
-  int64_t extent = node_dim(p->node, attrs->axis);
-  Node *places = build_iota_along(g, extent, attrs->axis, p->node->shape.rank);
-  Node *start = build_integer(g, places->dtype, attrs->reverse ? extent - 1 : 0);
-  Node *leaders = build_select(g, build_binary(g, PRIM_EQUAL, p->operands[0], p->node), places, start);
-  Node *sources = scan_forward(p, attrs->reverse ? REDUCER_MIN : REDUCER_MAX, leaders);
-  return scatter_along(g, p->cotangent, sources, attrs->axis, false);
-}
-
-// The sum of cotangent[j] * exp(x - y[j]) over the later j whose cotangent is positive, kept in logarithms
-// until the end.
-static Node *positive_share(const Pullback *p, Node *cotangent, Node *x, Node *y) {
-  Graph *g = p->g;
-  Node *left_out = build_with_number(g, PRIM_LESS_EQUAL, cotangent, 0);
-  Node *logs = build_subtract(g, build_unary(g, PRIM_LOG, replaced_where(g, left_out, cotangent, 1)), y);
-  logs = replaced_where(g, left_out, logs, x->dtype == DT_FLOAT64 ? -DBL_MAX : -FLT_MAX);
-  return build_unary(g, PRIM_EXP, build_add(g, x, scan_backward(p, REDUCER_LOGADDEXP, logs)));
-}
-
-static Node *running_logsumexp_gradient(const Pullback *p) {
-  Graph *g = p->g;
-  if (p->node->dtype == DT_COMPLEX64) gradient_refused(p);
-  Node *x = build_widened(g, p->operands[0]), *cotangent = build_widened(g, p->cotangent);
-  Node *y = scan_forward(p, REDUCER_LOGADDEXP, x);
-  return build_subtract(g, positive_share(p, cotangent, x, y),
-                        positive_share(p, negated(g, cotangent), x, y));
-}
-
-void gradient_scan(const Pullback *p) {
-  switch (ATTRS(ScanAttrs, p->node)->reducer) {
-  case REDUCER_SUM: p->gradients[0] = scan_backward(p, REDUCER_SUM, p->cotangent); break;
-  case REDUCER_PRODUCT: p->gradients[0] = running_product_gradient(p); break;
-  case REDUCER_LOGADDEXP: p->gradients[0] = running_logsumexp_gradient(p); break;
-  default: p->gradients[0] = running_extreme_gradient(p);
-  }
-}
-
 void gradient_sort(const Pullback *p) {
   int last = p->node->shape.rank - 1;
   Node *order = build_sort(p->g, PRIM_ARGSORT, p->operands[0], last);
-  p->gradients[0] = scatter_along(p->g, p->cotangent, order, last, true);
+  p->gradients[0] = build_scatter_along(p->g, p->cotangent, order, last, true);
 }
 
 void gradient_softmax(const Pullback *p) {

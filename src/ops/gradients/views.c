@@ -141,13 +141,20 @@ void gradient_slice_update(const Pullback *p) {
   if (p->wanted[1]) p->gradients[1] = build_slice(g, p->cotangent, p->node->attrs, part);
 }
 
-// For each update of a multiplying SCATTER, the product of all else that meets it.
+// For each update, the sum of the others that meet it.
+static Node *sum_of_others(Graph *g, int64_t extent, Node *index, Node *terms, bool unique) {
+  return build_subtract(g, build_gather(g, build_scatter_sum(g, extent, index, terms, unique), index), terms);
+}
+
+// For each update of a multiplying SCATTER, the product of all else that meets it. A lone zero among those
+// stays a factor, for the second derivative.
 static Node *other_factors(Graph *g, Node *x, Node *index, Node *updates, ScatterAttrs attrs) {
   Node *zero = is_zero(g, updates), *nonzero = replaced_where(g, zero, updates, 1);
-  Node *product = build_gather(g, build_scatter(g, x, index, nonzero, attrs), index);
-  Node *own_zeros = build_astype(g, zero, DT_INT32);
-  Node *zeros = build_gather(g, build_scatter_sum(g, node_dim(x, 1), index, own_zeros, attrs.unique), index);
-  return kept_where(g, build_binary(g, PRIM_EQUAL, zeros, own_zeros), build_divide(g, product, nonzero));
+  Node *rest = build_divide(g, build_gather(g, build_scatter(g, x, index, nonzero, attrs), index), nonzero);
+  Node *zeros = sum_of_others(g, node_dim(x, 1), index, build_astype(g, zero, DT_INT32), attrs.unique);
+  Node *lone = sum_of_others(g, node_dim(x, 1), index, kept_where(g, zero, updates), attrs.unique);
+  lone = kept_where(g, build_with_number(g, PRIM_EQUAL, zeros, 1), build_multiply(g, rest, lone));
+  return build_select(g, is_zero(g, zeros), rest, lone);
 }
 
 // As in MLX, each of the updates that are assigned to one place or tie there gets its whole cotangent.

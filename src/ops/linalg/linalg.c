@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "ops/arithmetic.h"
+#include "ops/gradients/rules.h"
 #include "ops/linalg/matrix.h"
 #include "ops/linalg/norm.h"
 
@@ -51,16 +52,13 @@ static Node *lower_cholesky_inv(const Call *call) {
                                      : build_matmul(call->g, transposed, inverse);
 }
 
-static Node *solve_by_lu(Graph *g, Node *a, Node *b) {
-  Factors lu = build_factors(g, PRIM_LU, a, (LinalgAttrs){.must_be_regular = true});
-  b = matrix_rows_in_order(g, matrix_batched_with(g, b, a), lu.parts[2]);
-  return build_triangular_solve(g, lu.parts[0], build_triangular_solve(g, lu.parts[0], b, STRICTLY_LOWER),
-                                UPPER);
+static Node *solve(Graph *g, Node *a, Node *b) {
+  return solve_by_lu(g, build_factors(g, PRIM_LU, a, (LinalgAttrs){.must_be_regular = true}), b);
 }
 
 static Node *lower_inv(const Call *call) {
   Node *a = arg_matrix(call, SQUARE);
-  return solve_by_lu(call->g, a, identity_like(call->g, a));
+  return solve(call->g, a, identity_like(call->g, a));
 }
 
 enum { GENERAL, TRIANGULAR };
@@ -75,8 +73,7 @@ static Node *lower_solve(const Call *call) {
                node_type_text(g, a));
   a = build_astype(g, a, dtype_promote(a->dtype, b->dtype));
   if (is_vector) b = matrix_column(g, b);
-  Node *x =
-      call->variant == GENERAL ? solve_by_lu(g, a, b) : build_triangular_solve(g, a, b, arg_triangle(call));
+  Node *x = call->variant == GENERAL ? solve(g, a, b) : build_triangular_solve(g, a, b, arg_triangle(call));
   return is_vector ? build_squeeze(g, x, axis_bit(x->shape.rank - 1)) : x;
 }
 
@@ -124,8 +121,9 @@ static Node *lower_pinv(const Call *call) {
   if (!node_size(a)) return build_matrix_transpose(g, a);
   int64_t m = node_dim(a, -2), n = node_dim(a, -1);
   double tolerance = 10.0 * max64(m, n) * (a->dtype == DT_FLOAT64 ? DBL_EPSILON : FLT_EPSILON);
-  if (m >= n) return pseudoinverse(g, a, tolerance);
-  return build_matrix_transpose(g, pseudoinverse(g, build_matrix_transpose(g, a), tolerance));
+  if (m < n) a = build_matrix_transpose(g, a);
+  Node *inverse = build_with_gradient(g, pseudoinverse(g, a, tolerance), a, gradient_pseudoinverse);
+  return m < n ? build_matrix_transpose(g, inverse) : inverse;
 }
 
 static Value eigen_results(const Call *call, Prim prim, Node *a) {
@@ -143,18 +141,12 @@ static Value lower_eigh(const Call *call) {
   return eigen_results(call, PRIM_EIGH, reads_upper ? matrix_adjoint(call->g, a) : a);
 }
 
-// The sign of the determinant and the logarithm of its size, both in float64.
+static Node *widened_float(Graph *g, Node *a) {
+  return build_astype(g, a, dtype_widened(at_least_float(a->dtype)));
+}
+
 static Factors log_determinant(Graph *g, Node *a) {
-  Factors lu = build_factors(g, PRIM_LU, build_astype(g, a, dtype_widened(at_least_float(a->dtype))),
-                             (LinalgAttrs){0});
-  Axes columns = axis_bit(a->shape.rank - 1), rows = columns >> 1;
-  Node *diagonal = build_squeeze(g, summed(g, matrix_part(g, lu.parts[0], DIAGONAL), columns), columns);
-  diagonal = build_astype(g, diagonal, DT_FLOAT64);
-  Node *signs = build_unary(g, PRIM_SIGN, diagonal);
-  Node *swapped = build_binary(g, PRIM_NOT_EQUAL, lu.parts[1], build_iota(g, node_dim(a, -1)));
-  Node *sign = build_reduce(g, REDUCER_PRODUCT, build_select(g, swapped, negated(g, signs), signs), rows);
-  Node *logarithm = summed(g, build_unary(g, PRIM_LOG, build_unary(g, PRIM_ABS, diagonal)), rows);
-  return (Factors){{build_squeeze(g, plus(g, sign, 0), rows), build_squeeze(g, logarithm, rows)}}; // never -0
+  return log_determinant_by_lu(g, build_factors(g, PRIM_LU, widened_float(g, a), (LinalgAttrs){0}));
 }
 
 static Value lower_slogdet(const Call *call) {
@@ -185,10 +177,11 @@ static Node *lower_det(const Call *call) {
   DType dtype = at_least_float(a->dtype);
   int64_t n = node_dim(a, -1);
   if (n && n <= MOST_BY_COFACTORS) {
-    determinant = minor_determinant(g, build_astype(g, a, dtype_widened(dtype)), axes_below(n));
+    determinant = minor_determinant(g, widened_float(g, a), axes_below(n));
   } else {
     Factors both = log_determinant(g, a);
     determinant = build_multiply(g, both.parts[0], build_unary(g, PRIM_EXP, both.parts[1]));
+    determinant = build_with_gradient(g, determinant, widened_float(g, a), gradient_determinant);
   }
   return build_astype(g, build_reshape(g, determinant, matrix_batch(a)), dtype);
 }

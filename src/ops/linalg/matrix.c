@@ -137,3 +137,21 @@ Factors unpack_lu(Graph *g, Node *packed) {
       build_select(g, part_mask(g, m, k, STRICTLY_LOWER), below, matrix_identity(g, packed->dtype, m, k));
   return (Factors){{lower, matrix_part(g, matrix_corner(g, packed, k, n), UPPER)}};
 }
+
+Node *solve_by_lu(Graph *g, Factors lu, Node *b) {
+  b = matrix_rows_in_order(g, matrix_batched_with(g, b, lu.parts[0]), lu.parts[2]);
+  return build_triangular_solve(g, lu.parts[0], build_triangular_solve(g, lu.parts[0], b, STRICTLY_LOWER),
+                                UPPER);
+}
+
+Factors log_determinant_by_lu(Graph *g, Factors lu) {
+  const Node *a = lu.parts[0];
+  Axes columns = axis_bit(a->shape.rank - 1), rows = columns >> 1;
+  Node *diagonal = build_squeeze(g, summed(g, matrix_part(g, lu.parts[0], DIAGONAL), columns), columns);
+  diagonal = build_astype(g, diagonal, DT_FLOAT64);
+  Node *signs = build_unary(g, PRIM_SIGN, diagonal);
+  Node *swapped = build_binary(g, PRIM_NOT_EQUAL, lu.parts[1], build_iota(g, node_dim(a, -1)));
+  Node *sign = build_reduce(g, REDUCER_PRODUCT, build_select(g, swapped, negated(g, signs), signs), rows);
+  Node *logarithm = summed(g, build_unary(g, PRIM_LOG, build_unary(g, PRIM_ABS, diagonal)), rows);
+  return (Factors){{build_squeeze(g, plus(g, sign, 0), rows), build_squeeze(g, logarithm, rows)}}; // never -0
+}

@@ -34,3 +34,7 @@ typedef struct {
 Factors build_factors(Graph *g, Prim prim, Node *a, LinalgAttrs attrs);
 // L [m, k] and U [k, n] from the packed factors of LU.
 Factors unpack_lu(Graph *g, Node *packed);
+// These take the results of LU for square matrices.
+Node *solve_by_lu(Graph *g, Factors lu, Node *b);
+// The sign of the determinant and the logarithm of its size, both in float64.
+Factors log_determinant_by_lu(Graph *g, Factors lu);

@@ -69,9 +69,10 @@ static Node *lower_selu(const Call *call) {
 static Node *lower_celu(const Call *call) {
   Graph *g = call->g;
   Node *x = wide_input(call);
-  Node *exponent = build_with_arg(call, PRIM_DIVIDE, with_zero(g, PRIM_MINIMUM, x), "alpha");
+  Node *is_positive = with_zero(g, PRIM_GREATER, x);
+  Node *exponent = build_with_arg(call, PRIM_DIVIDE, replaced_where(g, is_positive, x, 0), "alpha");
   Node *below = build_with_arg(call, PRIM_MULTIPLY, build_unary(g, PRIM_EXPM1, exponent), "alpha");
-  return narrowed_with(call, build_add(g, relu(g, x), below), "alpha");
+  return narrowed_with(call, build_select(g, is_positive, x, below), "alpha");
 }
 
 static Node *lower_silu(const Call *call) {

@@ -175,7 +175,10 @@ static Node *lower_huber(const Call *call) {
   Node *error = build_as_float(g, build_abs(g, combine_operands(&loss, PRIM_SUBTRACT, "inputs", "targets")));
   Node *near = build_with_arg(call, PRIM_MINIMUM, error, "delta");
   Node *beyond = build_with_arg(call, PRIM_MULTIPLY, build_subtract(g, error, near), "delta");
-  return finish(&loss, build_add(g, times(g, squared(g, near), 0.5), beyond));
+  // The error is squared before the choice, so that the second derivative holds at zero.
+  Node *square =
+      build_select(g, build_with_arg(call, PRIM_LESS, error, "delta"), squared(g, error), squared(g, near));
+  return finish(&loss, build_add(g, times(g, square, 0.5), beyond));
 }
 
 static Node *lower_log_cosh(const Call *call) {
@@ -243,8 +246,9 @@ static Node *lower_triplet(const Call *call) {
 
 static Node *length_of(Loss *loss, const char *name) {
   Graph *g = loss->g;
+  Node *x = as_float(loss, operand(loss, name));
   return build_unary(g, PRIM_SQRT,
-                     sum_over_axis(loss, squared(g, build_abs(g, as_float(loss, operand(loss, name))))));
+                     sum_over_axis(loss, squared(g, x->dtype == DT_COMPLEX64 ? build_abs(g, x) : x)));
 }
 
 static Node *lower_cosine_similarity(const Call *call) {
