@@ -226,8 +226,9 @@ static const char *op_body(Exporter *e, const char *op, Arguments arguments) {
 
 static const char *note_body(Exporter *e, const Note *note) {
   Arguments arguments = note->arguments;
-  if (note->kind == NOTE_OP || note->kind == NOTE_GRADIENT)
-    return op_body(e, note->kind == NOTE_OP ? note->name : "grad", arguments);
+  if (note->kind == NOTE_OP) return op_body(e, note->name, arguments);
+  if (note->kind == NOTE_GRADIENT || note->kind == NOTE_BATCH)
+    return op_body(e, note->kind == NOTE_BATCH ? "vmap" : "grad", arguments);
   Text expr = {.cx = e->cx};
   size_t used = 1;
   append_value(e, &expr, arguments.positional[0], AS_PYTHON);

@@ -12,6 +12,7 @@ typedef enum {
   NOTE_SUBSCRIPT, // x, index; with a name, also the value of x.at[index].NAME(value)
   NOTE_ALIAS,     // x, under an identity of its own
   NOTE_GRADIENT,  // lists of results, primals and cotangents
+  NOTE_BATCH,     // lists of results, examples and batches
 } NoteKind;
 
 typedef struct {

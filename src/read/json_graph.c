@@ -17,8 +17,9 @@ typedef struct Entry {
   const Json *json;
   JsonList names;
   bool has_name_list;
-  const Op *op; // NULL for an input, an expr and grad
+  const Op *op; // NULL for an input, an expr, grad and vmap
   Expr *expr;
+  bool is_vmap;
   VEC(struct Name *) needs;
   size_t needs_met;
   enum { WAITING, OPEN, BUILT } state;
@@ -28,7 +29,7 @@ typedef struct Name {
   const Json *json;
   Entry *entry;
   Variable *variable;
-  bool is_primal; // a gradient is taken by it
+  bool is_primal; // a gradient is taken by it, or it is the example of a batch
 } Name;
 
 typedef struct {
@@ -136,10 +137,13 @@ static void plan_op(Reader *r, Entry *entry, const Json *op) {
     if (op_takes_array(entry->op, 0, kwargs.items[i].key)) need_names_in(r, entry, &kwargs.items[i]);
 }
 
-// [scalar, [values]], or [[results], [values], [cotangents]].
-static void plan_gradient(Reader *r, Entry *entry) {
+// [scalar, [values]], or [[results], [values], [cotangents]]; for vmap, [[results], [examples], [batches]].
+static void plan_transform(Reader *r, Entry *entry, bool is_vmap) {
+  entry->is_vmap = is_vmap;
   check_json_keys(r->cx, entry->json, KEYS("name", "op", "args"));
   JsonList args = items_of(r->cx, entry->json, "args", JSON_LIST);
+  if (is_vmap && args.count != 3)
+    fail(r->cx, entry->json->at, "the \"args\" of vmap are [[results], [examples], [batches]]");
   if (args.count != 2 && args.count != 3)
     fail(r->cx, entry->json->at, "the \"args\" of grad are [scalar, [values]]");
   for (size_t i = 0; i < args.count; i++) {
@@ -172,7 +176,9 @@ static void plan_node(Reader *r, Entry *entry) {
   if (expr)
     plan_expr(r, entry, expect_kind(r->cx, expr, JSON_STRING, "\"expr\""));
   else if (!strcmp(without_mx(expect_kind(r->cx, op, JSON_STRING, "\"op\"")->string), "grad"))
-    plan_gradient(r, entry);
+    plan_transform(r, entry, false);
+  else if (!strcmp(without_mx(op->string), "vmap"))
+    plan_transform(r, entry, true);
   else
     plan_op(r, entry, op);
 }
@@ -209,13 +215,13 @@ static Value named_list(Reader *r, const Json *json) {
   return json->kind == JSON_LIST ? values : sequence_value(r->cx, VALUE_LIST, &values, 1);
 }
 
-static Value build_gradient(Reader *r, const Entry *entry) {
+static Value build_transform(Reader *r, const Entry *entry) {
   JsonList args = one_or_many(json_member(entry->json, "args"));
   Value primals = named_list(r, &args.items[1]);
   Value gradients =
-      args.count == 2
-          ? array_gradients(r->in, value_from_json(r->cx, &args.items[0], read_named, r), primals)
-          : array_vjp(r->in, named_list(r, &args.items[0]), primals, named_list(r, &args.items[2]));
+      args.count == 2 ? array_gradients(r->in, value_from_json(r->cx, &args.items[0], read_named, r), primals)
+                      : (entry->is_vmap ? array_batched : array_vjp)(r->in, named_list(r, &args.items[0]),
+                                                                     primals, named_list(r, &args.items[2]));
   return gradients.list->count == 1 ? gradients.list->items[0] : gradients;
 }
 
@@ -266,7 +272,7 @@ static void build_node(Reader *r, Entry *entry) {
   bind_results(r, entry,
                entry->expr ? evaluate_expr(r->in, NULL, entry->expr)
                : entry->op ? build_op(r, entry)
-                           : build_gradient(r, entry));
+                           : build_transform(r, entry));
   entry->state = BUILT;
 }
 

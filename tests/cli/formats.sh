@@ -111,3 +111,11 @@ check "print writes to standard error, without control characters"
 printf 'print("a\\x1b[2J", [1.0], sep="|")\noutput("y", 1)\n' >print.mlxg
 run print.mlxg
 stderr_is 'a\u001b[2J|[1.0]'
+
+check "vmap and jvp go into a JSON graph, and a custom gradient is refused there"
+printf '%s\n' 'x = input("x", "f32", [2, 3], normal=1)' 'f = mx.custom_function(mx.sin).vjp(lambda x, c, y: c)' \
+  'output("y", mx.vmap(lambda row: mx.jvp(mx.softmax, [row], [row])[1][0])(x) + f(x))' \
+  'if param("slope", False): output("slope", mx.grad(lambda x: f(2 * x).sum())(x))' >mapped.mlxg
+run mapped.mlxg --export-json mapped.json -o mapped.safetensors
+run mapped.json --expect mapped.safetensors
+refuses "has no form in a JSON graph" mapped.mlxg --set slope=True --export-json slope.json

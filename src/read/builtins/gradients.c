@@ -1,5 +1,5 @@
-// mx.grad, mx.value_and_grad and mx.vjp: they run the function on copies of its arguments, and differentiate
-// by the copies.
+// mx.grad, mx.value_and_grad, mx.vjp and mx.jvp: they run the function on copies of its arguments, and
+// differentiate by the copies.
 #include <string.h>
 
 #include "read/builtins/builtin.h"
@@ -167,19 +167,54 @@ static Value mlx_gradient(Call *call) {
   return function_value(in, (Function){.name = call->builtin->name, .call = call_gradient, .data = gradient});
 }
 
+// The function's results as a list.
+static Value run_on(Interpreter *in, Value function, const Primals *primals) {
+  const ValueList *arguments = primals->arguments.list;
+  Value result = call_value(
+      in, function, (Arguments){.positional = arguments->items, .positional_count = arguments->count});
+  return value_is_sequence(unwrapped(result)) ? list_from(in, result)
+                                              : sequence_value(in->cx, VALUE_LIST, &result, 1);
+}
+
 static Value mlx_vjp(Call *call) {
   Interpreter *in = call->in;
   Primals primals = copy_primals(in, list_from(in, call->args[1]));
-  const ValueList *arguments = primals.arguments.list;
-  Value result = call_value(
-      in, call->args[0], (Arguments){.positional = arguments->items, .positional_count = arguments->count});
-  result = value_is_sequence(result) ? list_from(in, result) : sequence_value(in->cx, VALUE_LIST, &result, 1);
+  Value result = run_on(in, call->args[0], &primals);
   Value gradients = array_vjp(in, leaves_of(in, result), primals.leaves, leaves_of(in, call->args[2]));
   return pair_value(in, result, in_form(in, &primals, gradients));
 }
 
+static Value ones_leaf(Walk *walk, Value leaf) {
+  return call_op_named(walk->in, "ones_like", POSITIONAL(leaf));
+}
+
+static void check_tangents(Interpreter *in, const ValueList *primals, const ValueList *tangents) {
+  if (primals->count != tangents->count)
+    fail_here(in, "got %zu tangents for %zu primals", tangents->count, primals->count);
+  for (size_t i = 0; i < primals->count; i++)
+    if (!shape_equal(primals->items[i].array->node->shape, tangents->items[i].array->node->shape))
+      fail_here(in, "primal %zu is %s, but its tangent is %s", i, value_type_text(in->cx, primals->items[i]),
+                value_type_text(in->cx, tangents->items[i]));
+}
+
+// A vjp is linear in its cotangents, and its own vjp by them is the transpose: the jvp. Nothing in that
+// depends on their values, so the first pass is never computed.
+static Value mlx_jvp(Call *call) {
+  Interpreter *in = call->in;
+  Primals primals = copy_primals(in, list_from(in, call->args[1]));
+  Value tangents = leaves_of(in, call->args[2]);
+  check_tangents(in, primals.leaves.list, tangents.list);
+  Value result = run_on(in, call->args[0], &primals);
+  Primals seeds = copy_primals(in, map_tree(&(Walk){in, .visit = ones_leaf}, result));
+  in->is_pushing_forward = true;
+  Value gradients = array_vjp(in, leaves_of(in, result), primals.leaves, seeds.leaves);
+  in->is_pushing_forward = false;
+  return pair_value(in, result, in_form(in, &seeds, array_vjp(in, gradients, seeds.leaves, tangents)));
+}
+
 const Builtin gradient_builtins[] = {
     {"mx.grad", mlx_gradient, TAKES(1, "fun", "argnums", "argnames"), .variant = false},
+    {"mx.jvp", mlx_jvp, TAKES(3, "fun", "primals", "tangents")},
     {"mx.value_and_grad", mlx_gradient, TAKES(1, "fun", "argnums", "argnames"), .variant = true},
     {"mx.vjp", mlx_vjp, TAKES(3, "fun", "primals", "cotangents")},
     {0},

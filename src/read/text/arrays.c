@@ -3,6 +3,8 @@
 
 #include "graph/build.h"
 #include "ops/gradients/gradient.h"
+#include "ops/transforms/batch.h"
+#include "ops/transforms/custom.h"
 #include "read/journal.h"
 #include "read/text/objects.h"
 
@@ -68,7 +70,7 @@ Value array_alias(Interpreter *in, Value x) {
                           .result = array_value(in->cx, build_copy(in->g, x.array->node))});
 }
 
-static Node **nodes_of(Interpreter *in, Value list, const char *what) {
+Node **array_nodes(Interpreter *in, Value list, const char *what) {
   Node **nodes = NEW_ARRAY(in->cx, Node *, list.list->count), **next = nodes;
   FOR_EACH (item, list.list) {
     if (item->kind != VALUE_ARRAY) fail_type(in, *item, what, "an array");
@@ -77,25 +79,39 @@ static Node **nodes_of(Interpreter *in, Value list, const char *what) {
   return nodes;
 }
 
+static Value list_of_arrays(Interpreter *in, Node *const *nodes, size_t count) {
+  Value list = empty_list(in);
+  for (size_t i = 0; i < count; i++) PUSH(in->cx, list.list, array_value(in->cx, nodes[i]));
+  return list;
+}
+
+// A JSON graph has no custom rules, so what one of them took part in stays out of the journal, and an export
+// fails.
+static Value noted_unless_custom(Interpreter *in, int64_t rules_run_before, Note note) {
+  return in->custom_rules_run == rules_run_before ? noted(in, note) : note.result;
+}
+
 Value array_vjp(Interpreter *in, Value results, Value primals, Value cotangents) {
   Graph *g = in->g;
   size_t count = results.list->count, primal_count = primals.list->count;
   if (cotangents.list->count != count)
     fail_here(in, "got %zu cotangents for %zu results", cotangents.list->count, count);
-  Node **outputs = nodes_of(in, results, "what is differentiated"),
-       **seeds = nodes_of(in, cotangents, "a cotangent");
+  Node **outputs = array_nodes(in, results, "what is differentiated"),
+       **seeds = array_nodes(in, cotangents, "a cotangent");
   for (size_t i = 0; i < count; i++) {
     if (!shape_equal(outputs[i]->shape, seeds[i]->shape))
       fail_here(in, "result %zu is %s, but its cotangent is %s", i, node_type_text(g, outputs[i]),
                 node_type_text(g, seeds[i]));
     seeds[i] = build_astype(g, seeds[i], outputs[i]->dtype);
   }
-  Node **variables = nodes_of(in, primals, "what a gradient is taken by"),
+  Node **variables = array_nodes(in, primals, "what a gradient is taken by"),
        **gradients = NEW_ARRAY(in->cx, Node *, primal_count);
+  int64_t rules_run = in->custom_rules_run;
+  g->here = user_place(in);
   build_vjp(g, outputs, seeds, count, variables, gradients, primal_count);
-  Value list = empty_list(in);
-  for (size_t i = 0; i < primal_count; i++) PUSH(in->cx, list.list, array_value(in->cx, gradients[i]));
-  return noted(in, (Note){NOTE_GRADIENT, NULL, POSITIONAL(results, primals, cotangents), .result = list});
+  return noted_unless_custom(in, rules_run,
+                             (Note){NOTE_GRADIENT, NULL, POSITIONAL(results, primals, cotangents),
+                                    .result = list_of_arrays(in, gradients, primal_count)});
 }
 
 Value array_gradients(Interpreter *in, Value scalar, Value primals) {
@@ -104,4 +120,38 @@ Value array_gradients(Interpreter *in, Value scalar, Value primals) {
   Value one = call_op_named(in, "ones_like", POSITIONAL(scalar));
   return array_vjp(in, sequence_value(in->cx, VALUE_LIST, &scalar, 1), primals,
                    sequence_value(in->cx, VALUE_LIST, &one, 1));
+}
+
+Value array_batched(Interpreter *in, Value results, Value examples, Value batches) {
+  Graph *g = in->g;
+  size_t count = batches.list->count;
+  if (!count || examples.list->count != count)
+    fail_here(in, "vmap needs at least one array to map, and an example of each");
+  Node **items = array_nodes(in, examples, "an example"), **wholes = array_nodes(in, batches, "a batch");
+  for (size_t i = 0; i < count; i++) {
+    int64_t size = wholes[0]->shape.rank ? node_dim(wholes[0], 0) : 0;
+    if (items[i]->dtype != wholes[i]->dtype ||
+        !shape_equal(wholes[i]->shape, batched_shape(g, size, items[i]->shape)))
+      fail_here(in, "vmap takes %s as a batch of %lld times %s, which it is not",
+                node_type_text(g, wholes[i]), (long long)size, node_type_text(g, items[i]));
+  }
+  Node **nodes = array_nodes(in, results, "what is mapped");
+  int64_t rules_run = in->custom_rules_run;
+  g->here = user_place(in);
+  build_batched(g, items, wholes, count, nodes, results.list->count);
+  return noted_unless_custom(in, rules_run,
+                             (Note){NOTE_BATCH, NULL, POSITIONAL(results, examples, batches),
+                                    .result = list_of_arrays(in, nodes, results.list->count)});
+}
+
+// Until a rule runs, the outputs act as stop_gradient does, and so the journal has them.
+Value array_customized(Interpreter *in, CustomCall *call, Value outputs) {
+  Node **nodes = array_nodes(in, outputs, "an output");
+  in->g->here = user_place(in);
+  build_custom(in->g, call, nodes);
+  Value list = list_of_arrays(in, nodes, call->output_count);
+  for (size_t i = 0; i < call->output_count; i++)
+    noted(in, (Note){NOTE_OP, "stop_gradient", POSITIONAL(outputs.list->items[i]),
+                     .result = list.list->items[i]});
+  return list;
 }

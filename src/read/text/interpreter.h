@@ -59,7 +59,8 @@ typedef struct {
   const Raised *handling;  // by the `except` in progress, or NULL
   ValueList finishers;     // functions to call when the graph's text has run
   bool is_pushing_forward; // the gradient being taken is the first half of a jvp
-  Map predefined;          // builtins, modules and their members, as far as they have been used
+  int64_t custom_rules_run;
+  Map predefined; // builtins, modules and their members, as far as they have been used
   VEC(const char *) predefined_names;
   Map params, loaded_files, loaded_tensors, input_names, output_names;
   const Op *operator_ops[OPERATOR_COUNT];
@@ -162,6 +163,12 @@ Value array_alias(Interpreter *in, Value x);
 // These take lists of arrays, and give a list with an array for each primal.
 Value array_vjp(Interpreter *in, Value results, Value primals, Value cotangents);
 Value array_gradients(Interpreter *in, Value scalar, Value primals);
+// The batch of each of `results`, which were computed from an example of each of `batches`.
+Value array_batched(Interpreter *in, Value results, Value examples, Value batches);
+struct CustomCall;
+Value array_customized(Interpreter *in, struct CustomCall *call, Value outputs);
+// Of a list; `what` is an item's role, for the message.
+Node **array_nodes(Interpreter *in, Value list, const char *what);
 
 // operators.c
 Value apply_unary(Interpreter *in, Operator op, Value x);
