@@ -132,7 +132,7 @@ TEST(an_empty_batch_gives_empty_results) {
 #define X "x = mx.ones([2, 3])\n"
 
 TEST(misfits_are_refused) {
-  ASSERT_REFUSALS(cx, {X "mx.vmap(mx.outer)(x, x.T)", "2:1: vmap takes float32[3, 2] as a batch of 2"},
+  ASSERT_REFUSALS(cx, {X "mx.vmap(mx.outer)(x, x.T)", "2:4: vmap takes float32[3, 2] as a batch of 2"},
                   {X "mx.vmap(mx.exp, 2)(x)", "along the axis 2"},
                   {X "mx.vmap(mx.add, (0, 0, 0))(x, x)", "do not fit"},
                   {X "mx.vmap(mx.add)(x, 1)", "cannot map the argument 1"},

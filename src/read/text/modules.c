@@ -49,10 +49,17 @@ static bool find_in_c(Interpreter *in, Module *module, const char *name, Value *
 
 // Whether the package's own text could give the name another meaning.
 static bool may_bind(Interpreter *in, Module *package, const char *name) {
-  if (!package->path) return false;
   const char *text = module_source(in, package)->text;
   string_size(in, text);
   return strstr(text, name) || strstr(text, "import *");
+}
+
+static Module *inner_module(Interpreter *in, const Module *module, const char *name) {
+  return module->folder ? module_search(in, format_string(in->cx, "%s.%s", module->name, name)) : NULL;
+}
+
+bool member_needs_text(Interpreter *in, Module *module, const char *name) {
+  return module->path && (!inner_module(in, module, name) || may_bind(in, module, name));
 }
 
 bool module_find(Interpreter *in, Module *module, const char *name, Value *found) {

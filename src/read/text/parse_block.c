@@ -82,14 +82,6 @@ static Stmt *parse_with_items(Parser *p, Loc at, bool is_bracketed) {
   return stmt;
 }
 
-// A string can only be passed by reading it.
-static void skip_token(Parser *p) {
-  if (at_kind(p, TOKEN_QUOTE))
-    parse_strings(p);
-  else
-    lexer_next(&p->lexer);
-}
-
 // `match` is a keyword only in a line that ends with a colon.
 static bool at_match(const Parser *p) {
   if (!at_kind(p, TOKEN_NAME) || strcmp(p->lexer.token.text, "match") != 0) return false;
@@ -112,14 +104,16 @@ static Stmt *parse_with(Parser *p, Loc at) {
   return parse_with_items(p, at, at_bracketed_items(p) && accept_symbol(p, "("));
 }
 
-// Passes the rest of the line, and the block after it.
+// Passes the rest of the line, and the block after it. It is an error to run a `construct`; NULL does
+// nothing.
 static Stmt *skip_statement(Parser *p, Loc at, const char *construct) {
   while (!at_kind(p, TOKEN_END) && !accept_kind(p, TOKEN_NEWLINE)) skip_token(p);
   for (int depth = 0; (depth || at_kind(p, TOKEN_INDENT)) && !at_kind(p, TOKEN_END);) {
     depth += at_kind(p, TOKEN_INDENT) - at_kind(p, TOKEN_DEDENT);
     skip_token(p);
   }
-  return new_stmt(p, STMT_EXPRESSION, at, new_named(p, EXPR_LACKING, at, construct));
+  return construct ? new_stmt(p, STMT_EXPRESSION, at, new_named(p, EXPR_LACKING, at, construct))
+                   : new_stmt(p, STMT_PASS, at, NULL);
 }
 
 // A def or a class as the argument of each of its decorators in turn.
@@ -141,10 +135,19 @@ static Expr *parse_decorated(Parser *p, const char **name) {
   return call;
 }
 
-static bool next_is_def(const Parser *p) {
+static Token next_token(const Parser *p) {
   Parser ahead = *p;
   skip_token(&ahead);
-  return at_symbol(&ahead, "def");
+  return ahead.lexer.token;
+}
+
+static bool at_async_block(const Parser *p) {
+  return at_symbol(p, "async") &&
+         (next_token(p).kind != TOKEN_SYMBOL || strcmp(next_token(p).text, "def") != 0);
+}
+
+static bool at_type_alias(const Parser *p) {
+  return at_kind(p, TOKEN_NAME) && !strcmp(p->lexer.token.text, "type") && next_token(p).kind == TOKEN_NAME;
 }
 
 static void parse_statement(Parser *p, StmtList *list) {
@@ -160,8 +163,10 @@ static void parse_statement(Parser *p, StmtList *list) {
     stmt_list_add(list, compound[i].parse(p, at));
     return;
   }
-  if (at_symbol(p, "async") && !next_is_def(p)) {
+  if (at_async_block(p)) {
     stmt_list_add(list, skip_statement(p, at, "'async'"));
+  } else if (at_type_alias(p)) {
+    stmt_list_add(list, skip_statement(p, at, NULL));
   } else if (at_match(p)) {
     stmt_list_add(list, skip_statement(p, at, "'match'"));
   } else if (at_symbol(p, "def") || at_symbol(p, "class") || at_symbol(p, "@") || at_symbol(p, "async")) {

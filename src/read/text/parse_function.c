@@ -58,6 +58,13 @@ Expr *parse_lambda(Parser *p) {
   return function;
 }
 
+// The [T] of a generic.
+static void skip_type_parameters(Parser *p) {
+  if (!at_symbol(p, "[")) return;
+  while (p->lexer.brackets && !at_kind(p, TOKEN_END)) skip_token(p);
+  skip_token(p);
+}
+
 static void parse_body(Parser *p, Definition *definition) {
   Parser outer = *p;
   p->definition = definition;
@@ -73,6 +80,7 @@ static void parse_body(Parser *p, Definition *definition) {
 Expr *parse_definition(Parser *p) {
   Loc at = token_place(p);
   const char *name = expect_name(p);
+  skip_type_parameters(p);
   expect_symbol(p, "(");
   Expr *function = parse_signature(p, at, name, ")");
   if (accept_symbol(p, "->")) parse_expression(p);
@@ -87,6 +95,7 @@ Expr *parse_class(Parser *p) {
   definition->name = class->name;
   definition->scope.is_class = true;
   scope_declare(p, &definition->scope, "__class__"); // in the first slot
+  skip_type_parameters(p);
   at = token_place(p);
   if (accept_symbol(p, "(")) definition->bases = parse_arguments(p, at);
   parse_body(p, definition);

@@ -53,7 +53,8 @@ static Stmt *parse_assignment_or_expression(Parser *p) {
   Loc at = token_place(p);
   Expr *value = parse_items(p);
   if (at_kind(p, TOKEN_AUGMENTED)) return parse_augmented(p, value);
-  if ((value->kind == EXPR_NAME || value->kind == EXPR_ATTRIBUTE) && accept_symbol(p, ":")) {
+  if ((value->kind == EXPR_NAME || value->kind == EXPR_ATTRIBUTE || value->kind == EXPR_SUBSCRIPT) &&
+      accept_symbol(p, ":")) {
     parse_annotation(p, value);
     if (!at_symbol(p, "=")) return new_stmt(p, STMT_PASS, at, NULL);
   }

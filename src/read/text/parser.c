@@ -36,6 +36,14 @@ const char *expect_name(Parser *p) {
   return is_private ? format_string(p->cx, "_%s%s", p->class_name + strspn(p->class_name, "_"), name) : name;
 }
 
+// A string can only be passed by reading it.
+void skip_token(Parser *p) {
+  if (at_kind(p, TOKEN_QUOTE))
+    parse_strings(p);
+  else
+    lexer_next(&p->lexer);
+}
+
 void nest(Parser *p) {
   if (++p->nesting > MAX_NESTING)
     fail(p->cx, token_place(p), "brackets, operators and blocks nest deeper than the limit of %d",

@@ -41,6 +41,7 @@ void expect_closing(Parser *p, const char *symbol, Loc opening);
 // Inside a class, `__name` is private: it is `_Class__name`.
 const char *expect_name(Parser *p);
 _Noreturn void fail_expected(Parser *p, const char *what);
+void skip_token(Parser *p);
 // Around whatever recurses.
 void nest(Parser *p);
 void unnest(Parser *p);
