@@ -26,6 +26,9 @@ check "a package runs when a name of its own is used, which then wins over a fil
 put main.mlxg 'from pkg import tool, VERSION' 'assert (tool(), VERSION) == ("function", 3)' "$done"
 run main.mlxg --path "$site"
 stderr_is "package ran"
+put main.mlxg 'from pkg import tool, VERSION, absent' "$done"
+run main.mlxg --path "$site"
+stderr_is ""
 
 check "beside the graph comes before --path, and .mlxg is a module too"
 put "$site/shared/__init__.py" 'WHERE = "site"'

@@ -132,6 +132,11 @@ TEST(the_rest_of_python_is_refused_by_name_where_it_runs) {
                   {"class A(range): pass", "a class that extends range is not"});
 }
 
+TEST(generics_and_type_aliases_are_read_and_ignored) {
+  graph_from_text(cx, "type Pair[T] = tuple[T, T]\nclass A[T: (int, 'str')](dict): pass\n"
+                      "def f[T](x: Pair): return x\nassert f(A(a=1)) == {'a': 1}");
+}
+
 #define TRY(statement) "try: " statement "\nexcept BaseException: pass"
 
 TEST(no_handler_hides_a_lack_or_a_limit) {

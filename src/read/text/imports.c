@@ -53,8 +53,8 @@ static void import_member(Interpreter *in, Module *module, const char *name, Var
                           bool is_tried) {
   const Variable *known = map_get_name(&module->names.by_name, name);
   // In `from . import name` the package's own text may be what asks, and must not find itself.
-  bool waits = known && known != variable && known->deferred ? !known->is_set
-                                                             : module->is_embedded && !module->has_started;
+  bool waits = module->has_started ? known && known != variable && !known->is_set && known->deferred
+                                   : member_needs_text(in, module, name);
   Value value;
   if (waits && !is_tried)
     defer(in, variable, (Deferred){module, name, NULL});

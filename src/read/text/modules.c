@@ -65,12 +65,11 @@ bool member_needs_text(Interpreter *in, Module *module, const char *name) {
 bool module_find(Interpreter *in, Module *module, const char *name, Value *found) {
   if (!module->failure && (find_global(in, module, name, found) || find_in_c(in, module, name, found)))
     return true;
-  Module *inner =
-      module->folder ? module_search(in, format_string(in->cx, "%s.%s", module->name, name)) : NULL;
-  if (!inner || may_bind(in, module, name)) {
+  if (member_needs_text(in, module, name)) {
     module_run(in, module);
     if (find_global(in, module, name, found)) return true;
   }
+  Module *inner = inner_module(in, module, name);
   if (inner && !inner->folder && !inner->is_embedded) module_run(in, inner);
   *found = inner ? object_value(&inner->base) : string_value(module->name);
   return inner || !strcmp(name, "__name__");

@@ -29,6 +29,8 @@ bool is_in_library(Loc at);
 Module *module_at(Interpreter *in, Loc at);
 // Runs its text, unless that has begun.
 void module_run(Interpreter *in, Module *module);
+// False for a name that can only be a module inside the package.
+bool member_needs_text(Interpreter *in, Module *module, const char *name);
 bool module_find(Interpreter *in, Module *module, const char *name, Value *found);
 _Noreturn void fail_member(Interpreter *in, Module *module, const char *name);
 // These must exist.
