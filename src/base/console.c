@@ -16,6 +16,7 @@ static struct {
   pthread_mutex_t lock;
   const char *activity;
   double start_ms, fraction;
+  size_t run, run_count;
   bool has_thread, is_on_screen;
 } progress = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -75,7 +76,9 @@ static void *draw_progress(void *unused) {
     pthread_mutex_lock(&progress.lock);
     double elapsed_ms = clock_ms() - progress.start_ms;
     if (progress.activity && elapsed_ms >= PROGRESS_DELAY_MS) {
-      fprintf(stderr, "\r%s... %.1f s", progress.activity, elapsed_ms / 1e3);
+      fputc('\r', stderr);
+      if (progress.run_count) fprintf(stderr, "run %zu of %zu: ", progress.run, progress.run_count);
+      fprintf(stderr, "%s... %.1f s", progress.activity, elapsed_ms / 1e3);
       if (progress.fraction > 0) fprintf(stderr, ", %.0f%%", 100 * progress.fraction);
       fputs("\033[K", stderr);
       progress.is_on_screen = true;
@@ -89,13 +92,21 @@ void progress_show(const char *activity) {
   pthread_mutex_lock(&progress.lock);
   erase_progress();
   progress.activity = activity;
-  progress.start_ms = clock_ms();
+  if (!progress.run_count) progress.start_ms = clock_ms();
   progress.fraction = 0;
   if (activity && !progress.has_thread && is_terminal()) {
     pthread_t thread;
     progress.has_thread = !pthread_create(&thread, NULL, draw_progress, NULL);
     if (progress.has_thread) pthread_detach(thread);
   }
+  pthread_mutex_unlock(&progress.lock);
+}
+
+void progress_series(size_t run, size_t run_count) {
+  pthread_mutex_lock(&progress.lock);
+  if (!progress.run_count) progress.start_ms = clock_ms();
+  progress.run = run;
+  progress.run_count = run_count;
   pthread_mutex_unlock(&progress.lock);
 }
 

@@ -15,5 +15,7 @@ PRINTF_LIKE(2, 3) void console_warning(Context *cx, const char *format, ...);
 
 // On a terminal, shows the activity and its time once it has lasted a while. NULL ends that.
 void progress_show(const char *activity);
+// From now on, activities are shown as part of this run of a series, with the time of the whole.
+void progress_series(size_t run, size_t run_count);
 // Adds a percentage to the current activity.
 void progress_advance(double done, double total);

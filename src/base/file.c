@@ -124,6 +124,15 @@ Bytes file_read(Context *cx, const char *path, Loc at) {
   return bytes;
 }
 
+size_t file_read_start(const char *path, void *bytes, size_t size) {
+  struct stat status;
+  int descriptor = stat(path, &status) || !S_ISREG(status.st_mode) ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return 0;
+  ssize_t got = read(descriptor, bytes, size);
+  close(descriptor);
+  return got > 0 ? (size_t)got : 0;
+}
+
 const Source *source_from_bytes(Context *cx, const char *path, Bytes bytes) {
   size_t mark = bytes.size >= 3 && !memcmp(bytes.bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
   Source *source = NEW(cx, Source);

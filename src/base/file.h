@@ -11,6 +11,8 @@ typedef struct {
 // Maps the file read-only until the context is released; pipes and "-" (standard input) are read instead.
 // A failure is reported at `at`. The file must be one that the context allows, and enters its ledger.
 Bytes file_read(Context *cx, const char *path, Loc at);
+// Up to `size` bytes from the start of a regular file, and how many. It does not count as read.
+size_t file_read_start(const char *path, void *bytes, size_t size);
 // After a read or a write has failed: whether to try again. Waits if the caller left a pipe non-blocking.
 bool descriptor_is_ready(int descriptor, short poll_events);
 // So that no file takes the number of a closed standard stream, and with it the messages meant for that.

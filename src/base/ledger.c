@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "base/vec.h"
+
+#define CHECK_INTERVAL_MS 100
 
 typedef struct {
   const char *path;
@@ -75,4 +78,10 @@ void ledger_check_unchanged(Context *cx) {
     if ((*entry)->is_mapped && has_changed(*entry))
       fail_machine(cx, "'%s' was written to while it was in use, so the results cannot be trusted",
                    (*entry)->path);
+}
+
+void ledger_check_at_intervals(Context *cx, double *next_ms) {
+  if (clock_ms() < *next_ms) return;
+  ledger_check_unchanged(cx);
+  *next_ms = clock_ms() + CHECK_INTERVAL_MS;
 }

@@ -13,3 +13,5 @@ void ledger_add_path(Context *cx, const char *path);
 size_t ledger_count(Context *cx, const char *path);
 // Fails if a mapped file has been written to since it was entered.
 void ledger_check_unchanged(Context *cx);
+// The same, a few times a second however often it is called. `next_ms` starts as 0.
+void ledger_check_at_intervals(Context *cx, double *next_ms);

@@ -145,6 +145,10 @@ void sink_write_string(Sink *sink, const char *string) { sink_write(sink, string
 
 uint64_t sink_position(const Sink *sink) { return sink->position; }
 
+void sink_sync(Sink *sink) {
+  if (fsync(sink->descriptor) && errno != EINVAL) fail_to_write(sink->cx, sink->path);
+}
+
 void sink_commit(Sink *sink) {
   if (sink->target) name_draft(sink);
   int closed = close(sink->descriptor);

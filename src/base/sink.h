@@ -10,6 +10,8 @@ Sink *sink_open(Context *cx, const char *path);
 void sink_write(Sink *sink, const void *bytes, size_t size);
 void sink_write_string(Sink *sink, const char *string);
 uint64_t sink_position(const Sink *sink);
+// Waits until what was written would outlast a crash of the machine.
+void sink_sync(Sink *sink);
 void sink_commit(Sink *sink);
 
 // All three steps at once.

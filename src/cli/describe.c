@@ -1,6 +1,7 @@
 #include "base/console.h"
 #include "base/sink.h"
 #include "base/text.h"
+#include "cli/destinations.h"
 #include "cli/stages.h"
 #include "read/journal.h"
 #include "report/explain.h"
@@ -30,6 +31,7 @@ static void export_json(Job *job, const char *path) {
   const char *json = export_json_graph(cx, &chosen, path_base_name(constants_path), &constants);
   if (constants.count && path_is_standard(path))
     fail(cx, NOWHERE, "the graph has large constants, which go beside it, so --export-json needs a file");
+  if (constants.count) destination_check_unread(cx, "--export-json", constants_path);
   // An earlier graph must not be left with new constants, so both are written before either is replaced.
   Sink *sink = sink_open(cx, path);
   sink_write_string(sink, json);
@@ -46,9 +48,13 @@ void describe_graph(Job *job) {
 static void dump_kernels(Job *job, const char *folder) {
   SourceFile *files;
   size_t count = job->device->backend->sources(job->evaluation->program, &files);
+  const char **paths = NEW_ARRAY(job->cx, const char *, count);
+  for (size_t i = 0; i < count; i++) {
+    paths[i] = format_string(job->cx, "%s/%s", folder, files[i].name);
+    destination_check_unread(job->cx, "--dump-kernels", paths[i]);
+  }
   folder_make(job->cx, folder);
-  for (size_t i = 0; i < count; i++)
-    file_write_string(job->cx, format_string(job->cx, "%s/%s", folder, files[i].name), files[i].text);
+  for (size_t i = 0; i < count; i++) file_write_string(job->cx, paths[i], files[i].text);
 }
 
 void describe_plan(Job *job) {
@@ -70,7 +76,8 @@ static void draw(Job *job, const char *path) {
 
 void describe_run(Job *job) {
   const Options *o = &job->request->options;
-  if (o->report) file_write_string(job->cx, o->report, report_json(job->cx, job->path, &job->record));
+  if (o->report && !job->request->is_set)
+    file_write_string(job->cx, o->report, report_json(job->cx, job->run, &job->record));
   if (o->trace && job->record.step_ms)
     file_write_string(job->cx, o->trace, trace_json(job->cx, &job->record));
   if (o->export_dot) draw(job, o->export_dot);

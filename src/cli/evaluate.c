@@ -1,9 +1,10 @@
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/console.h"
+#include "base/ledger.h"
 #include "base/map.h"
 #include "base/suggest.h"
+#include "cli/loop.h"
 #include "cli/signals.h"
 #include "cli/stages.h"
 #include "report/measures.h"
@@ -30,7 +31,7 @@ typedef struct {
 } OutputFile;
 
 // Words that name the same file fill it together.
-static void write_output_files(Job *job) {
+void write_output_files(Job *job) {
   Context *cx = job->cx;
   const Words *words = &job->request->options.outputs;
   OutputFile *files = NEW_ARRAY(cx, OutputFile, words->count), *end = files;
@@ -42,85 +43,50 @@ static void write_output_files(Job *job) {
     file->path = path;
     file->wants_all |= !name;
     if (!name || tensors_find(&file->chosen, name)) continue;
-    size_t index = (size_t)(output_named(job->graph, name) - job->graph->outputs.items);
-    PUSH(cx, &file->chosen, evaluation_output(job->evaluation, index));
+    PUSH(cx, &file->chosen, *tensors_find(&job->outputs, name));
   }
   for (const OutputFile *file = files; file < end; file++)
     tensors_write(cx, file->path, file->wants_all ? &job->results : &file->chosen);
 }
 
-typedef struct {
-  Context scratch; // so that a long loop does not grow
-  const Job *job;
-} StepPrinting;
-
-// The state is left out, unless --only named it.
-static void print_step_results(void *argument) {
-  StepPrinting *printing = argument;
-  const Job *job = printing->job;
-  TensorList results = {0};
-  for (size_t i = 0; i < job->shown_count; i++)
-    if (job->request->options.only.count || !state_fed_by(job->graph->outputs.items[i].name))
-      PUSH(&printing->scratch, &results, evaluation_output(job->evaluation, i));
-  print_results(&printing->scratch, job->request->format, &results);
-}
-
-// A safetensors stream holds one set of arrays, so like a file it gets the last step's.
-static bool streams_results(const Request *request) {
-  return request->loops && (request->format == FORMAT_TEXT || request->format == FORMAT_JSON);
-}
-
-static bool after_step(void *argument, const Evaluation *e) {
-  Job *job = argument;
-  const Request *request = job->request;
-  if (e->steps_done == 1) {
-    job_end(job);
-    bool shows_results = streams_results(request) && isatty(STDOUT_FILENO);
-    if (request->loops) job_begin(job, "later_steps", shows_results ? NULL : "stepping");
-  }
-  if (streams_results(request)) {
-    StepPrinting printing = {.job = job};
-    bool is_printed = attempt(&printing.scratch, print_step_results, &printing);
-    context_release(&printing.scratch);
-    if (!is_printed && !was_interrupted()) {
-      defer_interrupts(false);
-      fail_with(job->cx, &printing.scratch.error);
-    }
-  }
-  return !was_interrupted();
-}
-
 void load_stage(Job *job) {
+  const Checkpoint *checkpoint = &job->checkpoint;
   job_begin(job, "load", "loading inputs");
-  evaluation_load(job->evaluation, job->inputs);
+  if (checkpoint->steps_done)
+    evaluation_resume(job->evaluation, job->inputs, checkpoint_state(checkpoint, job->graph),
+                      checkpoint->steps_done);
+  else
+    evaluation_load(job->evaluation, job->inputs);
   job_end(job);
 }
 
 void evaluate_stage(Job *job) {
   const Request *request = job->request;
+  const Options *o = &request->options;
+  const Checkpoint *checkpoint = &job->checkpoint;
   Evaluation *e = job->evaluation;
-
-  job_begin(job, "first_run", "evaluating");
-  double start_ms = clock_ms();
+  bool is_done = (checkpoint->is_finished && o->until) || checkpoint->steps_done == request->step_limit;
+  if (checkpoint->steps_done)
+    console_note(job->cx, "%s after step %lld, from '%s'", is_done ? "the job ended" : "resuming",
+                 (long long)checkpoint->steps_done, checkpoint->path);
   defer_interrupts(request->loops);
-  evaluation_loop(e, (Loop){request->step_limit, request->options.until, after_step, job});
-  defer_interrupts(false);
-  if (request->loops) {
-    job_end(job);
-    job->record.loop_steps = e->steps_done;
-    job->record.loop_ms = clock_ms() - start_ms;
-  }
+  if (!is_done) run_steps(job);
 
-  bool prints = request->format != FORMAT_NONE && !streams_results(request);
-  if (prints || request->options.outputs.count || job->expected.count)
-    job->results = evaluation_outputs(e, job->shown_count);
+  bool prints = request->format != FORMAT_NONE && !prints_each_step(request);
+  if (prints || o->outputs.count || job->expected.count || o->verify)
+    job->outputs = is_done ? checkpoint_outputs(checkpoint, job->graph)
+                           : evaluation_outputs(e, job->graph->outputs.count);
+  job->results = job->outputs;
+  job->results.count = job->results.capacity = job->outputs.count ? job->shown_count : 0;
+  ledger_check_unchanged(job->cx);
   progress_show("writing results");
   write_output_files(job);
   progress_show(NULL);
+  defer_interrupts(false);
   if (prints) print_results(job->cx, request->format, &job->results);
   if (was_interrupted())
     console_note(job->cx, "interrupted; the results are those of step %lld", (long long)e->steps_done);
-  if (request->loops && isatty(STDERR_FILENO)) print_loop_summary(&job->record);
+  if (job->record.loop_steps && isatty(STDERR_FILENO)) print_loop_summary(&job->record);
 }
 
 void save_inputs(Job *job) {

@@ -17,10 +17,10 @@ typedef struct {
   Words inputs, settings, outputs, only, paths, readable;
   const char *format, *save_inputs;
   Count seed;
-  bool random_inputs;
+  bool random_inputs, stream;
 
-  const char *device, *arch, *cache_dir, *until;
-  Count threads, steps;
+  const char *device, *arch, *cache_dir, *until, *checkpoint;
+  Count threads, steps, every;
   bool no_cache, tune, tf32, separate_buffers, no_compile, dry_run;
   Words disabled_passes;
 
@@ -31,7 +31,8 @@ typedef struct {
 
   Count bench, warmup;
   bool profile;
-  const char *report, *trace, *baseline;
+  Words sweeps;
+  const char *report, *trace, *baseline, *table, *plot;
   double max_regression;
 
   const char *export_dot, *export_json, *dump_kernels, *completion;
@@ -50,9 +51,10 @@ typedef enum {
 
 typedef enum {
   IS_COMMON = 1,     // described by --help, which only names the others
-  IS_FOR_ONE = 2,    // makes no sense with several graphs
+  IS_FOR_ONE = 2,    // makes no sense with several runs
   NEEDS_RESULTS = 4, // the graph is evaluated for it
   NAMES_FILE = 8,    // its value completes as a path
+  NO_STREAM = 16,    // does not go with --stream
 } OptionTraits;
 
 typedef struct {

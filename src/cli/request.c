@@ -5,14 +5,13 @@
 #include <unistd.h>
 
 #include "base/console.h"
-#include "base/map.h"
 #include "base/pool.h"
-#include "base/sink.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "cli/destinations.h"
 #include "run/timing.h"
 
-enum { MAX_THREADS = 1024, MAX_DEVICE_INDEX = 1023, MAX_SHARDS = 1000000 };
+enum { MAX_THREADS = 1024, MAX_DEVICE_INDEX = 1023 };
 
 static size_t choose(Context *cx, const char *option, const char *word, const char *const *choices,
                      size_t count) {
@@ -40,18 +39,6 @@ static long leading_number(const char *text, const char **rest) {
   return *text >= '0' && *text <= '9' ? number : -1;
 }
 
-static Words graphs_of_shard(Context *cx, const Options *o) {
-  if (!o->shard) return o->graphs;
-  const char *rest;
-  long part = leading_number(o->shard, &rest), parts = *rest == '/' ? leading_number(rest + 1, &rest) : -1;
-  if (*rest || part < 1 || part > parts || parts > MAX_SHARDS)
-    fail(cx, NOWHERE, "--shard takes I/N with I from 1 to N, not '%s'", o->shard);
-  Words graphs = {0};
-  for (size_t i = (size_t)part - 1; i < o->graphs.count; i += (size_t)parts)
-    PUSH(cx, &graphs, o->graphs.items[i]);
-  return graphs;
-}
-
 static bool is_standard(const char *path) { return path && path_is_standard(path); }
 
 // The option, other than --format, that writes to standard output, or NULL.
@@ -64,6 +51,8 @@ static const char *other_writer(Context *cx, const Options *o) {
                  {"--trace", is_standard(o->trace)},
                  {"--export-json", is_standard(o->export_json)},
                  {"--junit", is_standard(o->junit)},
+                 {"--table", is_standard(o->table)},
+                 {"--plot", is_standard(o->plot)},
                  {"--explain", o->explain},
                  {"--inspect", o->inspect}};
   const char *found = NULL;
@@ -78,74 +67,49 @@ static const char *other_writer(Context *cx, const Options *o) {
 static ResultFormat choose_format(Context *cx, const Request *r) {
   const Options *o = &r->options;
   const char *writer = other_writer(cx, o);
-  if (!o->format)
-    return writer || o->outputs.count || o->expected.count || r->benches || r->is_suite ? FORMAT_NONE
-                                                                                        : FORMAT_TEXT;
+  if (!o->format && o->stream) return FORMAT_JSON;
+  bool is_judged = o->expected.count || o->graphs.count > 1 || o->junit || o->shard;
+  if (!o->format) return writer || o->outputs.count || r->benches || is_judged ? FORMAT_NONE : FORMAT_TEXT;
   ResultFormat format = (ResultFormat)choose(cx, "--format", o->format, result_format_names, FORMAT_COUNT);
   if (format != FORMAT_NONE && writer)
     fail(cx, NOWHERE, "--format %s and %s would both write to standard output", o->format, writer);
-  if (format == FORMAT_SAFETENSORS && r->graphs.count > 1)
-    fail(cx, NOWHERE, "--format safetensors takes one graph");
+  if (format == FORMAT_SAFETENSORS && r->runs.count > 1)
+    fail(cx, NOWHERE, "--format safetensors takes one graph, and no sweep");
   if (format == FORMAT_SAFETENSORS && isatty(STDOUT_FILENO))
     fail(cx, NOWHERE, "--format safetensors is binary; redirect or pipe standard output");
   return format;
 }
 
 static void check_standard_input(Context *cx, const Options *o) {
-  int readers = is_standard(o->baseline);
+  int readers = 0;
   const char *name;
   FOR_EACH (graph, &o->graphs) readers += is_standard(*graph);
   FOR_EACH (word, &o->inputs) readers += is_standard(split_name(cx, *word, &name)) * (int)o->graphs.count;
   FOR_EACH (word, &o->expected) readers += is_standard(split_name(cx, *word, &name));
+  readers = (o->sweeps.count ? 2 * readers : readers) + is_standard(o->baseline) + o->stream;
   if (readers > 1) fail(cx, NOWHERE, "standard input ('-') can be read only once");
-}
-
-// `claims` holds the option that writes each file. Streams and devices take any number of writers.
-static void claim_file(Context *cx, Map *claims, const char *option, const char *path) {
-  bool is_device = strncmp(path, "/dev/", 5) == 0 && strncmp(path, "/dev/shm/", 9) != 0;
-  if (is_standard(path) || is_device) return;
-  const char *file = path_resolved(cx, path), *rival = map_get_name(claims, file);
-  if (rival && strcmp(rival, option) != 0)
-    fail(cx, NOWHERE, "%s and %s would both write '%s'", rival, option, path);
-  map_put_name(cx, claims, file, (void *)option);
-}
-
-static void check_destinations(Context *cx, const Options *o) {
-  const struct {
-    const char *option, *path;
-  } files[] = {{"--save-inputs", o->save_inputs},
-               {"--report", o->report},
-               {"--trace", o->trace},
-               {"--junit", o->junit},
-               {"--export-dot", o->export_dot},
-               {"--export-json", o->export_json}};
-  Map claims = {0};
-  FOR_EACH (word, &o->outputs) {
-    const char *name, *path = split_destination(cx, *word, &name);
-    if (is_standard(path)) fail(cx, NOWHERE, "--output takes a file; for standard output use --format");
-    tensors_check_writable(cx, path);
-    claim_file(cx, &claims, "--output", path);
-  }
-  if (o->save_inputs) tensors_check_writable(cx, o->save_inputs);
-  for (size_t i = 0; i < COUNT_OF(files); i++) {
-    if (!files[i].path) continue;
-    file_check_writable(cx, files[i].path);
-    claim_file(cx, &claims, files[i].option, files[i].path);
-  }
-  for (size_t i = 0; claims.count && i < o->graphs.count; i++) {
-    const char *graph = o->graphs.items[i];
-    const char *option = is_standard(graph) ? NULL : map_get_name(&claims, path_resolved(cx, graph));
-    if (option) fail(cx, NOWHERE, "%s would overwrite the graph '%s'", option, graph);
-  }
 }
 
 static void check_combinations(Context *cx, const Options *o) {
   const char *for_one = options_given_with(o, IS_FOR_ONE);
   if (!o->graphs.count) fail(cx, NOWHERE, "no graph given; see mlxrun --help");
+  if (o->sweeps.count && for_one) fail(cx, NOWHERE, "--%s takes one run, but --sweep makes several", for_one);
+  if (o->stream && options_given_with(o, NO_STREAM))
+    fail(cx, NOWHERE, "--%s does not go with --stream", options_given_with(o, NO_STREAM));
+  if (!for_one && o->expected.count) for_one = "expect";
   if (o->graphs.count > 1 && for_one)
     fail(cx, NOWHERE, "--%s takes one graph, but both '%s' and '%s' are given", for_one, o->graphs.items[0],
          o->graphs.items[1]);
   if (o->max_regression >= 0 && !o->baseline) fail(cx, NOWHERE, "--max-regression needs --baseline");
+  if (o->every.is_given && !o->checkpoint) fail(cx, NOWHERE, "--every needs --checkpoint");
+  if (o->checkpoint && !o->steps.is_given && !o->until)
+    fail(cx, NOWHERE, "--checkpoint needs --steps or --until");
+  if (o->table && !is_standard(o->table) && !path_has_extension(o->table, ".csv") &&
+      !path_has_extension(o->table, ".md"))
+    fail(cx, NOWHERE, "--table writes .csv or .md, not '%s'", o->table);
+  if (o->plot && !is_standard(o->plot) && !path_has_extension(o->plot, ".svg"))
+    fail(cx, NOWHERE, "--plot writes .svg, not '%s'", o->plot);
+  check_range(cx, "--every", o->every, 1, INT64_MAX);
   check_range(cx, "--threads", o->threads, 1, MAX_THREADS);
   check_range(cx, "--steps", o->steps, 1, INT64_MAX);
   check_range(cx, "--bench", o->bench, 0, MAX_TIMED_RUNS);
@@ -170,27 +134,25 @@ Request request_from(Context *cx, Options options) {
   check_combinations(cx, &options);
   const Options *o = &options;
   Request r = {.options = options,
-               .graphs = graphs_of_shard(cx, o),
-               .is_suite = (o->graphs.count > 1 && !o->inspect) || o->junit || o->shard,
+               .runs = runs_of(cx, o),
+               .is_set = o->graphs.count > 1 || o->sweeps.count,
                .loops = o->steps.is_given || o->until,
-               .benches = o->bench.is_given || o->baseline,
+               .benches = o->bench.is_given || o->baseline || o->table || o->plot,
                .profiles = o->profile || o->trace,
                .step_limit = o->steps.is_given ? (int64_t)o->steps.value
                              : o->until        ? INT64_MAX
                                                : 1,
                .tolerance = {o->rtol, o->atol}};
-  r.compile = (CompileOptions){.disabled = o->no_compile ? ALL_PASSES : 0, .feedback = r.loops};
+  r.is_suite = (r.is_set && !o->inspect) || o->junit || o->shard;
+  r.compares = r.is_set && r.benches && !o->dry_run;
+  r.compile = (CompileOptions){.disabled = o->no_compile ? ALL_PASSES : 0,
+                               .feedback = r.loops || o->stream,
+                               .hoists_nothing = o->stream};
   FOR_EACH (name, &o->disabled_passes)
     r.compile.disabled |= 1u << choose(cx, "--disable-pass", *name, pass_names, PASS_COUNT);
-  FOR_EACH (word, &o->settings) {
-    Setting setting;
-    setting.value = split_name(cx, *word, &setting.name);
-    if (!setting.name) fail(cx, NOWHERE, "--set takes NAME=VALUE, not '%s'", *word);
-    PUSH(cx, &r.settings, setting);
-  }
   r.format = choose_format(cx, &r);
   decide_stages(cx, &r);
-  check_destinations(cx, o);
+  destinations_check(cx, o);
   pool_set_threads((int)o->threads.value);
   return r;
 }

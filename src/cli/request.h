@@ -1,7 +1,7 @@
 // What the options ask for, checked against each other and with the defaults filled in.
 #pragma once
 
-#include "cli/options.h"
+#include "cli/sweep.h"
 #include "compile/compile.h"
 #include "read/read.h"
 #include "report/results.h"
@@ -9,12 +9,13 @@
 
 typedef struct {
   Options options;
-  Words graphs;  // those of this shard
-  bool is_suite; // each graph gets a verdict
+  Runs runs;     // those of this shard
+  bool is_set;   // there are several graphs, or a sweep
+  bool is_suite; // each run gets a verdict
+  bool compares; // their timings make one table
   bool compiles, evaluates, loops, benches, profiles;
   int64_t step_limit;
   ResultFormat format;
-  VEC(Setting) settings;
   CompileOptions compile;
   Tolerance tolerance;
 } Request;

@@ -27,14 +27,21 @@ void signals_set_up(void) {
 }
 
 void defer_interrupts(bool is_deferred) {
-  static const int numbers[] = {SIGINT, SIGTERM};
+  static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGXCPU};
   static struct sigaction usual[COUNT_OF(numbers)];
   static bool is_installed;
   if (is_deferred == is_installed) return;
   is_installed = is_deferred;
-  const struct sigaction noting = {.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
-  for (size_t i = 0; i < COUNT_OF(numbers); i++)
-    sigaction(numbers[i], is_deferred ? &noting : &usual[i], is_deferred ? &usual[i] : NULL);
+  for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+    // A user who insists sends the first two again. The others repeat by themselves, or are off, as under
+    // nohup.
+    bool is_from_user = numbers[i] == SIGINT || numbers[i] == SIGTERM;
+    const struct sigaction noting = {.sa_handler = note_signal,
+                                     .sa_flags = SA_RESTART | (is_from_user ? SA_RESETHAND : 0)};
+    if (is_deferred) sigaction(numbers[i], NULL, &usual[i]);
+    if (is_from_user || (usual[i].sa_handler != SIG_IGN && !noted_signal))
+      sigaction(numbers[i], is_deferred ? &noting : &usual[i], NULL);
+  }
   // A closed pipe would end the process at once, even with an interrupt waiting to be noted.
   sigset_t closed_pipe;
   sigemptyset(&closed_pipe);

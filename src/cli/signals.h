@@ -4,8 +4,8 @@
 #include <stdbool.h>
 
 void signals_set_up(void);
-// While deferred, a first Ctrl-C or SIGTERM is only noted; a second ends the process as usual. A closed pipe
-// ends the process when the deferral does, unless an interrupt came too.
+// While deferred, a signal to stop is only noted; a second Ctrl-C or SIGTERM ends the process as usual. A
+// closed pipe ends the process when the deferral does, unless an interrupt came too.
 void defer_interrupts(bool is_deferred);
 bool was_interrupted(void);
 // Ends the process by the signal that was noted, if any, so that a calling shell stops too.

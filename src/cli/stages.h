@@ -14,8 +14,13 @@ void describe_run(Job *job);
 void check_output_names(const Job *job);
 void load_stage(Job *job);
 void evaluate_stage(Job *job);
+void write_output_files(Job *job);
 void save_inputs(Job *job);
 
+// stream.c: all of that, for each request.
+void stream_stage(Job *job);
+
 // assess.c: judging the results, and the speed. The results are not valid afterwards.
+void check_timing_is_meant(const Job *job);
 void check_stage(Job *job);
 void measure_stage(Job *job);

@@ -47,6 +47,7 @@ typedef struct {
   Context *cx;
   Device *device;
   const Plan *plan;
+  void **shared; // unless NULL, by buffer: memory that already holds an input or a constant, or NULL
 } Program;
 
 typedef struct {
@@ -79,8 +80,10 @@ struct Backend {
   size_t (*sources)(Program *program, SourceFile **files);
   // The bytes that a plan may take, or 0 if unknown.
   int64_t (*free_bytes)(Device *device);
+  // A copy of the bytes on the device, for Program.shared. It lives as long as `cx`.
+  void *(*hold)(Context *cx, Device *device, const void *host, int64_t bytes);
   bool reads_in_place; // constants, and inputs other than state, stay where the host has them
-  // Takes the plan's memory and sets its constants.
+  // Takes the plan's memory and sets its constants, but for what is shared.
   void (*allocate)(Program *program);
   // Gives an input its value. `host` may be unaligned and must outlive the program, which may read it in
   // place. To change a value later, write it again.
@@ -94,5 +97,9 @@ struct Backend {
   // Waits, and gives the buffer's bytes on the host. They stay valid until the next `run` or `time`.
   const void *(*read)(Program *program, BufferId buffer);
 };
+
+static inline void *shared_memory(const Program *program, BufferId buffer) {
+  return program->shared ? program->shared[buffer] : NULL;
+}
 
 extern const Backend cpu_backend, cuda_backend;

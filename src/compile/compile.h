@@ -24,6 +24,7 @@ typedef struct {
   uint32_t disabled; // a bit per Pass
   // Each output `next.X` is also written to input X, whose type and shape it has, for the next evaluation.
   bool feedback;
+  bool hoists_nothing; // with feedback: any input may change between steps
 } CompileOptions;
 
 #define STATE_PREFIX "next." // of the outputs that feedback writes to inputs

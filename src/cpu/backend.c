@@ -146,6 +146,7 @@ const Backend cpu_backend = {
     .prepare = cpu_prepare,
     .sources = sources,
     .free_bytes = free_bytes,
+    .hold = cpu_hold,
     .reads_in_place = true,
     .allocate = cpu_allocate,
     .write = cpu_write,

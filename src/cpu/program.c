@@ -28,8 +28,9 @@ typedef struct {
 
 Program *cpu_prepare(Context *cx, Device *device, const Plan *plan) {
   CpuProgram *p = NEW(cx, CpuProgram);
-  *p = (CpuProgram){
-      .base = {cx, device, plan}, .memory = NEW_ARRAY(cx, Memory, plan->buffers.count), .fault = NO_FAULT};
+  *p = (CpuProgram){.base = {cx, device, plan, NULL},
+                    .memory = NEW_ARRAY(cx, Memory, plan->buffers.count),
+                    .fault = NO_FAULT};
   int64_t most = 0;
   for (size_t i = 0; i < plan->steps.count; i++) {
     const Step *step = &plan->steps.items[i];
@@ -80,6 +81,10 @@ void cpu_write(Program *program, BufferId input, const void *host) {
   memory->span = (Span){start, start + buffer->bytes};
 }
 
+void *cpu_hold(Context *cx, __attribute__((unused)) Device *device, const void *host, int64_t bytes) {
+  return memcpy(aligned_memory(cx, bytes), host, (size_t)bytes);
+}
+
 void cpu_allocate(Program *program) {
   CpuProgram *p = (CpuProgram *)program;
   const Plan *plan = program->plan;
@@ -87,7 +92,9 @@ void cpu_allocate(Program *program) {
   char *arena = program->device->options.separate_buffers ? NULL : aligned_memory(program->cx, arena_bytes);
   for (BufferId id = 0; id < (BufferId)plan->buffers.count; id++) {
     const Buffer *buffer = &plan->buffers.items[id];
-    if (buffer->kind == BUFFER_CONSTANT) cpu_write(program, id, buffer->data);
+    char *shared = shared_memory(program, id);
+    if (shared) p->memory[id] = (Memory){.span = {shared, shared + buffer->bytes}, .copy = shared};
+    if (buffer->kind == BUFFER_CONSTANT && !shared) cpu_write(program, id, buffer->data);
     if (buffer->kind != BUFFER_ARENA) continue;
     char *start = arena ? arena + buffer->offset : own_memory(p, buffer->bytes);
     p->memory[id].span = (Span){start, arena ? arena + arena_bytes : start + buffer->bytes};

@@ -13,6 +13,7 @@ typedef struct {
 } CpuCode;
 
 Program *cpu_prepare(Context *cx, Device *device, const Plan *plan);
+void *cpu_hold(Context *cx, Device *device, const void *host, int64_t bytes);
 void cpu_allocate(Program *program);
 void cpu_write(Program *program, BufferId input, const void *host);
 void cpu_run(Program *program, StepId first, StepId end);

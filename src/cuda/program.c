@@ -52,7 +52,7 @@ static void lower(Context *cx, Device *device, Step *step) {
 
 static Program *prepare(Context *cx, Device *device, const Plan *plan) {
   CudaProgram *program = NEW(cx, CudaProgram);
-  program->base = (Program){cx, device, plan};
+  program->base = (Program){cx, device, plan, NULL};
   for (size_t i = 0; i < plan->steps.count; i++) {
     const Step *step = &plan->steps.items[i];
     FOR_EACH (action, (Actions *)step->code) {
@@ -86,11 +86,22 @@ static int64_t free_bytes(Device *base) {
 }
 
 // A vector load reads all of the aligned bytes around an element.
+static void *allocate_alone(Context *cx, int64_t bytes) {
+  return cuda_allocate(cx, round_up(max64(bytes, 1), VECTOR_BYTES));
+}
+
+static void *hold(Context *cx, Device *device, const void *host, int64_t bytes) {
+  device_stream(cx, (CudaDevice *)device);
+  void *memory = allocate_alone(cx, bytes);
+  upload(cx, (CudaDevice *)device, memory, host, bytes);
+  return memory;
+}
+
 static void place_separately(CudaProgram *program) {
   const Plan *plan = program->base.plan;
   for (size_t i = 0; i < plan->buffers.count; i++)
-    program->addresses[i] =
-        cuda_allocate(program->base.cx, round_up(max64(plan->buffers.items[i].bytes, 1), VECTOR_BYTES));
+    if (!program->addresses[i])
+      program->addresses[i] = allocate_alone(program->base.cx, plan->buffers.items[i].bytes);
   program->fault = cuda_allocate(program->base.cx, sizeof *program->fault);
 }
 
@@ -102,10 +113,12 @@ static void place_together(CudaProgram *program) {
   for (size_t i = 0; i < plan->buffers.count; i++) {
     const Buffer *buffer = &plan->buffers.items[i];
     offsets[i] = buffer->kind == BUFFER_ARENA ? buffer->offset : end;
-    if (buffer->kind != BUFFER_ARENA) end += round_up(buffer->bytes, BUFFER_ALIGNMENT);
+    if (buffer->kind != BUFFER_ARENA && !program->addresses[i])
+      end += round_up(buffer->bytes, BUFFER_ALIGNMENT);
   }
   char *block = cuda_allocate(program->base.cx, end + (int64_t)sizeof *program->fault);
-  for (size_t i = 0; i < plan->buffers.count; i++) program->addresses[i] = block + offsets[i];
+  for (size_t i = 0; i < plan->buffers.count; i++)
+    if (!program->addresses[i]) program->addresses[i] = block + offsets[i];
   program->fault = (uint32_t *)(block + end);
 }
 
@@ -138,6 +151,8 @@ static void allocate_program(Program *base) {
   cudaStream_t stream = device_stream(cx, device_of(base));
   program->addresses = NEW_ARRAY(cx, char *, plan->buffers.count);
   program->copies = NEW_ARRAY(cx, void *, plan->buffers.count);
+  for (BufferId id = 0; id < (BufferId)plan->buffers.count; id++)
+    program->addresses[id] = shared_memory(base, id);
   if (base->device->options.separate_buffers)
     place_separately(program);
   else
@@ -148,7 +163,8 @@ static void allocate_program(Program *base) {
   _Static_assert(NO_FAULT == UINT32_MAX, "every byte of NO_FAULT is 0xFF");
   if (plan->faults.count) CUDA(cx, cudaMemsetAsync, program->fault, 0xFF, sizeof *program->fault, stream);
   for (BufferId id = 0; id < (BufferId)plan->buffers.count; id++)
-    if (plan->buffers.items[id].kind == BUFFER_CONSTANT) write_buffer(base, id, plan->buffers.items[id].data);
+    if (plan->buffers.items[id].kind == BUFFER_CONSTANT && !shared_memory(base, id))
+      write_buffer(base, id, plan->buffers.items[id].data);
 }
 
 static uint32_t finish(Program *base) {
@@ -179,6 +195,7 @@ const Backend cuda_backend = {
     .prepare = prepare,
     .sources = sources,
     .free_bytes = free_bytes,
+    .hold = hold,
     .allocate = allocate_program,
     .write = write_buffer,
     .run = program_run,

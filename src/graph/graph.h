@@ -53,6 +53,7 @@ typedef enum {
   FROM_FILE,    // a .npy at `path`
   FROM_NORMAL,  // `deviation`
   FROM_UNIFORM, // [low, high) for inexact types, [first, last] for the others
+  FROM_NODE,    // `initial`, computed once; NULL after the input has been given another value
   FROM_SEED,    // uint32[2]: the key of random ops that were given none, new at each step; not the user's
 } InputKind;
 
@@ -60,6 +61,7 @@ typedef struct {
   InputKind kind;
   Tensor tensor;
   const char *path;
+  Node *initial;
   double deviation, low, high;
   __int128 first, last;
   bool only_if_used; // from mx.load: no input at all unless an output needs it

@@ -36,7 +36,7 @@ typedef enum { AS_JSON, AS_PYTHON } Syntax;
 static bool is_reserved(const char *name) {
   DType dtype;
   return !strcmp(name, "mx") || !strcmp(name, "complex") || !strcmp(name, "causal") ||
-         dtype_parse(name, &dtype);
+         !strcmp(name, "state") || dtype_parse(name, &dtype);
 }
 
 static bool is_taken(const Exporter *e, const char *name) {
@@ -229,6 +229,9 @@ static const char *note_body(Exporter *e, const Note *note) {
   if (note->kind == NOTE_OP) return op_body(e, note->name, arguments);
   if (note->kind == NOTE_GRADIENT || note->kind == NOTE_BATCH)
     return op_body(e, note->kind == NOTE_BATCH ? "vmap" : "grad", arguments);
+  if (note->kind == NOTE_STATE)
+    return expr_body(e, format_string(e->cx, "state(%s, %s)", quoted(e, note->name),
+                                      name_of(e, arguments.positional->array->node, AS_PYTHON)));
   Text expr = {.cx = e->cx};
   size_t used = 1;
   append_value(e, &expr, arguments.positional[0], AS_PYTHON);
@@ -296,7 +299,8 @@ static void find_needed_notes(Exporter *e, Journal *journal) {
   FOR_EACH (note, &journal->notes) {
     ValueList results = results_of(note);
     FOR_EACH (result, &results) {
-      if (result->kind != VALUE_ARRAY || is_source(result->array->node)) continue;
+      if (result->kind != VALUE_ARRAY || (is_source(result->array->node) && note->kind != NOTE_STATE))
+        continue;
       Array *array = &e->arrays[result->array->node->id];
       if (!array->maker) array->maker = note;
     }
@@ -336,7 +340,8 @@ static const char *inputs_text(Exporter *e) {
   Text text = {.cx = e->cx};
   FOR_EACH (input, &e->g->inputs) take(e, input->name);
   FOR_EACH (input, &e->g->inputs) {
-    if (input->source.kind == FROM_SEED || input->source.only_if_used) continue;
+    if (input->source.kind == FROM_SEED || input->source.kind == FROM_NODE || input->source.only_if_used)
+      continue;
     const char *name = is_reserved(input->name) ? new_name(e, input->name) : input->name;
     e->arrays[input->node->id] = (Array){.name = name, .identifier = is_identifier(name) ? name : NULL};
     text_printf(&text, "%s\n    {\"name\": %s", text.length ? "," : "", quoted(e, input->name));

@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "io/convert.h"
+#include "io/delimited.h"
 #include "read/inputs.h"
 
 typedef struct OpenExtent {
@@ -114,8 +115,9 @@ static void learn_from_shape(Interpreter *in, const char *input, const Extent *e
   } else if (is_flat(data)) {
     learn_from_count(in, input, extents, rank, shape_size(data));
   } else if (data.rank) {
-    fail_here(in, "input '%s' has %d dimension%s, but its data has the shape %s", input, rank,
-              rank == 1 ? "" : "s", shape_text(in->cx, data));
+    fail_here(in, "input '%s' has %d dimension%s, but its data has the shape %s%s", input, rank,
+              rank == 1 ? "" : "s", shape_text(in->cx, data),
+              rank == 1 && data.rank == 2 && data.dims[1] == 2 ? DECIMAL_COMMA_ADVICE : "");
   }
 }
 

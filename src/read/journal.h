@@ -13,6 +13,7 @@ typedef enum {
   NOTE_ALIAS,     // x, under an identity of its own
   NOTE_GRADIENT,  // lists of results, primals and cotangents
   NOTE_BATCH,     // lists of results, examples and batches
+  NOTE_STATE,     // the first value of the state of this name
 } NoteKind;
 
 typedef struct {

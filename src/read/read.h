@@ -16,6 +16,12 @@ typedef struct {
   const Json *json;
 } NamedLiteral;
 
+// The files of arrays that graphs have loaded, so that one that is read many times shares their memory.
+typedef struct {
+  Context *cx;
+  Map by_path;
+} FileCache;
+
 typedef struct {
   const Setting *settings;
   size_t setting_count;
@@ -26,6 +32,7 @@ typedef struct {
   size_t literal_count;
   const char *const *paths, *const *readable; // --path and --allow-read
   size_t path_count, readable_count;
+  FileCache *files;   // or NULL
   bool keeps_journal; // for export_json_graph
 } ReadOptions;
 

@@ -34,6 +34,7 @@ static const char *source_text(Context *cx, const GraphInput *input) {
     if (shape_size(source->tensor.shape) != 1) return "data";
     return format_string(cx, "data %s", scalar_digits(dtype, tensor_element(source->tensor, 0)).text);
   case FROM_FILE: return format_string(cx, "file %s", source->path);
+  case FROM_NODE: return "state, computed once";
   case FROM_NORMAL: return format_string(cx, "normal %g", source->deviation);
   case FROM_UNIFORM:
     if (dtype_is_inexact(dtype)) return format_string(cx, "uniform [%g, %g)", source->low, source->high);

@@ -10,10 +10,13 @@ static void append_case(Text *xml, const Verdict *verdict) {
     text_append(xml, "/>\n");
     return;
   }
-  text_printf(xml, ">\n      <%s type=\"status %d\" message=\"",
-              verdict->status == STATUS_MISMATCH ? "failure" : "error", (int)verdict->status);
+  const char *element = verdict->status == STATUS_MISMATCH ? "failure" : "error";
+  text_printf(xml, ">\n      <%s type=\"status %d\" message=\"", element, (int)verdict->status);
   quote_xml(xml, verdict->message);
-  text_append(xml, "\"/>\n    </testcase>\n");
+  // Some readers show the attribute, and others, such as GitLab, the text.
+  text_append(xml, "\">");
+  quote_xml(xml, verdict->message);
+  text_printf(xml, "</%s>\n    </testcase>\n", element);
 }
 
 const char *junit_xml(Context *cx, const Verdicts *verdicts) {

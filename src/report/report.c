@@ -6,8 +6,8 @@
 #include "base/pool.h"
 #include "base/version.h"
 #include "report/errors.h"
-#include "report/json_writer.h"
 #include "report/steps.h"
+#include "run/baseline.h"
 
 #define REPORT_VERSION 1
 #define TRACE_LABEL_WIDTH 64
@@ -72,13 +72,25 @@ static void put_profile(JsonWriter *w, const Record *record) {
   json_close(w, ']');
 }
 
-const char *report_json(Context *cx, const char *graph_path, const Record *record) {
-  const Plan *plan = record->plan;
-  JsonWriter writer = {.text.cx = cx, .broken_depth = 2}, *w = &writer;
+static void put_shapes(JsonWriter *w, const char *key, TensorList arrays) {
+  json_open(w, key, '{');
+  FOR_EACH (array, &arrays) json_put_raw(w, array->name, shape_text(w->text.cx, array->tensor.shape));
+  json_close(w, '}');
+}
+
+static void open_run(JsonWriter *w, const Run *run) {
   json_open(w, NULL, '{');
   json_put_integer(w, "version", REPORT_VERSION);
   json_put_string(w, "mlxrun", MLXRUN_VERSION);
-  json_put_string(w, "graph", graph_path);
+  json_put_string(w, "graph", run->path);
+  json_open(w, "params", '{');
+  for (size_t i = 0; i < run->swept_count; i++) json_put_string(w, run->swept[i].name, run->swept[i].value);
+  json_close(w, '}');
+}
+
+static void put_record(JsonWriter *w, const Record *record) {
+  Context *cx = w->text.cx;
+  const Plan *plan = record->plan;
   json_put_string(w, "device", record->device->id);
   json_put_string(w, "device_name", record->device->name);
   json_put_integer(w, "kernels", plan->launches);
@@ -97,6 +109,9 @@ const char *report_json(Context *cx, const char *graph_path, const Record *recor
   json_close(w, '}');
   put_hardware(w, record->device);
 
+  put_shapes(w, "input_shapes", plan_shapes(cx, plan, false));
+  put_shapes(w, "output_shapes", plan_shapes(cx, plan, true));
+
   if (record->loop_steps) {
     json_put_integer(w, "steps", record->loop_steps);
     json_put_number(w, "steps_per_second", 1e3 * (double)record->loop_steps / record->loop_ms);
@@ -105,9 +120,40 @@ const char *report_json(Context *cx, const char *graph_path, const Record *recor
   if (record->step_ms) put_profile(w, record);
   json_open(w, "failures", '[');
   FOR_EACH (finding, &record->findings) json_put_string(w, NULL, error_summary(cx, finding));
+  if (record->was_interrupted) json_put_string(w, NULL, "interrupted");
   json_close(w, ']');
-  json_close(w, '}');
-  return text_string(&w->text);
+}
+
+const char *report_json(Context *cx, const Run *run, const Record *record) {
+  JsonWriter w = {.text.cx = cx, .broken_depth = 2};
+  report_add_run(&w, run, record, NULL);
+  return text_string(&w.text);
+}
+
+JsonWriter report_open_set(Context *cx) {
+  JsonWriter set = {.text.cx = cx, .broken_depth = 4};
+  json_open(&set, NULL, '{');
+  json_put_integer(&set, "version", REPORT_VERSION);
+  json_open(&set, "runs", '[');
+  return set;
+}
+
+void report_add_run(JsonWriter *set, const Run *run, const Record *record, const char *error) {
+  open_run(set, run);
+  if (record && record->plan) {
+    put_record(set, record);
+  } else {
+    json_open(set, "failures", '[');
+    if (error) json_put_string(set, NULL, error);
+    json_close(set, ']');
+  }
+  json_close(set, '}');
+}
+
+const char *report_close_set(JsonWriter *set) {
+  json_close(set, ']');
+  json_close(set, '}');
+  return text_string(&set->text);
 }
 
 typedef enum { TRACK_PHASES = 1, TRACK_KERNELS } Track;

@@ -1,5 +1,6 @@
 #include "report/table.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/quote.h"
@@ -36,6 +37,42 @@ const char *table_text(const Table *table) {
     if (column + 1 < columns) continue;
     text_append(&text, "\n");
     gap = table->indent;
+  }
+  return text_string(&text);
+}
+
+// A spreadsheet would run text that starts like a formula.
+static bool is_formula(const char *cell) {
+  char *end;
+  strtod(cell, &end);
+  return *end && strchr("=+-@", *cell);
+}
+
+const char *table_csv(const Table *table) {
+  size_t columns = strlen(table->alignment);
+  Text text = {.cx = table->cx};
+  for (size_t i = 0; i < table->cells.count; i++) {
+    const char *cell = table->cells.items[i], *quote = strpbrk(cell, ",\";") ? "\"" : "";
+    text_printf(&text, "%s%s", quote, is_formula(cell) ? "'" : "");
+    for (const char *at = cell; *at; at++)
+      text_append_bytes(&text, *at == '"' ? "\"\"" : at, *at == '"' ? 2 : 1);
+    text_printf(&text, "%s%c", quote, (i + 1) % columns ? ',' : '\n');
+  }
+  return text_string(&text);
+}
+
+const char *table_markdown(const Table *table) {
+  size_t columns = strlen(table->alignment);
+  Text text = {.cx = table->cx};
+  for (size_t i = 0; i < table->cells.count; i++) {
+    text_append(&text, "| ");
+    for (const char *at = table->cells.items[i]; *at; at++)
+      text_printf(&text, "%s%c", strchr("\\`*_[]<>|&~$", *at) ? "\\" : "", *at);
+    text_append(&text, (i + 1) % columns ? " " : " |\n");
+    if (i + 1 != columns) continue;
+    for (const char *side = table->alignment; *side; side++)
+      text_append(&text, *side == 'r' ? "| ---: " : "| --- ");
+    text_append(&text, "|\n");
   }
   return text_string(&text);
 }

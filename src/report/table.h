@@ -17,3 +17,6 @@ PRINTF_LIKE(2, 3) void table_cell(Table *table, const char *format, ...);
 void table_row(Table *table, const char *const *cells);
 #define TABLE_ROW(table, ...) table_row(table, (const char *const[]){__VA_ARGS__})
 const char *table_text(const Table *table);
+// The first row is the header in these.
+const char *table_csv(const Table *table);
+const char *table_markdown(const Table *table);

@@ -4,13 +4,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/map.h"
-#include "base/suggest.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "io/convert.h"
 #include "io/digits.h"
 
-#define MOST_MISSING_NAMED 10
+// Stand-ins, such as masks, are sought among these powers of two.
+enum {
+  LEAST_STAND_IN = 6,
+  LEAST_STAND_IN_AMONG_ZEROS = 13,
+  STAND_IN_GAP = 4,
+  LEAST_EXPONENT = -1100,
+  EXPONENTS = 2200
+};
+#define ROUNDINGS_ALLOWED 4
 
 typedef struct {
   double re, im;
@@ -23,23 +30,63 @@ static Number number_at(Tensor t, int64_t index) {
 }
 
 static double magnitude(Number z) { return z.im == 0 ? fabs(z.re) : hypot(z.re, z.im); }
-static bool is_finite(Number z) { return isfinite(z.re) && isfinite(z.im); }
 static double finite_part(double x) { return isfinite(x) ? x : 0; }
 
 static double default_relative(DType dtype) {
   return dtype == DT_FLOAT64 ? 1e-10 : dtype == DT_FLOAT16 ? 4e-3 : dtype == DT_BFLOAT16 ? 3e-2 : 1e-4;
 }
 
-static double root_mean_square(Tensor t) {
-  long double sum = 0; // wide enough for the square of any float64
-  int64_t finite = 0;
+// The magnitude from which values are stand-ins and not ordinary: large ones that a gap parts from the rest,
+// or a large extreme that repeats. However many they are, they say nothing of the size of the others.
+static double stand_in_limit(Tensor t) {
+  bool has_exponent[EXPONENTS] = {0}, has_zero = false, is_extreme_repeated = false, has_lesser = false;
+  double extreme = 0;
   for (int64_t i = 0, count = shape_size(t.shape); i < count; i++) {
-    Number z = number_at(t, i);
-    if (!is_finite(z)) continue;
-    sum += (long double)z.re * z.re + (long double)z.im * z.im;
-    finite++;
+    double size = magnitude(number_at(t, i));
+    has_zero |= size == 0;
+    if (size == 0 || !isfinite(size)) continue;
+    has_exponent[ilogb(size) - LEAST_EXPONENT] = true;
+    has_lesser |= extreme > 0 && size != extreme;
+    if (size >= extreme) is_extreme_repeated = size == extreme;
+    extreme = fmax(extreme, size);
   }
-  return finite ? (double)sqrtl(sum / (long double)finite) : 0;
+  for (int at = 0, below = -1; at < EXPONENTS; at++) {
+    if (!has_exponent[at]) continue;
+    int exponent = at + LEAST_EXPONENT;
+    if (below < 0 ? has_zero && exponent >= LEAST_STAND_IN_AMONG_ZEROS
+                  : at - below > STAND_IN_GAP && exponent >= LEAST_STAND_IN)
+      return ldexp(1, exponent);
+    below = at;
+  }
+  return is_extreme_repeated && has_lesser && extreme >= 1 << LEAST_STAND_IN ? extreme : INFINITY;
+}
+
+typedef struct {
+  long double squares; // wide enough for the square of any float64
+  int64_t count;
+  double largest;
+} Sizes;
+
+static void sizes_add(Sizes *sizes, double size) {
+  sizes->squares += (long double)size * size;
+  sizes->count++;
+  sizes->largest = fmax(sizes->largest, size);
+}
+
+static double root_mean_square(Sizes sizes) {
+  return (double)sqrtl(sizes.squares / (long double)max64(sizes.count, 1));
+}
+
+static Tolerance with_defaults(Tolerance tolerance, Tensor want) {
+  if (tolerance.relative < 0) tolerance.relative = default_relative(want.dtype);
+  if (tolerance.absolute >= 0 || !dtype_is_inexact(want.dtype)) return tolerance;
+  double limit = stand_in_limit(want);
+  Sizes ordinary = {0};
+  for (int64_t i = 0, count = shape_size(want.shape); i < count; i++) {
+    double size = magnitude(number_at(want, i));
+    if (size < limit) sizes_add(&ordinary, size);
+  }
+  return (Tolerance){tolerance.relative, tolerance.relative * root_mean_square(ordinary)};
 }
 
 static double part_distance(double got, double want) {
@@ -77,8 +124,7 @@ const char *tensor_difference(Context *cx, Tensor got, Tensor want, Tolerance to
     return format_string(cx, "it is %s, expected %s", type_text(cx, got.dtype, got.shape),
                          type_text(cx, want.dtype, want.shape));
   if (!tensor_bytes(got) || !memcmp(got.data, want.data, tensor_bytes(got))) return NULL;
-  if (tolerance.relative < 0) tolerance.relative = default_relative(want.dtype);
-  if (tolerance.absolute < 0) tolerance.absolute = tolerance.relative * root_mean_square(want);
+  tolerance = with_defaults(tolerance, want);
 
   int64_t count = shape_size(got.shape), wrong = 0, worst = 0;
   Gap widest = {0};
@@ -98,6 +144,39 @@ const char *tensor_difference(Context *cx, Tensor got, Tensor want, Tolerance to
       scalar_digits(want.dtype, tensor_element(want, worst)).text, widest.distance, widest.allowed);
 }
 
+Rounding rounding_between(Tensor a, Tensor b) {
+  if (!dtype_is_inexact(b.dtype)) return (Rounding){0};
+  double limit = stand_in_limit(b);
+  Sizes differences = {0};
+  for (int64_t i = 0, count = shape_size(b.shape); i < count; i++) {
+    double distance = gap_at(a, b, i, (Tolerance){0}).distance;
+    if (magnitude(number_at(b, i)) < limit && isfinite(distance)) sizes_add(&differences, distance);
+  }
+  return (Rounding){root_mean_square(differences), differences.largest};
+}
+
+bool may_be_rounding(Tensor got, Tensor want) {
+  if (got.dtype != want.dtype || !shape_equal(got.shape, want.shape) || !dtype_is_inexact(want.dtype))
+    return false;
+  for (int64_t i = 0, count = shape_size(want.shape); i < count; i++)
+    if (!isfinite(gap_at(got, want, i, (Tolerance){0}).distance)) return false;
+  return true;
+}
+
+bool is_within_rounding(Tensor got, Tensor want, Rounding rounding) {
+  Tolerance tolerance = with_defaults((Tolerance){-1, -1}, want);
+  double limit = stand_in_limit(want);
+  Sizes excess = {0};
+  for (int64_t i = 0, count = shape_size(want.shape); i < count; i++) {
+    Gap gap = gap_at(got, want, i, tolerance);
+    if (gap.distance > gap.allowed || magnitude(number_at(want, i)) < limit)
+      sizes_add(&excess, fmax(0, gap.distance - gap.allowed));
+  }
+  // A few elements are a poor sample of the rounding.
+  double factor = ROUNDINGS_ALLOWED * (1 + 2 / (double)max64(excess.count, 1));
+  return root_mean_square(excess) <= factor * rounding.typical && excess.largest <= factor * rounding.largest;
+}
+
 void findings_add(Context *cx, Findings *findings, Loc at, const char *format, ...) {
   Error finding = {.status = STATUS_MISMATCH, .at = at};
   va_list arguments;
@@ -105,42 +184,4 @@ void findings_add(Context *cx, Findings *findings, Loc at, const char *format, .
   vsnprintf(finding.message, sizeof finding.message, format, arguments);
   va_end(arguments);
   PUSH(cx, findings, finding);
-}
-
-static void add_missing(const Graph *graph, const char *name, const char *path, Findings *findings) {
-  Suggestion near = {.wrong = name};
-  FOR_EACH (output, &graph->outputs) suggestion_offer(&near, output->name);
-  findings_add(graph->cx, findings, NOWHERE, "'%s' expects an output '%s', which the graph lacks%s", path,
-               name, suggestion_text(graph->cx, &near));
-}
-
-size_t compare_outputs(const Graph *graph, const TensorList *outputs, const Given *expected,
-                       Tolerance tolerance, Findings *findings) {
-  Context *cx = graph->cx;
-  bool is_nameless = expected->file.is_single && !expected->name;
-  if (is_nameless && outputs->count != 1)
-    fail(cx, NOWHERE, "a .npy file names no output: write --expect NAME=%s", expected->path);
-  Map by_name = {0}, declared = {0};
-  FOR_EACH (output, &graph->outputs) map_put_name(cx, &declared, output->name, output->node);
-  FOR_EACH (output, outputs) map_put_name(cx, &by_name, output->name, output);
-
-  size_t compared = 0, missing = 0, earlier_findings = findings->count;
-  FOR_EACH (want, &expected->file.tensors) {
-    const NamedTensor *got = is_nameless ? outputs->items : map_get_name(&by_name, want->name);
-    if (!got && !map_get_name(&declared, want->name) && missing++ < MOST_MISSING_NAMED)
-      add_missing(graph, want->name, expected->path, findings);
-    if (!got) continue;
-    tensor_check_readable(cx, want, expected->path);
-    compared++;
-    const char *difference = tensor_difference(cx, got->tensor, want->tensor, tolerance);
-    if (difference)
-      findings_add(cx, findings, NOWHERE, "output '%s' does not match '%s': %s", got->name, expected->path,
-                   difference);
-  }
-  if (missing > MOST_MISSING_NAMED)
-    findings_add(cx, findings, NOWHERE, "'%s' expects %zu more outputs that the graph lacks", expected->path,
-                 missing - MOST_MISSING_NAMED);
-  if (!compared && findings->count == earlier_findings)
-    fail(cx, path_loc(cx, expected->path), "it holds none of the outputs that were computed");
-  return compared;
 }

@@ -9,12 +9,18 @@
 #include "io/convert.h"
 #include "io/digits.h"
 #include "run/draw.h"
+#include "run/first_values.h"
+#include "run/outputs.h"
 
 #define LARGEST_SHOWN 4
 
 Evaluation *evaluation_compile(Context *cx, const Graph *graph, Device *device, CompileOptions options) {
   Evaluation *e = NEW(cx, Evaluation);
-  *e = (Evaluation){.cx = cx, .device = device, .plan = compile(cx, graph, device, options)};
+  *e = (Evaluation){.cx = cx,
+                    .device = device,
+                    .graph = graph,
+                    .options = options,
+                    .plan = compile(cx, graph, device, options)};
   e->program = device->backend->prepare(cx, device, e->plan);
   return e;
 }
@@ -38,11 +44,13 @@ static const char *buffer_text(Context *cx, const Plan *plan, const Buffer *buff
 // Without what is in memory already, or mapped from a file.
 static int64_t bytes_to_take(const Evaluation *e) {
   int64_t bytes = e->plan->peak_bytes;
-  if (!e->device->backend->reads_in_place) return bytes;
-  FOR_EACH (buffer, &e->plan->buffers)
-    if (buffer->kind == BUFFER_CONSTANT ||
-        (buffer->kind == BUFFER_INPUT && !buffer->is_state && inputs_is_at_hand(e->inputs, buffer->input)))
+  for (BufferId id = 0; id < (BufferId)e->plan->buffers.count; id++) {
+    const Buffer *buffer = &e->plan->buffers.items[id];
+    bool is_at_hand = buffer->kind == BUFFER_CONSTANT || (buffer->kind == BUFFER_INPUT && !buffer->is_state &&
+                                                          inputs_is_at_hand(e->inputs, buffer->input));
+    if (shared_memory(e->program, id) || (is_at_hand && e->device->backend->reads_in_place))
       bytes -= buffer->bytes;
+  }
   return bytes;
 }
 
@@ -65,27 +73,68 @@ static void check_memory(const Evaluation *e) {
       text_string(&largest));
 }
 
-static void write_inputs(Evaluation *e, bool only_state) {
+static void need_first_values(Evaluation *e) {
+  if (e->first_values) return;
+  e->first_values = NEW_ARRAY(e->cx, Tensor, e->graph->inputs.count);
+  first_values_compute(e);
+}
+
+void evaluation_write(Evaluation *e, size_t input, const void *data) {
+  BufferId buffer = e->plan->input_buffers[input];
+  if (buffer != NO_BUFFER) e->device->backend->write(e->program, buffer, data);
+}
+
+// `state` goes before the inputs' own values.
+static void write_inputs(Evaluation *e, const Tensor *state, bool only_state) {
   const Plan *plan = e->plan;
-  for (size_t i = 0; i < plan->graph->inputs.count; i++) {
+  for (size_t i = 0; i < e->graph->inputs.count; i++) {
     BufferId buffer = plan->input_buffers[i];
-    if (buffer == NO_BUFFER) continue;
+    if (buffer == NO_BUFFER || shared_memory(e->program, buffer)) continue;
     bool is_state =
-        plan->buffers.items[buffer].is_state || plan->graph->inputs.items[i].source.kind == FROM_SEED;
-    if (is_state || !only_state) e->device->backend->write(e->program, buffer, inputs_get(e->inputs, i).data);
-    progress_advance((double)i, (double)plan->graph->inputs.count);
+        plan->buffers.items[buffer].is_state || e->graph->inputs.items[i].source.kind == FROM_SEED;
+    if (is_state || !only_state)
+      evaluation_write(e, i, state[i].data ? state[i].data : inputs_get(e->inputs, i).data);
+    progress_advance((double)i, (double)e->graph->inputs.count);
   }
-  e->steps_done = 0;
+}
+
+static void share_weights_with_first_values(Evaluation *e) {
+  if (!e->residents && !e->device->backend->reads_in_place && graph_computes_state(e->graph))
+    e->residents = residents_new(e->cx, e->device, false);
+}
+
+static void take_memory(Evaluation *e, const Tensor *state) {
+  if (e->residents) residents_share(e->residents, e->program, e->inputs, state);
+  check_memory(e);
+  e->device->backend->allocate(e->program);
+  write_inputs(e, state, false);
 }
 
 void evaluation_load(Evaluation *e, Inputs *inputs) {
   e->inputs = inputs;
-  check_memory(e);
-  e->device->backend->allocate(e->program);
-  write_inputs(e, false);
+  share_weights_with_first_values(e);
+  need_first_values(e);
+  take_memory(e, e->first_values);
 }
 
-void evaluation_rewind(Evaluation *e) { write_inputs(e, true); }
+void evaluation_resume(Evaluation *e, Inputs *inputs, const Tensor *state, int64_t steps_done) {
+  e->inputs = inputs;
+  e->steps_done = steps_done;
+  Tensor *whole = COPY_ARRAY(e->cx, state, e->graph->inputs.count);
+  for (size_t i = 0; i < e->graph->inputs.count; i++) {
+    if (whole[i].data || !e->graph->inputs.items[i].source.initial) continue;
+    share_weights_with_first_values(e);
+    need_first_values(e);
+    whole[i] = e->first_values[i];
+  }
+  take_memory(e, whole);
+}
+
+void evaluation_rewind(Evaluation *e) {
+  need_first_values(e);
+  write_inputs(e, e->first_values, true);
+  e->steps_done = 0;
+}
 
 void evaluation_run(Evaluation *e, StepId first, StepId end) {
   e->device->backend->run(e->program, first, end);
@@ -108,8 +157,8 @@ static void renew_key(Evaluation *e) {
 void evaluation_step(Evaluation *e) {
   if (e->steps_done) renew_key(e);
   // The prologue runs apart, so that a back end prepares the range that repeats only once.
-  else if (e->plan->prologue_count)
-    evaluation_run(e, 0, e->plan->prologue_count);
+  if (!e->has_prologue_run && e->plan->prologue_count) evaluation_run(e, 0, e->plan->prologue_count);
+  e->has_prologue_run = true;
   evaluation_run(e, e->plan->prologue_count, (StepId)e->plan->steps.count);
   e->steps_done++;
 }
@@ -130,7 +179,13 @@ TensorList evaluation_outputs(const Evaluation *e, size_t count) {
   return outputs;
 }
 
-static bool output_is_true(const Evaluation *e, const char *name) {
+Tensor evaluation_keep_output(Context *cx, const Evaluation *e, size_t index) {
+  Tensor t = evaluation_output(e, index).tensor;
+  return (Tensor){t.dtype, shape_copy(cx, t.shape),
+                  memcpy(allocate_pages(cx, tensor_bytes(t)), t.data, tensor_bytes(t))};
+}
+
+bool evaluation_output_is_true(const Evaluation *e, const char *name) {
   size_t index = 0;
   while (strcmp(e->plan->outputs.items[index].name, name) != 0) index++;
   Tensor t = evaluation_output(e, index).tensor;
@@ -142,8 +197,8 @@ static bool output_is_true(const Evaluation *e, const char *name) {
 void evaluation_loop(Evaluation *e, Loop loop) {
   while (e->steps_done < loop.limit) {
     evaluation_step(e);
-    progress_advance((double)e->steps_done, loop.until ? 0 : (double)loop.limit);
+    progress_advance((double)e->steps_done, loop.until || loop.limit == INT64_MAX ? 0 : (double)loop.limit);
     if (loop.after_step && !loop.after_step(loop.argument, e)) break;
-    if (loop.until && output_is_true(e, loop.until)) break;
+    if (loop.until && evaluation_output_is_true(e, loop.until)) break;
   }
 }

@@ -4,11 +4,14 @@
 #include "read/read.h"
 
 typedef struct {
-  const char *name;    // NULL for a bare file
-  const char *path;    // NULL for a literal
-  const char *literal; // as typed
-  const Json *json;    // and as read
-  TensorFile file;     // with a name: the one tensor, under that name
+  const char *name;      // NULL for a bare file
+  const char *path;      // NULL for a literal
+  const char *literal;   // as typed
+  const Json *json;      // of a literal, or of a file that is a JSON list
+  TensorFile file;       // with a name: the one tensor, under that name
+  bool has_other_arrays; // than that one
+  bool is_table;         // CSV or TSV
+  bool is_fleeting;      // it holds for one request of a stream
 } Given;
 
 typedef VEC(Given) GivenList;

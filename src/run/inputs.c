@@ -3,86 +3,36 @@
 #include <string.h>
 
 #include "base/console.h"
-#include "base/map.h"
+#include "base/hash.h"
 #include "base/suggest.h"
-#include "base/text.h"
 #include "io/convert.h"
-#include "io/digits.h"
-#include "read/read.h"
+#include "run/conversion.h"
 #include "run/draw.h"
+#include "run/names.h"
 #include "run/outputs.h"
-
-#define MAX_NAMES_SHOWN 6
 
 typedef struct {
   GraphInput input;
   bool is_wanted;
   const Given *given; // what bound it
-  NamedTensor array;  // as given
-  Tensor value;       // has no data until it is made
+  Offer offer;
+  Tensor value; // has no data until it is made
 } Binding;
 
 struct Inputs {
   Context *cx;
   uint64_t seed;
   VEC(Binding) bindings;
+  NameList unused; // arrays of the given files
 };
-
-// The first few of many names, for a message.
-typedef struct {
-  Text text;
-  size_t count;
-} NameList;
-
-static void add_name(NameList *list, const char *name) {
-  if (list->count++ < MAX_NAMES_SHOWN) text_printf(&list->text, "%s'%s'", list->count > 1 ? ", " : "", name);
-}
-
-static const char *names_text(const NameList *list) {
-  if (list->count <= MAX_NAMES_SHOWN) return list->count ? text_string(&list->text) : "none";
-  return format_string(list->text.cx, "%s and %zu more", text_string(&list->text),
-                       list->count - MAX_NAMES_SHOWN);
-}
 
 static bool is_users(const Binding *binding) { return binding->input.source.kind != FROM_SEED; }
 
 static const char *input_names(const Inputs *inputs) {
   NameList names = {.text.cx = inputs->cx};
   FOR_EACH (binding, &inputs->bindings)
-    if (is_users(binding)) add_name(&names, binding->input.name);
+    if (is_users(binding)) names_add(&names, binding->input.name);
   return names_text(&names);
-}
-
-static bool holds_fp8_for(const NamedTensor *array, DType dtype) { return array->fp8 && dtype != DT_UINT8; }
-
-// Fails unless the array can be the input's value. True if it has to be converted.
-static bool check_array(Context *cx, const GraphInput *input, const NamedTensor *array, const char *path) {
-  const Node *node = input->node;
-  tensor_check_readable(cx, array, path);
-  Tensor t = array->tensor;
-  bool is_float = dtype_is_float(t.dtype) || holds_fp8_for(array, node->dtype);
-  bool converts = is_float ? dtype_is_float(node->dtype) : dtype_is_integer(t.dtype);
-  if (!shape_equal(t.shape, node->shape) || (t.dtype != node->dtype && !converts))
-    fail(cx, node->at, "input '%s' is %s, but '%s' gives %s%s", input->name,
-         type_text(cx, node->dtype, node->shape), path, type_text(cx, t.dtype, t.shape),
-         array->fp8 ? " of 8-bit floats" : "");
-  if (t.dtype == node->dtype) return false;
-  int64_t misfit = is_float ? -1 : tensor_first_misfit(t, node->dtype);
-  if (misfit >= 0)
-    fail(cx, node->at, "input '%s' is %s, which cannot hold the %s that '%s' gives as element %lld",
-         input->name, dtype_name(node->dtype), scalar_digits(t.dtype, tensor_element(t, misfit)).text, path,
-         (long long)misfit);
-  return true;
-}
-
-static const char *conversion_text(Context *cx, const NamedTensor *array, DType dtype) {
-  return format_string(cx, "from %s to %s", array->fp8 ? "8-bit floats" : dtype_name(array->tensor.dtype),
-                       dtype_name(dtype));
-}
-
-static Tensor converted(Context *cx, const NamedTensor *array, DType dtype) {
-  Tensor t = holds_fp8_for(array, dtype) ? tensor_from_fp8(cx, array->tensor, array->fp8) : array->tensor;
-  return tensor_convert(cx, t, dtype);
 }
 
 static Tensor from_own_file(Context *cx, const GraphInput *input) {
@@ -90,9 +40,10 @@ static Tensor from_own_file(Context *cx, const GraphInput *input) {
   TensorFile file = tensors_read(cx, path, input->node->at);
   const NamedTensor *array = file.is_single ? file.tensors.items : tensors_find(&file.tensors, input->name);
   if (!array) fail(cx, input->node->at, "'%s' has no array named '%s'", path, input->name);
-  if (check_array(cx, input, array, path))
-    console_note(cx, "converted '%s' %s", input->name, conversion_text(cx, array, input->node->dtype));
-  return converted(cx, array, input->node->dtype);
+  Offer offer = {.array = *array, .path = path};
+  const char *how = offer_check(cx, input, &offer);
+  if (how) console_note(cx, "converted '%s' %s", input->name, how);
+  return offer_convert(cx, input, &offer);
 }
 
 _Noreturn static void fail_missing(Context *cx, const GraphInput *input, const char *hint) {
@@ -106,6 +57,7 @@ Tensor input_value(Context *cx, const GraphInput *input, uint64_t seed) {
   case FROM_FILE: return from_own_file(cx, input);
   case FROM_NORMAL:
   case FROM_UNIFORM: return draw_input(cx, input, seed);
+  case FROM_NODE: return (Tensor){input->node->dtype, input->node->shape, ""}; // only an empty one comes here
   case FROM_SEED: {
     uint32_t *key = NEW_ARRAY(cx, uint32_t, 2);
     draw_key(seed, 0, key);
@@ -123,19 +75,20 @@ static void bind(Context *cx, Binding *binding, const Given *given, NamedTensor 
          earlier->path ? earlier->path : earlier->literal, given->path ? given->path : given->literal);
   if (earlier && earlier->name) return;
   binding->given = given;
-  binding->array = array;
+  binding->offer = (Offer){array, given->path, given->is_table};
 }
 
 static void bind_named(Inputs *inputs, const Map *by_name, const Given *given) {
   Context *cx = inputs->cx;
   Binding *binding = map_get_name(by_name, given->name);
+  if (!binding && given->is_fleeting && given->path) return; // as in any file of arrays
   if (!binding) {
     Suggestion near = {.wrong = given->name};
     FOR_EACH (known, &inputs->bindings) suggestion_offer(&near, known->input.name);
     fail(cx, NOWHERE, "the graph has no input '%s'%s", given->name,
          near.best ? suggestion_text(cx, &near) : format_string(cx, "; it has %s", input_names(inputs)));
   }
-  if (given->path) {
+  if (!given->json) {
     bind(cx, binding, given, given->file.tensors.items[0]);
     return;
   }
@@ -144,35 +97,56 @@ static void bind_named(Inputs *inputs, const Map *by_name, const Given *given) {
   bind(cx, binding, given, (NamedTensor){.name = given->name, .tensor = literal});
 }
 
+// Where a file has no X, its `next.X` stands for it.
+static Binding *binding_for(const Map *by_name, const Map *in_file, const char *name) {
+  Binding *binding = map_get_name(by_name, name);
+  const char *state = state_fed_by(name);
+  return binding || !state || map_get_name(in_file, state) ? binding : map_get_name(by_name, state);
+}
+
+static bool same_values(Tensor a, Tensor b) {
+  return tensor_bytes(a) == tensor_bytes(b) && !memcmp(a.data, b.data, tensor_bytes(a));
+}
+
 static void bind_file(Inputs *inputs, const Map *by_name, const Given *given) {
   Context *cx = inputs->cx;
   if (given->file.is_single)
-    fail(cx, NOWHERE, "a .npy file names no input: write --input NAME=%s; the graph has %s", given->path,
+    fail(cx, NOWHERE, "the file names no input: write --input NAME=%s; the graph has %s", given->path,
          input_names(inputs));
+  Map in_file = {0};
+  FOR_EACH (array, &given->file.tensors) map_put_name(cx, &in_file, array->name, array);
   NameList unknown = {.text.cx = cx};
   FOR_EACH (array, &given->file.tensors) {
-    Binding *binding = map_get_name(by_name, array->name);
-    if (binding)
+    Binding *binding = binding_for(by_name, &in_file, array->name);
+    if (binding) {
       bind(cx, binding, given, *array);
-    else
-      add_name(&unknown, array->name);
+      continue;
+    }
+    names_add(&unknown, array->name);
+    names_add(&inputs->unused, array->name);
+    const NamedTensor *state =
+        state_fed_by(array->name) ? map_get_name(&in_file, state_fed_by(array->name)) : NULL;
+    if (state && map_get_name(by_name, state->name) && !same_values(state->tensor, array->tensor))
+      console_note(cx, "'%s' gives its '%s' and not its '%s', which differs", given->path, state->name,
+                   array->name);
   }
   if (unknown.count == given->file.tensors.count && (unknown.count || by_name->count))
     fail(cx, path_loc(cx, given->path), "none of its arrays is an input: it has %s, and the graph has %s",
          names_text(&unknown), input_names(inputs));
 }
 
-static void check_bound(Inputs *inputs) {
+static void check_bound(Inputs *inputs, bool is_quiet) {
   NameList names = {.text.cx = inputs->cx};
   const char *how = NULL;
   FOR_EACH (binding, &inputs->bindings) {
-    if (!binding->given || !binding->given->path) continue;
-    if (!check_array(inputs->cx, &binding->input, &binding->array, binding->given->path)) continue;
-    const char *this_way = conversion_text(inputs->cx, &binding->array, binding->input.node->dtype);
+    const char *this_way = binding->given && !binding->given->json
+                               ? offer_check(inputs->cx, &binding->input, &binding->offer)
+                               : NULL;
+    if (!this_way) continue;
     how = !how || !strcmp(how, this_way) ? this_way : "to the declared types";
-    add_name(&names, binding->input.name);
+    names_add(&names, binding->input.name);
   }
-  if (how) console_note(inputs->cx, "converted %s %s", names_text(&names), how);
+  if (how && !is_quiet) console_note(inputs->cx, "converted %s %s", names_text(&names), how);
 }
 
 // A name among the given files that may have been meant for this input.
@@ -184,53 +158,71 @@ static const char *near_miss(Context *cx, const char *name, const GivenList *lis
   return near.best ? format_string(cx, ", though a file has '%s'", near.best) : "";
 }
 
-static void settle_unbound(Inputs *inputs, const GivenList *given, const Map *by_name, bool draws_missing) {
-  NameList drawn = {.text.cx = inputs->cx};
+static void give_missing_a_source(Inputs *inputs, const GivenList *given, const Map *by_name,
+                                  bool draws_missing) {
   FOR_EACH (binding, &inputs->bindings) {
-    InputSource *source = &binding->input.source;
-    if (binding->given || !binding->is_wanted) continue;
-    if (source->kind == FROM_NOWHERE && !draws_missing)
+    if (binding->given || !binding->is_wanted || binding->input.source.kind != FROM_NOWHERE) continue;
+    if (!draws_missing)
       fail_missing(inputs->cx, &binding->input, near_miss(inputs->cx, binding->input.name, given, by_name));
     // Integers are often indices, and 0 and 1 are the likeliest to be in range.
-    if (source->kind == FROM_NOWHERE)
-      *source = dtype_is_inexact(binding->input.node->dtype)
-                    ? (InputSource){.kind = FROM_NORMAL, .deviation = 1}
-                    : (InputSource){.kind = FROM_UNIFORM, .last = 1};
-    if (source->kind == FROM_NORMAL || source->kind == FROM_UNIFORM) add_name(&drawn, binding->input.name);
+    binding->input.source = dtype_is_inexact(binding->input.node->dtype)
+                                ? (InputSource){.kind = FROM_NORMAL, .deviation = 1}
+                                : (InputSource){.kind = FROM_UNIFORM, .last = 1};
   }
-  if (drawn.count && given->count)
-    console_note(inputs->cx, "not given by --input, so drawn at random: %s", names_text(&drawn));
 }
 
-Inputs *inputs_bind(Context *cx, const Graph *graph, const GivenList *given, BindOptions options) {
-  Inputs *inputs = NEW(cx, Inputs);
-  *inputs = (Inputs){.cx = cx, .seed = options.seed};
-  const bool *needed = nodes_needed(graph);
-  FOR_EACH (input, &graph->inputs) {
-    bool is_optional = options.skips_unused || input->source.only_if_used;
-    PUSH(cx, &inputs->bindings,
-         (Binding){.input = *input, .is_wanted = needed[input->node->id] || !is_optional});
+// So that a misspelt weight shows.
+static void note_unbound(const Inputs *inputs, const GivenList *given) {
+  Context *cx = inputs->cx;
+  bool has_bare_file = false;
+  FOR_EACH (item, given) has_bare_file |= !item->name;
+  NameList drawn = {.text.cx = cx}, kept = {.text.cx = cx};
+  FOR_EACH (binding, &inputs->bindings) {
+    const InputSource *source = &binding->input.source;
+    if (binding->given || !binding->is_wanted || !is_users(binding)) continue;
+    if (source->kind == FROM_NORMAL || source->kind == FROM_UNIFORM)
+      names_add(&drawn, binding->input.name);
+    else if (has_bare_file && (!source->only_if_used || inputs->unused.count))
+      names_add(&kept, binding->input.name);
   }
+  if (drawn.count && given->count)
+    console_note(cx, "not given by --input, so drawn at random: %s", names_text(&drawn));
+  if (kept.count) console_note(cx, "not given by --input, so as the graph declares: %s", names_text(&kept));
+  if (drawn.count + kept.count && inputs->unused.count)
+    console_note(cx, "given by --input, but not inputs of the graph: %s", names_text(&inputs->unused));
+}
+
+Inputs *inputs_bind(Context *cx, Graph *graph, const GivenList *given, BindOptions options) {
+  Inputs *inputs = NEW(cx, Inputs);
+  *inputs = (Inputs){.cx = cx, .seed = options.seed, .unused.text.cx = cx};
+  FOR_EACH (input, &graph->inputs) PUSH(cx, &inputs->bindings, (Binding){.input = *input});
   Map by_name = {0};
   FOR_EACH (binding, &inputs->bindings)
     if (is_users(binding)) map_put_name(cx, &by_name, binding->input.name, binding);
-
   FOR_EACH (item, given) (item->name ? bind_named : bind_file)(inputs, &by_name, item);
-  check_bound(inputs);
-  if (options.needs_values) settle_unbound(inputs, given, &by_name, options.draws_missing);
+  check_bound(inputs, options.is_quiet);
+
+  for (size_t i = 0; i < inputs->bindings.count; i++)
+    if (inputs->bindings.items[i].given) graph->inputs.items[i].source.initial = NULL;
+  const bool *needed = nodes_needed(graph);
+  FOR_EACH (binding, &inputs->bindings)
+    binding->is_wanted =
+        needed[binding->input.node->id] || !(options.skips_unused || binding->input.source.only_if_used);
+  if (options.needs_values) give_missing_a_source(inputs, given, &by_name, options.draws_missing);
+  if (options.needs_values && !options.is_quiet) note_unbound(inputs, given);
   return inputs;
 }
 
 uint64_t inputs_seed(const Inputs *inputs) { return inputs->seed; }
 
+static Tensor value_of(Context *cx, const Inputs *inputs, const Binding *binding) {
+  return binding->given ? offer_convert(cx, &binding->input, &binding->offer)
+                        : input_value(cx, &binding->input, inputs->seed);
+}
+
 Tensor inputs_get(Inputs *inputs, size_t index) {
   Binding *binding = &inputs->bindings.items[index];
-  const Node *node = binding->input.node;
-  if (!binding->value.data)
-    binding->value =
-        binding->given
-            ? tensor_filled(inputs->cx, converted(inputs->cx, &binding->array, node->dtype), node->shape)
-            : input_value(inputs->cx, &binding->input, inputs->seed);
+  if (!binding->value.data) binding->value = value_of(inputs->cx, inputs, binding);
   return binding->value;
 }
 
@@ -238,15 +230,50 @@ bool inputs_is_at_hand(const Inputs *inputs, size_t index) {
   const Binding *binding = &inputs->bindings.items[index];
   const GraphInput *input = &binding->input;
   if (binding->value.data || (!binding->given && input->source.kind == FROM_FILE)) return true;
-  Tensor t = binding->given ? binding->array.tensor : input->source.tensor;
+  Tensor t = binding->given ? binding->offer.array.tensor : input->source.tensor;
   return t.data && t.dtype == input->node->dtype && shape_equal(t.shape, input->node->shape);
+}
+
+// The numbers that were spelt out in the graph or on the command line, or NULL.
+static const Tensor *literal_of(const Binding *binding) {
+  if (binding->given) return binding->given->json ? &binding->offer.array.tensor : NULL;
+  return binding->input.source.kind == FROM_TENSOR && !binding->input.source.only_if_used
+             ? &binding->input.source.tensor
+             : NULL;
+}
+
+Tensor inputs_make(Context *cx, const Inputs *inputs, size_t index) {
+  const Binding *binding = &inputs->bindings.items[index];
+  Tensor t = value_of(cx, inputs, binding);
+  if (literal_of(binding) && literal_of(binding)->data == t.data)
+    t.data = duplicate(cx, t.data, tensor_bytes(t), 1);
+  return t;
+}
+
+const char *inputs_identity(Context *cx, const Inputs *inputs, size_t index) {
+  const Binding *binding = &inputs->bindings.items[index];
+  const InputSource *source = binding->given ? &(InputSource){0} : &binding->input.source;
+  const Tensor *literal = literal_of(binding);
+  uint64_t contents =
+      literal ? XXH3_64bits(literal->data, tensor_bytes(*literal)) : (uintptr_t)source->tensor.data;
+  return format_string(cx, "%s %d %llx %a %a %a %llx %llx %s %s",
+                       type_text(cx, binding->input.node->dtype, binding->input.node->shape), source->kind,
+                       (unsigned long long)contents, source->deviation, source->low, source->high,
+                       (unsigned long long)source->first, (unsigned long long)source->last,
+                       source->path ? source->path : "", binding->input.name);
+}
+
+bool inputs_is_fleeting(const Inputs *inputs, size_t index) {
+  const Given *given = inputs->bindings.items[index].given;
+  return given && given->is_fleeting;
 }
 
 TensorList inputs_list(Inputs *inputs) {
   TensorList list = {0};
   for (size_t i = 0; i < inputs->bindings.count; i++) {
     const Binding *binding = &inputs->bindings.items[i];
-    if (binding->is_wanted && is_users(binding))
+    if (binding->is_wanted && is_users(binding) &&
+        (binding->given || binding->input.source.kind != FROM_NODE))
       PUSH(inputs->cx, &list, (NamedTensor){.name = binding->input.name, .tensor = inputs_get(inputs, i)});
   }
   return list;

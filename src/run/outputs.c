@@ -4,15 +4,29 @@
 
 #include "base/map.h"
 #include "base/suggest.h"
-#include "compile/compile.h"
+
+const Node *first_value_of(const Graph *graph, const Node *node) {
+  return node->prim == PRIM_INPUT ? graph->inputs.items[ATTRS(InputAttrs, node)->index].source.initial : NULL;
+}
+
+bool graph_computes_state(const Graph *graph) {
+  FOR_EACH (input, &graph->inputs)
+    if (input->source.initial) return true;
+  return false;
+}
 
 bool *nodes_needed(const Graph *graph) {
   bool *needed = NEW_ARRAY(graph->cx, bool, graph->nodes.count);
   FOR_EACH (output, &graph->outputs) needed[output->node->id] = true;
-  for (size_t id = graph->nodes.count; id-- > 0;) {
-    const Node *node = graph->nodes.items[id];
-    for (int i = 0; needed[id] && i < node->operand_count; i++) needed[node->operands[i]->id] = true;
-  }
+  for (size_t end = graph->nodes.count, next_end = 0; end; end = next_end, next_end = 0)
+    for (size_t id = end; id-- > 0;) {
+      if (!needed[id]) continue;
+      const Node *node = graph->nodes.items[id], *first = first_value_of(graph, node);
+      for (int i = 0; i < node->operand_count; i++) needed[node->operands[i]->id] = true;
+      // In a copy of a graph, a first value may stand after its state, and takes another pass.
+      if (first && !needed[first->id] && first->id > id && first->id >= next_end) next_end = first->id + 1;
+      if (first) needed[first->id] = true;
+    }
   return needed;
 }
 

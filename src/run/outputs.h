@@ -1,9 +1,12 @@
 // Which values a run computes.
 #pragma once
 
-#include "graph/graph.h"
+#include "compile/compile.h"
 
-// Marks by id the nodes that the outputs need.
+// What a state's first value is computed from, if the node is such a state; otherwise NULL.
+const Node *first_value_of(const Graph *graph, const Node *node);
+bool graph_computes_state(const Graph *graph);
+// Marks by id the nodes that the outputs need, for first values too.
 bool *nodes_needed(const Graph *graph);
 // A graph with the same nodes and inputs and no outputs, which may grow without changing this one.
 Graph *graph_without_outputs(const Graph *graph);

@@ -4,6 +4,18 @@
 #include "run/compare.h"
 #include "run/timing.h"
 
+// A graph with one value for each param.
+typedef struct {
+  const char *path;
+  const Setting *settings;
+  size_t setting_count;
+  const Setting *swept; // the last of those
+  size_t swept_count;
+} Run;
+
+// "a.mlxg N=8".
+const char *run_label(Context *cx, const Run *run);
+
 typedef struct {
   const char *name;
   double start_ms, milliseconds; // from the start of the first phase
@@ -18,5 +30,6 @@ typedef struct {
   const double *step_ms; // by step of the plan; NULL without --profile
   int64_t loop_steps;    // 0 without --steps
   double loop_ms;
+  bool was_interrupted;
   Findings findings;
 } Record;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/numbers.h"
@@ -21,6 +22,13 @@ Timing timing_of(Context *cx, const double *samples, int count) {
   double *sorted = COPY_ARRAY(cx, samples, count);
   qsort(sorted, (size_t)count, sizeof *sorted, compare_times);
   return (Timing){samples, sorted, count};
+}
+
+Timing timing_joined(Context *cx, const Timing *first, const Timing *second) {
+  double *samples = NEW_ARRAY(cx, double, first->count + second->count);
+  memcpy(samples, first->samples, (size_t)first->count * sizeof *samples);
+  memcpy(samples + first->count, second->samples, (size_t)second->count * sizeof *samples);
+  return timing_of(cx, samples, first->count + second->count);
 }
 
 double timing_percentile(const Timing *timing, double percent) {
@@ -48,13 +56,18 @@ double timing_spread(const Timing *timing) {
 
 bool timing_is_noisy(const Timing *timing) { return timing_spread(timing) > NOISY_SPREAD; }
 
-// An end of the median's 99% confidence interval, from ranks alone; `side` is -1 or 1.
-static double median_bound(const Timing *timing, int side) {
+double timing_median_bound(const Timing *timing, int side) {
   return timing_percentile(timing, 50 + side * fmin(50, 2.58 * 50 / sqrt(timing->count)));
 }
 
 bool timing_is_slower(const Timing *now, const Timing *before, double fraction) {
-  return median_bound(now, -1) > median_bound(before, 1) * (1 + fraction);
+  return timing_median_bound(now, -1) > timing_median_bound(before, 1) * (1 + fraction);
+}
+
+// A resumed job may have had no step left to run.
+static void rewind_and_prepare(Evaluation *e) {
+  if (!e->has_prologue_run) evaluation_step(e);
+  evaluation_rewind(e);
 }
 
 static void time_whole(Evaluation *e, int count, double *milliseconds) {
@@ -83,7 +96,7 @@ Timing time_evaluations(Evaluation *e, TimingOptions options) {
   int runs = options.runs;
   if (options.loop_steps) {
     runs = (int)min64(options.loop_steps, runs ? runs : MOST_DEFAULT_RUNS);
-    evaluation_rewind(e);
+    rewind_and_prepare(e);
   } else {
     double each_ms = warm_up(e, options.warmup);
     if (!runs) runs = runs_in_a_second(e, each_ms);
@@ -97,7 +110,7 @@ double *time_steps(Evaluation *e, TimingOptions options) {
   StepId first = e->plan->prologue_count, end = (StepId)e->plan->steps.count;
   int most = (int)min64(MOST_PROFILE_ROUNDS, options.loop_steps ? options.loop_steps : INT64_MAX), rounds = 0;
   VEC(double) samples = {0};
-  evaluation_rewind(e);
+  rewind_and_prepare(e);
   for (double start = clock_ms(); rounds < most && (rounds < FEWEST_RUNS || clock_ms() - start < PROFILE_MS);
        rounds++)
     for (StepId step = first; step < end; step++) {

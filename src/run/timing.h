@@ -12,6 +12,7 @@ typedef struct {
 } Timing;
 
 Timing timing_of(Context *cx, const double *samples, int count);
+Timing timing_joined(Context *cx, const Timing *first, const Timing *second);
 double timing_percentile(const Timing *timing, double percent);
 static inline double timing_median(const Timing *timing) { return timing_percentile(timing, 50); }
 double timing_mean(const Timing *timing);
@@ -19,6 +20,8 @@ double timing_deviation(const Timing *timing);
 // The range of the middle half, as a fraction of the median.
 double timing_spread(const Timing *timing);
 bool timing_is_noisy(const Timing *timing);
+// An end of the median's 99% confidence interval, from ranks alone; `side` is -1 or 1.
+double timing_median_bound(const Timing *timing, int side);
 // Whether `now` is slower than `before` by more than the fraction, wherever noise may have put both medians.
 bool timing_is_slower(const Timing *now, const Timing *before, double fraction);
 

@@ -25,7 +25,7 @@ echo 'for i in range(50): output(f"w{i}", i)' | run - -o other.npz
 exits 1 g.mlxg --expect other.npz
 stderr_has "expects 40 more outputs that the graph lacks"
 
-check "--verify passes a fused layer, and finds where rounding to 16 bits ruins a result"
+check "--verify passes a fused layer, and with a tolerance finds where rounding to 16 bits ruins a result"
 run "$ROOT/examples/layer.mlxg" --set T=8 --set D=32 --set dtype=bfloat16 --verify --format none
 cat >cancels.mlxg <<'END'
 x = input("x", mx.bfloat16, [64], uniform=[0.1, 0.4])
@@ -33,7 +33,7 @@ large = mx.sort(x + 256)
 small = large - 256
 output("y", small)
 END
-exits 1 cancels.mlxg --verify
+exits 1 cancels.mlxg --verify --rtol 0.03
 stderr_has "output 'y' does not match the unfused reference"
 stderr_has "cancels.mlxg:3:"
 stderr_has "the first value that diverges is 'small' (subtract)"
@@ -56,10 +56,11 @@ stderr_has "square makes an infinity"
 exits 1 finite.mlxg --check-finite -i 'x=[1, 2, NaN, 4]'
 stderr_has "input 'x' holds a NaN"
 
-check "a baseline fails a graph with ten thousand times the work, and passes the reverse"
-echo 'output("y", mx.sin(input("x", mx.float32, [param("n", 100)], normal=1.0)))' >timed.mlxg
+check "a baseline fails a graph with a thousand times the work, and passes the reverse"
+printf '%s\n' 'y = input("x", mx.float32, [10000], normal=1.0)' 'for i in range(param("n", 1)): y = mx.sin(y)' \
+  'output("y", y)' >timed.mlxg
 run timed.mlxg --bench 9 --warmup 1 --report fast.json
-exits 1 timed.mlxg --set n=1000000 --bench 9 --warmup 1 --baseline fast.json --max-regression 50 --report slow.json
+exits 1 timed.mlxg --set n=1000 --bench 9 --warmup 1 --baseline fast.json --max-regression 50 --report slow.json
 stderr_has "slower than the baseline 'fast.json'"
 run timed.mlxg --bench 9 --warmup 1 --baseline slow.json
 refuses "has no timing" timed.mlxg --baseline report.json

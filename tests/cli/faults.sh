@@ -14,9 +14,13 @@ for destination in --output={f.npy,f.npz,f.safetensors,f.json} --export-dot={f.d
   --{save-inputs,report,trace,export-json}=f.json --junit=f.xml; do
   check "a full disk under $destination leaves the earlier file, and nothing else"
   file=kept/${destination#*=}
-  echo earlier >"$file"
+  run g.mlxg "${destination%=*}=$file"
+  rm -f kept/*.constants.safetensors
+  echo earlier >>"$file"
+  cp "$file" earlier
   without_room g.mlxg "${destination%=*}=$file"
-  equal "$(cat "$file") $(ls -A kept)" "earlier ${file#*/}"
+  same_files "$file" earlier
+  equal "$(ls -A kept)" "${file#*/}"
   rm "$file"
 done
 without_room g.mlxg --dump-kernels kept

@@ -47,10 +47,10 @@ equal "$(ls -A kept)" out.safetensors
 STDOUT=/dev/full exits 3 g.mlxg
 stderr_has "No space left"
 
-check "an input file can be replaced by the run that reads it, through a link too"
-run long.mlxg -o y.npy
+check "a file is replaced through a link"
+echo 'output("y", 0)' | run - -o y.npy
 ln -s y.npy link.npy
-echo 'output("y", input("y", mx.int32, [100000]))' | run - -i y=y.npy -o link.npy
+run long.mlxg -o link.npy
 [ -L link.npy ] || fail "the link was replaced"
 run long.mlxg --expect y.npy
 

@@ -20,6 +20,29 @@ TEST(the_absolute_tolerance_follows_the_size_of_the_finite_values) {
                   "1 of 3 elements differ; the worst, at [1], is 0.08, expected 0.0");
 }
 
+TEST(a_mask_does_not_count_among_those_values) {
+  assert_null(tensor_difference(cx, FLOATS(1, 9e-5f / 2, -1e9f), FLOATS(1, 0, -1e9f), by_type));
+  assert_non_null(tensor_difference(cx, FLOATS(1, 1e-4f, -1e9f), FLOATS(1, 0, -1e9f), by_type));
+  assert_non_null(tensor_difference(cx, FLOATS(1e-4f, -1e9f), FLOATS(0, -1e9f), by_type));
+}
+
+// So a fault in those kernels cannot pass for rounding.
+TEST(the_model_of_rounding_runs_no_arithmetic_in_the_declared_types) {
+  Graph *graph = graph_from_text(cx, "x = input('x', mx.bfloat16, [8, 8], normal=1.0)\n"
+                                     "y = input('y', mx.float32, [8, 8], normal=1.0)\n"
+                                     "output('x', mx.exp(x @ x))\n"
+                                     "output('y', mx.exp(y @ y))\n");
+  const Graph *model = graph_at_precision(cx, graph, PRECISION_MODELLED);
+  int by_type_count[DT_COUNT] = {0};
+  for (size_t id = graph->nodes.count; id < model->nodes.count; id++) {
+    const Node *node = model->nodes.items[id];
+    by_type_count[node->dtype] += node->prim == PRIM_MATMUL || node->prim == PRIM_EXP;
+  }
+  assert_int_equal(by_type_count[DT_BFLOAT16], 0);
+  assert_int_equal(by_type_count[DT_FLOAT32], 2);
+  assert_int_equal(by_type_count[DT_FLOAT64], 2);
+}
+
 TEST(a_nan_or_an_infinity_passes_only_against_the_same) {
   Tolerance loose = {1e9, 1e9};
   assert_null(tensor_difference(cx, FLOATS(-NAN, -INFINITY), FLOATS(NAN, -INFINITY), loose));
@@ -61,12 +84,14 @@ TEST(verify_names_the_first_stored_value_that_diverges) {
   evaluation_load(e, inputs_bind(cx, graph, &(GivenList){0}, (BindOptions){.needs_values = true}));
   evaluation_step(e);
   Findings findings = {0};
-  verify(e, graph, false, by_type, &findings);
+  Reference reference = {.graph = graph, .inputs = e->inputs, .steps = 1};
+  TensorList outputs = evaluation_outputs(e, 1);
+  verify(&reference, e, &outputs, by_type, &findings);
   assert_int_equal(findings.count, 0);
 
   FOR_EACH (node, &graph->nodes)
     if ((*node)->prim == PRIM_MULTIPLY) (*node)->prim = PRIM_ADD;
-  verify(e, graph, false, by_type, &findings);
+  verify(&reference, e, &outputs, by_type, &findings);
   assert_int_equal(findings.count, 2);
   assert_contains(findings.items[0].message, "output 'y' does not match");
   assert_contains(findings.items[1].message, "the first value that diverges");

@@ -24,7 +24,7 @@ static void find_state(Fusion *f) {
   }
   FOR_EACH (node, &f->graph->nodes) {
     NodeFacts *facts = facts_of(f, *node);
-    facts->is_variant |= !f->options.feedback;
+    facts->is_variant |= !f->options.feedback || f->options.hoists_nothing;
     for (int i = 0; i < (*node)->operand_count; i++)
       facts->is_variant |= facts_of(f, (*node)->operands[i])->is_variant;
   }

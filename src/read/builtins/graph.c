@@ -1,10 +1,11 @@
-// What the text format adds to Python: param, input, output and include.
+// What the text format adds to Python: param, input, state, output and include.
 #include <string.h>
 
 #include "base/console.h"
 #include "read/builtins/builtin.h"
 #include "read/files.h"
 #include "read/inputs.h"
+#include "read/journal.h"
 
 static bool is_literal(const Expr *expr) {
   if (expr->kind == EXPR_CONSTANT) return true;
@@ -78,6 +79,23 @@ static Value builtin_input(Call *call) {
   return array_value(in->cx, node);
 }
 
+static Value builtin_state(Call *call) {
+  Interpreter *in = call->in;
+  const char *name = string_argument(call, 0);
+  if (!*name) fail_here(in, "a state's name is empty");
+  Value first = call->args[1];
+  if (value_is_number(first) || value_is_sequence(first))
+    first = call_op_named(in, "array", POSITIONAL(first));
+  if (first.kind != VALUE_ARRAY) fail_type(in, first, "a state's first value", "an array");
+  claim_name(in, &in->input_names, "input", name);
+  Node *node = first.array->node;
+  Value state = array_value(in->cx, graph_input(in->g, name, node->dtype, node->shape,
+                                                (InputSource){.kind = FROM_NODE, .initial = node}));
+  journal_add(in->cx, in->file->journal,
+              (Note){NOTE_STATE, name, POSITIONAL(first), state, .has_effect = true});
+  return state;
+}
+
 static Value builtin_output(Call *call) {
   declare_output(call->in, string_argument(call, 0), call->args[1]);
   return none_value();
@@ -95,5 +113,6 @@ const Builtin graph_builtins[] = {
      TAKES(3, "name", "dtype", "shape", "data", "file", "normal", "uniform", "comment")},
     {"output", builtin_output, TAKES(2, "name", "value")},
     {"param", builtin_param, TAKES(1, "name", "default")},
+    {"state", builtin_state, TAKES(2, "name", "first")},
     {0},
 };

@@ -51,16 +51,29 @@ static Value tensor_input(const Call *call, const char *name, Tensor tensor) {
   return array_value(in->cx, node);
 }
 
+typedef struct {
+  TensorFile tensors;
+  GgufFile gguf;
+} LoadedFile;
+
 // Unpacked tensors do not count against the limit on building, so a file is only read once.
-static TensorFile *read_tensor_file(Interpreter *in, const char *path) {
-  TensorFile *file = map_get_name(&in->loaded_files, path);
+static LoadedFile *load_once(Interpreter *in, const char *path, bool is_gguf) {
+  FileCache *shared = in->options.files;
+  Context *cx = shared ? shared->cx : in->cx;
+  Map *files = shared ? &shared->by_path : &in->loaded_files;
+  const char *key = format_string(in->cx, "%d%s", is_gguf, path);
+  LoadedFile *file = map_get_name(files, key);
   if (file) return file;
-  file = NEW(in->cx, TensorFile);
   size_t limit = in->cx->limit, before = in->cx->allocated;
   in->cx->limit = 0;
-  *file = tensors_read(in->cx, path, in->g->here);
+  cx->access = in->cx->access;
+  file = NEW(cx, LoadedFile);
+  if (is_gguf)
+    file->gguf = gguf_read(cx, format_string(cx, "%s", path), in->g->here);
+  else
+    file->tensors = tensors_read(cx, format_string(cx, "%s", path), in->g->here);
   in->cx->limit = limit + (in->cx->allocated - before);
-  map_put_name(in->cx, &in->loaded_files, path, file);
+  map_put_name(cx, files, key, file);
   return file;
 }
 
@@ -85,7 +98,7 @@ static Value loaded_value(const Call *call, const NamedTensor *array) {
 static Value mlx_load(Call *call) {
   Interpreter *in = call->in;
   const char *path = path_argument(call);
-  TensorFile *file = read_tensor_file(in, path);
+  TensorFile *file = &load_once(in, path, false)->tensors;
   if (file->is_single) return tensor_input(call, file_stem(in->cx, path), file->tensors.items[0].tensor);
   Dict *dict = dict_new(in);
   FOR_EACH (named, &file->tensors) dict_put(in, dict, string_value(named->name), loaded_value(call, named));
@@ -109,7 +122,7 @@ static Value ext_load_gguf(Call *call) {
   const char *path = path_argument(call);
   DType dtype = call->given[1] ? dtype_from_value(in->cx, (Given){call->args[1], in->g->here}) : DT_FLOAT32;
   if (!dtype_is_float(dtype)) fail_here(in, "ext.load_gguf() takes a float type, not %s", dtype_name(dtype));
-  GgufFile file = gguf_read(in->cx, path, in->g->here);
+  GgufFile file = load_once(in, path, true)->gguf;
   Dict *tensors = dict_new(in);
   FOR_EACH (tensor, &file.tensors)
     dict_put(in, tensors, string_value(tensor->name), gguf_value(call, tensor, dtype));
