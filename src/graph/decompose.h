@@ -13,3 +13,8 @@ Decomposition decompose;
 Decomposition decompose_gelu, decompose_softmax, decompose_logsumexp, decompose_variance, decompose_norm;
 Decomposition decompose_matmul, decompose_quantized_matmul, decompose_convolution;
 Decomposition decompose_attention, decompose_attention_vjp, decompose_gated_delta;
+
+// The decomposition of a CONVOLUTION multiplies no zeros in either of these cases: the input is dilated, as
+// in a transposed convolution with a stride, or over half of what the taps read is padding.
+bool convolution_is_spread(const Node *node);
+bool convolution_is_mostly_padding(const Node *node);

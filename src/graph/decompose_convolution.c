@@ -1,20 +1,25 @@
-// A convolution as a sum of products, each over a block of taps whose windows take bounded memory.
+// A convolution as a sum of products, each over a block of taps that takes bounded memory. A plain one
+// multiplies the windows of its input (im2col). A transposed one multiplies each input by all taps, and adds
+// the products up where they land (col2im), so it multiplies no zeros.
 #include "base/numbers.h"
 #include "graph/build.h"
 #include "graph/decompose.h"
+#include "graph/overlap_add.h"
 
 enum {
   WINDOWS_PER_ARRAY = 4,   // a block's windows take at most this many times the largest operand or result
   SMALL_WINDOWS = 1 << 18, // or this many elements
+  FUSED_CHANNELS = 2,      // a sum over so few is cheaper to work out than to store
 };
 
 typedef struct {
   Graph *g;
   const ConvolutionAttrs *attrs;
   Shape result;
-  int axes;                  // spatial ones
-  Node *x, *w;               // widened; x is spread out and padded, so that every tap reads an element of it
-  int64_t places;            // images times output positions
+  int axes; // spatial ones
+  bool is_transposed;
+  Node *x, *w;    // widened; unless transposed, x is padded, so that every tap reads an element of it
+  int64_t places; // images times positions: of x if transposed, and otherwise of the result
   int64_t channels, filters; // of one group
 } Convolution;
 
@@ -22,11 +27,20 @@ typedef struct {
   int64_t first[MAX_SPATIAL_AXES], count[MAX_SPATIAL_AXES];
 } TapBlock;
 
-// Puts step - 1 zeros after each element of the axis.
-static Node *spread(Graph *g, Node *x, int axis, int64_t step, Node *zero) {
-  if (step == 1) return x;
-  Node *spaced = build_pad_axis(g, build_expand_dims(g, x, axis + 1), axis + 1, 0, step - 1, zero);
-  return build_reshape(g, spaced, shape_with(g->cx, x->shape, axis, node_dim(x, axis) * step));
+bool convolution_is_spread(const Node *node) {
+  for (int i = 0; i < node->shape.rank - 2; i++)
+    if (ATTRS(ConvolutionAttrs, node)->input_dilation[i] > 1) return true;
+  return false;
+}
+
+bool convolution_is_mostly_padding(const Node *node) {
+  const ConvolutionAttrs *attrs = node->attrs;
+  double read = 1, present = 1;
+  for (int i = 0; i < node->shape.rank - 2; i++) {
+    read *= (double)node_dim(node, i + 1) / (double)attrs->input_dilation[i];
+    present *= (double)node_dim(node->operands[0], i + 1);
+  }
+  return read > 2 * present;
 }
 
 static Node *padded_input(const Convolution *c, Node *x) {
@@ -34,7 +48,6 @@ static Node *padded_input(const Convolution *c, Node *x) {
   Node *zero = build_number(c->g, x->dtype, 0);
   int64_t low[MAX_RANK] = {0}, high[MAX_RANK] = {0};
   for (int i = 0; i < c->axes; i++) {
-    x = spread(c->g, x, i + 1, a->input_dilation[i], zero);
     int64_t last =
         (c->result.dims[i + 1] - 1) * a->stride[i] + (node_dim(c->w, i + 1) - 1) * a->tap_dilation[i];
     low[i + 1] = a->pad_low[i];
@@ -65,21 +78,74 @@ static Node *block_windows(const Convolution *c, const TapBlock *block) {
   return build_reshape(c->g, windows, SHAPE(c->places, c->attrs->groups, taps * c->channels));
 }
 
+static Node *block_weights(const Convolution *c, const TapBlock *block) {
+  Node *w = c->w;
+  for (int i = 0; i < c->axes; i++) w = build_slice_axis(c->g, w, i + 1, block->first[i], block->count[i], 1);
+  return w;
+}
+
 // The block's share of the result: [places, groups, filters].
 static Node *block_product(const Convolution *c, const TapBlock *block) {
   Graph *g = c->g;
-  Node *windows = block_windows(c, block), *w = c->w;
-  for (int i = 0; i < c->axes; i++) w = build_slice_axis(g, w, i + 1, block->first[i], block->count[i], 1);
-  w = build_reshape(g, w, SHAPE(c->attrs->groups, c->filters, node_dim(windows, 2)));
+  Node *windows = block_windows(c, block);
+  Node *w =
+      build_reshape(g, block_weights(c, block), SHAPE(c->attrs->groups, c->filters, node_dim(windows, 2)));
   if (c->filters == 1) return build_dot(g, windows, build_swap_axes(g, w, 0, 1), 2);
   Node *product = build_matmul(g, build_swap_axes(g, windows, 0, 1), build_swap_axes(g, w, 1, 2));
   return build_swap_axes(g, product, 0, 1);
 }
 
+// Each input times each of the block's taps, last tap first: [groups, places, taps, filters].
+static Node *tap_products(const Convolution *c, const TapBlock *block) {
+  Graph *g = c->g;
+  Node *w = block_weights(c, block);
+  for (int i = 0; i < c->axes; i++) w = build_flip(g, w, i + 1);
+  int64_t groups = c->attrs->groups, taps = node_size(w) / node_dim(w, 0) / c->channels;
+  Node *x = build_swap_axes(g, build_reshape(g, c->x, SHAPE(c->places, groups, c->channels)), 0, 1);
+  w = build_reshape(g, w, SHAPE(groups, c->filters, taps, c->channels));
+  if (c->channels <= FUSED_CHANNELS)
+    return build_dot(g, build_reshape(g, x, SHAPE(groups, c->places, 1, 1, c->channels)),
+                     build_expand_dims(g, build_swap_axes(g, w, 1, 2), 1), 4);
+  // Filters come last in the result. Of the weights and the products, the smaller are put in that order.
+  bool moves_weights = c->channels < c->places;
+  if (moves_weights) w = build_swap_axes(g, w, 1, 2);
+  Node *y = build_matmul(
+      g, x, build_swap_axes(g, build_reshape(g, w, SHAPE(groups, taps * c->filters, c->channels)), 1, 2));
+  return moves_weights
+             ? y
+             : build_swap_axes(g, build_reshape(g, y, SHAPE(groups, c->places, c->filters, taps)), 2, 3);
+}
+
+// The block's share of a transposed convolution's result.
+static Node *block_overlap_add(const Convolution *c, const TapBlock *block) {
+  Graph *g = c->g;
+  const ConvolutionAttrs *a = c->attrs;
+  // From [groups, images, positions..., taps..., filters] to [images, (position, tap)..., groups, filters].
+  int last = 2 * c->axes + 2, order[MAX_RANK] = {1};
+  int64_t dims[MAX_RANK] = {a->groups, node_dim(c->x, 0)};
+  for (int i = 0; i < c->axes; i++) {
+    dims[order[2 * i + 1] = 2 + i] = node_dim(c->x, i + 1);
+    dims[order[2 * i + 2] = 2 + c->axes + i] = block->count[i];
+  }
+  dims[order[last] = last] = c->filters;
+  Node *y = build_transpose(g, build_reshape(g, tap_products(c, block), (Shape){last + 1, dims}), order);
+  Axes terms = 0;
+  for (int i = 0; i < c->axes; i++) {
+    int64_t steps[] = {a->input_dilation[i], a->tap_dilation[i]}, count = c->result.dims[i + 1];
+    int64_t first = (block->first[i] + block->count[i] - 1) * a->tap_dilation[i] - a->pad_low[i];
+    y = build_overlap_terms(g, y, 2 * i + 1, steps, first, (count - 1) * a->stride[i] + 1);
+    y = build_slice_axis(g, y, 2 * i + 2, 0, count, a->stride[i]);
+    terms |= axis_bit(2 * i + 1);
+  }
+  return build_reshape(g, build_reduce(g, REDUCER_SUM, y, terms), c->result);
+}
+
 static int64_t taps_per_block(const Convolution *c) {
-  if (c->filters == 1) return INT64_MAX; // each window has one use, so it fuses and is never stored
+  // Then each window or product has one use, so it fuses and is never stored.
+  if (c->is_transposed ? c->channels <= FUSED_CHANNELS : c->filters == 1) return INT64_MAX;
   int64_t largest = max64(max64(node_size(c->x), node_size(c->w)), shape_size(c->result));
-  return max64(WINDOWS_PER_ARRAY * largest, SMALL_WINDOWS) / c->places / node_dim(c->x, -1);
+  int64_t per_tap = c->is_transposed ? node_dim(c->w, 0) : node_dim(c->x, -1);
+  return max64(WINDOWS_PER_ARRAY * largest, SMALL_WINDOWS) / c->places / per_tap;
 }
 
 static Node *sum_of_blocks(const Convolution *c) {
@@ -99,7 +165,7 @@ static Node *sum_of_blocks(const Convolution *c) {
       block.count[i] = min64(size[i], taps - block.first[i]);
       rest /= along;
     }
-    Node *product = block_product(c, &block);
+    Node *product = c->is_transposed ? block_overlap_add(c, &block) : block_product(c, &block);
     sum = sum ? build_add(c->g, sum, product) : product;
   }
   return sum;
@@ -111,10 +177,13 @@ void decompose_convolution(Graph *g, const Node *node, Node *const *operands, No
     return;
   }
   Convolution c = {.g = g, .attrs = node->attrs, .result = node->shape, .axes = node->shape.rank - 2};
-  c.places = node_size(node) / node_dim(node, -1);
+  c.is_transposed = convolution_is_spread(node) || convolution_is_mostly_padding(node);
+  const Node *counted = c.is_transposed ? operands[0] : node;
+  c.places = node_size(counted) / node_dim(counted, -1);
   c.channels = node_dim(operands[1], -1);
   c.filters = node_dim(node, -1) / c.attrs->groups;
   c.w = build_widened(g, operands[1]);
-  c.x = padded_input(&c, build_widened(g, operands[0]));
+  c.x = build_widened(g, operands[0]);
+  if (!c.is_transposed) c.x = padded_input(&c, c.x);
   results[0] = build_astype(g, build_reshape(g, sum_of_blocks(&c), node->shape), node->dtype);
 }

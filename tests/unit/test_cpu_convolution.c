@@ -21,25 +21,25 @@ TEST(one_two_and_three_spatial_axes) {
 TEST(strides_dilations_and_flips) {
   assert_convolves(cx, "float32", "[2, 11, 10, 4]", "[6, 3, 3, 4]",
                    "stride=[2, 3], padding=2, kernel_dilation=[2, 1]");
-  assert_convolves(cx, "float32", "[1, 5, 6, 4]", "[6, 3, 3, 4]",
+  assert_convolves(cx, "float32", "[1, 5, 6, 32]", "[16, 3, 3, 32]",
                    "padding=2, input_dilation=[2, 3], flip=True");
 }
 
 TEST(a_dilated_input_is_taken_by_phase) {
-  assert_convolves(cx, "float32", "[2, 5, 6, 33]", "[4, 4, 3, 33]", "padding=3, input_dilation=2");
-  assert_convolves(cx, "float32", "[3, 70, 2]", "[3, 5, 2]", "stride=4, padding=7, input_dilation=6");
+  assert_convolves(cx, "float32", "[2, 5, 6, 33]", "[17, 4, 3, 33]", "padding=3, input_dilation=2");
+  assert_convolves(cx, "float32", "[3, 70, 32]", "[16, 5, 32]", "stride=4, padding=7, input_dilation=6");
   assert_convolves(cx, "float32", "[3, 2, 5]", "[5, 2, 1]",
                    "stride=3, padding=1, input_dilation=7, groups=5");
 }
 
 TEST(the_phases_of_a_few_filters_become_filters) {
-  assert_convolves(cx, "float32", "[2, 7, 5]", "[1, 12, 5]", "padding=11, input_dilation=4, flip=True");
-  assert_convolves(cx, "float32", "[2, 5, 6, 4]", "[6, 4, 3, 2]",
+  assert_convolves(cx, "float32", "[2, 170, 5]", "[1, 12, 5]", "padding=11, input_dilation=4, flip=True");
+  assert_convolves(cx, "float32", "[2, 25, 6, 4]", "[6, 4, 3, 2]",
                    "padding=([2, 9], [0, 4]), input_dilation=[2, 3], groups=2");
-  assert_convolves(cx, "bfloat16", "[1, 3, 4, 2, 3]", "[2, 2, 3, 6, 3]",
+  assert_convolves(cx, "bfloat16", "[1, 3, 4, 9, 3]", "[2, 2, 3, 6, 3]",
                    "padding=[0, 1, 5], input_dilation=[2, 1, 3]");
   Graph *g = graph_from_text(
-      cx, "x, w = input('x', mx.float32, [1, 9, 8], data=1), input('w', mx.float32, [1, 64, 8], data=1)\n"
+      cx, "x, w = input('x', mx.float32, [1, 90, 8], data=1), input('w', mx.float32, [1, 64, 8], data=1)\n"
           "output('y', mx.conv_transpose1d(x, w, 32))");
   const Plan *plan = evaluate(cx, g).plan;
   int64_t filters = 0;
@@ -56,6 +56,31 @@ TEST(an_infinite_input_reaches_only_the_outputs_under_its_taps) {
   Results results = evaluate(cx, g);
   ASSERT_VALUES(results.outputs[0], 1, 1, INFINITY, INFINITY, INFINITY, 0);
   ASSERT_VALUES(results.outputs[1], 1, 1, INFINITY, INFINITY, INFINITY, INFINITY, 0);
+}
+
+TEST(an_infinite_weight_reaches_only_the_outputs_of_its_tap) {
+  Graph *g = graph_from_text(cx, "w = input('w', mx.float32, [1, 4, 1], data=[1, mx.inf, 1, 1])\n"
+                                 "output('y', mx.conv_transpose1d(mx.ones([1, 2, 1]), w, 2))");
+  ASSERT_VALUES(evaluate(cx, g).outputs[0], 1, INFINITY, 2, INFINITY, 1, 1);
+}
+
+TEST(a_transposed_one_does_little_more_than_its_products) {
+  static const struct {
+    const char *call;
+    double products;
+  } cases[] = {{"1d(draw(1, 50, 200), draw(1, 100, 200), 24)", 50 * 200 * 100},
+               {"2d(draw(1, 4, 4, 16), draw(16, 32, 32, 16))", 16 * 16 * 16 * 1024},
+               {"2d(draw(1, 20, 20, 64), draw(32, 3, 3, 64), 2)", 400 * 64 * 32 * 9}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    Graph *g = graph_from_text(cx,
+                               "def draw(*shape): return input(str(shape), mx.float32, shape, normal=1.0)\n"
+                               "output('y', mx.conv_transpose%s)",
+                               cases[i].call);
+    double operations = 0;
+    const Plan *plan = compile(cx, g, open_cpu(cx), (CompileOptions){0});
+    FOR_EACH (step, &plan->steps) operations += step->operations;
+    assert_true(operations >= 2 * cases[i].products && operations < 3 * cases[i].products);
+  }
 }
 
 TEST(large_ones_that_would_leave_lanes_idle_are_decomposed) {

@@ -142,10 +142,10 @@ TEST(convolutions_with_strides_dilations_flips_and_groups) {
 
 TEST(a_spread_input_is_taken_by_phase) {
   check_calls(cx, PRIM_CONVOLUTION, 4,
-              "convolve(bf16, [1, 5, 6, 8], [6, 3, 3, 8], padding=2, input_dilation=[2, 3], flip=True)\n"
-              "convolve(f32, [3, 70, 2], [3, 5, 2], stride=4, padding=7, input_dilation=6)\n"
-              "convolve(f32, [2, 9, 3], [4, 4, 3], padding=3, kernel_dilation=2, input_dilation=4)\n"
-              "convolve(f32, [3, 2, 5], [10, 2, 1], stride=3, padding=1, input_dilation=7, groups=5)\n");
+              "convolve(bf16, [1, 5, 6, 8], [9, 3, 3, 8], padding=2, input_dilation=[2, 3], flip=True)\n"
+              "convolve(f32, [3, 70, 9], [8, 5, 9], stride=4, padding=7, input_dilation=6)\n"
+              "convolve(f32, [2, 9, 8], [8, 4, 8], padding=3, kernel_dilation=2, input_dilation=4)\n"
+              "convolve(f32, [3, 2, 40], [40, 2, 8], stride=3, padding=1, input_dilation=7, groups=5)\n");
 }
 
 TEST(depthwise_filters_go_in_runs_of_groups) {
@@ -165,7 +165,7 @@ TEST(many_filters_and_places_are_shared_out) {
 
 TEST(the_gradient_of_weights_splits_its_terms) {
   check_calls(
-      cx, PRIM_CONVOLUTION, 4,
+      cx, PRIM_CONVOLUTION, 2,
       "for t in [f32, f16]:\n"
       "    pull_back(lambda x, w: mx.conv2d(x, w, stride=2, padding=1), [normal(t, 8, 24, 24, 3), normal(t, 4, 3, 3, 3)])\n");
 }

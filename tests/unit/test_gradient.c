@@ -143,3 +143,25 @@ TEST(a_long_chain_needs_no_deep_stack_and_a_later_call_does_not_revisit_it) {
   build_vjp(g, &product, &x, 1, &late, &gradient, 1);
   assert_true(cx->allocated - before < before / 10);
 }
+
+TEST(the_gradient_of_a_pooling_is_one_gather) {
+  for (int side = 12; side <= 13; side++) {
+    Graph *g = graph_from_text(
+        cx,
+        "n = %d\n"
+        "def pool(x):\n"
+        "    x = mx.pad(x, [(1, 1), (1, 1), (0, 0)])\n"
+        "    return mx.as_strided(x, [6, 6, 3, 3, 4], [8 * n + 16, 8, 4 * n + 8, 4, 1]).sum([2, 3])\n"
+        "dy = input('dy', mx.float32, [6, 6, 4], normal=1.0)\n"
+        "output('dx', mx.vjp(pool, [mx.zeros([n, n, 4])], [dy])[1][0])",
+        side);
+    assert_matches_reference(cx, g);
+    assert_int_equal(evaluate(cx, g).plan->launches, 1);
+  }
+}
+
+TEST(a_backward_stride_has_its_gradient) {
+  ASSERT_VALUES(
+      gradient_of(cx, "mx.as_strided(x, [2, 2], [-1, 1], 2) * mx.array([[1, 2], [4, 8]])", "[0.0] * 4"), 0, 4,
+      9, 2);
+}

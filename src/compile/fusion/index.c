@@ -183,6 +183,35 @@ static void divide_term(Indexes *all, Term term, int64_t divisor, Sum *quotient,
   add_term(all, rest, term);
 }
 
+// The same for a digit whose extent the cut does not divide, as an odd width before a stride of 2. What lies
+// below the cut stays a digit, so only the digit's top is divided at run time.
+static void divide_uneven_digit(Indexes *all, Term term, int64_t divisor, Sum *quotient, Sum *rest) {
+  int64_t cut = term.scale > 0 && divisor % term.scale == 0 ? divisor / term.scale : 1;
+  if (term.kind != ATOM_DIGIT || cut == 1 || term.extent <= cut || term.extent % cut == 0)
+    return divide_term(all, term, divisor, quotient, rest);
+  int64_t below = gcd64(cut, term.extent), extent = term.extent / below;
+  const Index *top = index_digit(all, term.low * below, extent);
+  cut /= below;
+  add_term(all, quotient,
+           (Term){.kind = ATOM_PIECE, .of = top, .low = cut, .extent = ceil_div(extent, cut), .scale = 1});
+  add_term(all, rest,
+           (Term){.kind = ATOM_PIECE, .of = top, .low = 1, .extent = cut, .scale = term.scale * below});
+  term.extent = below;
+  add_term(all, rest, term);
+}
+
+typedef void TermDivision(Indexes *all, Term term, int64_t divisor, Sum *quotient, Sum *rest);
+
+// Gives the rest, which is not negative but may reach the divisor.
+static const Index *divide_terms(Indexes *all, const Index *index, int64_t divisor, TermDivision *divide,
+                                 Sum *quotient) {
+  Sum low = {.offset = index->offset};
+  for (int i = 0; i < index->count; i++) divide(all, index->terms[i], divisor, quotient, &low);
+  const Index *rest = finish(all, &low);
+  quotient->offset = floor_div(rest->min, divisor);
+  return index_shift(all, rest, -quotient->offset * divisor);
+}
+
 void index_divide(Indexes *all, const Index *index, int64_t divisor, const Index **quotient,
                   const Index **rest) {
   if (index->min >= 0 && index->max < divisor) {
@@ -190,11 +219,13 @@ void index_divide(Indexes *all, const Index *index, int64_t divisor, const Index
     *rest = index;
     return;
   }
-  Sum high = {0}, low = {.offset = index->offset};
-  for (int i = 0; i < index->count; i++) divide_term(all, index->terms[i], divisor, &high, &low);
-  *rest = finish(all, &low);
-  high.offset = floor_div((*rest)->min, divisor);
-  *rest = index_shift(all, *rest, -high.offset * divisor);
+  Sum high = {0};
+  *rest = divide_terms(all, index, divisor, divide_term, &high);
+  if ((*rest)->max >= divisor) {
+    Sum uneven = {0};
+    const Index *narrower = divide_terms(all, index, divisor, divide_uneven_digit, &uneven);
+    if (narrower->max < divisor) high = uneven, *rest = narrower;
+  }
   if ((*rest)->max >= divisor) {
     add_term(all, &high,
              (Term){.kind = ATOM_PIECE,

@@ -47,10 +47,10 @@ static bool comes_before(const Axis *a, const Axis *b, bool keeps_row_order) {
   return a->log_stride != b->log_stride ? a->log_stride > b->log_stride : a->low > b->low;
 }
 
-static void find_axes(Frame *frame, Span without) {
+static void find_axes(Frame *frame, const Index *without) {
   const Draft *d = frame->d;
   for (int i = 0; i + 1 < d->cut_count; i++) {
-    if (d->cuts[i] >= without.low && d->cuts[i] < without.high) continue;
+    if (stride_along(without, d->cuts[i])) continue;
     Axis axis = {.low = d->cuts[i],
                  .extent = d->cuts[i + 1] / d->cuts[i],
                  .place = d->inner ? stride_along(d->inner, d->cuts[i]) : 0};
@@ -94,7 +94,7 @@ static Instr to_instr(const Frame *frame, const Kernel *k, const DraftInstr *dra
   return instr;
 }
 
-Kernel *draft_finish(Draft *d, Span without, int64_t lows[MAX_CUTS]) {
+Kernel *draft_finish(Draft *d, const Index *without, int64_t lows[MAX_CUTS]) {
   Context *cx = d->f->cx;
   Frame frame = {.d = d};
   find_axes(&frame, without);

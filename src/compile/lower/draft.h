@@ -56,4 +56,4 @@ const Index *per_row(Draft *d, const Index *index);
 
 // axes.c
 // `lows` gets the digit of each axis. The digits in `without` are no axis.
-Kernel *draft_finish(Draft *d, Span without, int64_t lows[MAX_CUTS]);
+Kernel *draft_finish(Draft *d, const Index *without, int64_t lows[MAX_CUTS]);

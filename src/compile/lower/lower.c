@@ -1,4 +1,5 @@
-// A group's stores as a kernel, with a tiny axis unrolled where its positions share most of their work.
+// A group's stores as a kernel, with tiny axes unrolled where their positions share most of their work, or
+// where that settles guards.
 #include <stdlib.h>
 
 #include "compile/lower/draft.h"
@@ -8,7 +9,7 @@ enum { MAX_UNROLLED_INSTRUCTIONS = 768 };
 typedef struct {
   DType index_type;
   bool has_rows;
-  Span unrolled;
+  const Index *unrolled; // digits of the position, counted row-major
 } Choices;
 
 typedef struct {
@@ -44,15 +45,14 @@ static void draft_store(Draft *d, const PendingStore *pending) {
 }
 
 // All values come before all stores, so that a kernel may overwrite what it reads.
-static void draft_stores(Draft *d, Span unrolled) {
+static void draft_stores(Draft *d, const Index *unrolled) {
   Indexes *all = &d->f->indexes;
-  int64_t copies = unrolled.high / unrolled.low;
-  const Index *digit = index_digit(all, unrolled.low, copies),
-              *others = index_position_without(all, digit, d->group->size);
-  draft_cut(d, digit);
+  int64_t copies = unrolled->max + 1;
+  const Index *others = index_position_without(all, unrolled, d->group->size);
+  draft_cut(d, unrolled);
   VEC(PendingStore) pending = {0};
   for (int64_t copy = 0; copy < copies; copy++) {
-    const Index *position = index_shift(all, others, copy * unrolled.low);
+    const Index *position = index_add(all, others, 1, index_invert(all, unrolled, index_constant(all, copy)));
     FOR_EACH (store, &d->group->stores) {
       PendingStore next = {store, store->from, store->to, 0};
       if (copies > 1)
@@ -106,13 +106,31 @@ static bool shares_most_work(const Kernel *k, int axis) {
   return shared > own;
 }
 
-static int axis_to_unroll(const Kernel *k) {
-  for (int axis = k->outer_count - 1; axis >= 0 && k->outer_count > 1; axis--) {
-    bool is_tiny =
-        k->extents[axis] <= MAX_UNROLLED && k->extents[axis] * k->instr_count <= MAX_UNROLLED_INSTRUCTIONS;
-    if (is_tiny && shares_most_work(k, axis)) return axis;
+// Whether it is a phase of an overlap-add: it decides alone that some loads of a sum are left out.
+static bool is_phase(const Kernel *k, int axis) {
+  int decided = 0;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
+    for (int i = 0; instr->kind == INSTR_LOAD && instr->guard_count > 1 && i < instr->guard_count; i++) {
+      const Affine *guard = &instr->guards[i].index;
+      bool is_alone = !guard->term_count;
+      for (int other = 0; other < k->axis_count; other++)
+        is_alone &= !guard->strides[other] == (other != axis);
+      decided += is_alone;
+    }
   }
-  return -1;
+  return decided > 1 && !k->sweep_count;
+}
+
+// The digits of the axes to unroll.
+static const Index *digits_to_unroll(Indexes *all, const Kernel *k, const int64_t *lows) {
+  const Index *digits = index_constant(all, 0);
+  for (int axis = k->outer_count - 1; axis >= 0 && k->outer_count > 1; axis--) {
+    int64_t earlier = digits->max + 1, copies = earlier * k->extents[axis];
+    if (copies > MAX_UNROLLED || copies * k->instr_count > MAX_UNROLLED_INSTRUCTIONS) continue;
+    if (is_phase(k, axis) || (earlier == 1 && shares_most_work(k, axis)))
+      digits = index_add(all, digits, earlier, index_digit(all, lows[axis], k->extents[axis]));
+  }
+  return digits;
 }
 
 static int compare_ids(const void *a, const void *b) {
@@ -130,7 +148,7 @@ static NodeList in_order(Context *cx, NodeList nodes) {
 
 Kernel *lower_group(Fusion *f, const Group *group, NodeList *members) {
   context_release(f->scratch);
-  Choices choices = {.index_type = DT_INT32, .has_rows = true, .unrolled = {1, 1}};
+  Choices choices = {.index_type = DT_INT32, .has_rows = true, .unrolled = index_constant(&f->indexes, 0)};
   Draft d = write_draft(f, group, choices);
   choices.has_rows = needs_rows(&d);
   if (d.overflows) choices.index_type = DT_INT64;
@@ -138,9 +156,8 @@ Kernel *lower_group(Fusion *f, const Group *group, NodeList *members) {
   *members = in_order(f->cx, d.members);
   int64_t lows[MAX_CUTS];
   Kernel *k = draft_finish(&d, choices.unrolled, lows);
-  int axis = axis_to_unroll(k);
-  if (axis < 0 || group->has_scan) return k;
-  choices.unrolled = (Span){lows[axis], lows[axis] * k->extents[axis]};
+  choices.unrolled = digits_to_unroll(&f->indexes, k, lows);
+  if (!choices.unrolled->count || group->has_scan) return k;
   d = write_draft(f, group, choices);
   return d.overflows ? k : draft_finish(&d, choices.unrolled, lows);
 }

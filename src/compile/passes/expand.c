@@ -199,8 +199,8 @@ static Node *join_in_stages(Rewriter *rw, const Node *node) {
 }
 
 Node *expand_for_target(Rewriter *rw, const Node *node) {
-  Node *by_phase = node->prim == PRIM_CONVOLUTION ? phases_as_filters(rw, node) : NULL;
-  if (by_phase) return by_phase;
+  Node *subpixel = node->prim == PRIM_CONVOLUTION ? as_subpixel_convolution(rw, node) : NULL;
+  if (subpixel) return subpixel;
   if (node_kind(node) == KIND_COMPOSITE) return expand_composite(rw, node);
   switch (node->prim) {
   case PRIM_RESULT:

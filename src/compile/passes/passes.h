@@ -8,7 +8,7 @@ Rule drop_trivial;
 // Composites that the back end declines, and scatters and scans in the forms that kernels can hold.
 Rule expand_for_target;
 // Its part for a transposed convolution with too few filters for the target: a plain one with more.
-Rule phases_as_filters;
+Rule as_subpixel_convolution;
 Rule fold_constants;
 Rule simplify;
 

@@ -71,14 +71,22 @@ static double attention_operations(const Node *call) {
          (double)(node_dim(q, 3) + node_dim(v, 3));
 }
 
+// Taps that fall between the elements of a dilated input are skipped.
+static double convolution_operations(const Node *call) {
+  double operations =
+      2 * (double)node_size(call) * (double)node_size(call->operands[1]) / (double)node_dim(call, -1);
+  for (int i = 0; i < call->shape.rank - 2; i++)
+    operations /= (double)ATTRS(ConvolutionAttrs, call)->input_dilation[i];
+  return operations;
+}
+
 static double call_operations(const Node *call) {
   const Node *first = call->operands[0];
   switch (call->prim) {
   case PRIM_MATMUL:
   case PRIM_PACKED_MATMUL:
   case PRIM_QUANTIZED_MATMUL: return 2 * (double)node_size(call) * (double)node_dim(first, -1);
-  case PRIM_CONVOLUTION:
-    return 2 * (double)node_size(call) * (double)node_size(call->operands[1]) / (double)node_dim(call, -1);
+  case PRIM_CONVOLUTION: return convolution_operations(call);
   case PRIM_ATTENTION: return attention_operations(call);
   case PRIM_ATTENTION_VJP: return 2.5 * attention_operations(call);
   case PRIM_FFT: return 5 * (double)node_size(first) * log2((double)node_dim(first, -1));

@@ -5,14 +5,16 @@
 #include "cpu/calls/patches.h"
 #include "cpu/calls/stored_floats.h"
 #include "cpu/convert.h"
+#include "graph/decompose.h"
 
 #define MOST_FILTERS 512 // to a task
 #define MOST_DEPTH 256   // of a slice
-#define LEAST_DEPTH 32   // of a slice that is cut short to be a single tap
+#define LEAST_DEPTH 32   // of a slice that is a single tap
 #define MOST_TAPS 9      // of a depthwise filter, whose sums stay in registers for so long
 
 typedef struct {
   Geometry geometry;
+  bool is_spread;                          // then a slice is at most one tap, so that taps can be skipped
   bool is_depthwise;                       // then it counts as one group
   int64_t groups, filters, padded_filters; // the last two within a group
   int64_t depth, slice_depth;              // the elements of a filter
@@ -178,8 +180,7 @@ static void choose_parts(Convolution *c) {
   const Geometry *g = &c->geometry;
   c->threads = threads_for((double)(g->phase_pixels * g->phases) * (double)(c->groups * c->padded_filters) *
                            (double)c->depth / 4);
-  bool skips_taps = g->phases > 1 && g->run_length >= LEAST_DEPTH;
-  int64_t unit = skips_taps ? g->run_length : c->depth;
+  int64_t unit = c->is_spread ? g->run_length : c->depth;
   c->slice_depth = min64(round_up(ceil_div(unit, ceil_div(unit, MOST_DEPTH)), LANES), unit);
 
   int64_t most = c->is_depthwise ? clamp64(4096 / c->padded_filters, 8, MOST_PIXELS) : MOST_PIXELS;
@@ -190,11 +191,17 @@ static void choose_parts(Convolution *c) {
               ceil_div(c->padded_filters, MOST_FILTERS), ceil_div(c->padded_filters, BLOCK_COLUMNS));
 }
 
+static bool is_depthwise(const Node *node) {
+  int64_t groups = ATTRS(ConvolutionAttrs, node)->groups;
+  return groups > 1 && groups == node_dim(node, -1) && node_dim(node->operands[1], -1) == 1;
+}
+
 static const void *lower_convolution(Context *cx, Step *step) {
   const Layout *weights = &step->operands[1];
   int64_t groups = ATTRS(ConvolutionAttrs, step->call)->groups, filters = layout_dim(weights, 0);
   Convolution *c = NEW(cx, Convolution);
-  c->is_depthwise = groups > 1 && groups == filters && layout_dim(weights, -1) == 1;
+  c->is_depthwise = is_depthwise(step->call);
+  c->is_spread = convolution_is_spread(step->call);
   c->geometry = describe_geometry(step, c->is_depthwise);
   c->groups = c->is_depthwise ? 1 : groups;
   c->filters = filters / c->groups;
@@ -223,12 +230,20 @@ static void run_convolution(const Call *call) {
 // where filters leave most lanes idle, as on images of one channel, or pixels are few, as in a gradient of
 // weights.
 static bool is_better_decomposed(const Node *node) {
-  enum { SMALL_WORK = 1 << 20, FEW_GROUPS = 6, FEW_CHANNELS = 8, FEW_PIXELS = 32, FEW_WEIGHTS = 64 };
+  enum {
+    SMALL_WORK = 1 << 20,
+    FEW_GROUPS = 6,
+    FEW_CHANNELS = 8,
+    FEW_PIXELS = 32,
+    FEW_WEIGHTS = 64,
+    FEW_FILTERS = 16
+  };
   const ConvolutionAttrs *attrs = node->attrs;
   const Node *w = node->operands[1];
   int64_t filters = node_dim(w, 0), channels = node_dim(w, -1), pixels = node_size(node) / filters;
-  for (int axis = 0; axis < node->shape.rank - 2; axis++)
-    if (attrs->input_dilation[axis] > 1) return false;
+  if (convolution_is_mostly_padding(node)) return true;
+  if (convolution_is_spread(node))
+    return !is_depthwise(node) && (channels < LEAST_DEPTH || filters / attrs->groups < FEW_FILTERS);
   if ((double)pixels * (double)node_size(w) < SMALL_WORK) return false;
   if (filters != attrs->groups)
     return attrs->groups == 1 && (pixels <= FEW_PIXELS || node_size(w) <= FEW_WEIGHTS);

@@ -2,7 +2,7 @@
 #include "base/numbers.h"
 #include "cuda/calls/cudnn/cudnn.h"
 #include "cuda/calls/tiles.h"
-#include "graph/attrs.h"
+#include "graph/decompose.h"
 
 #define STAGES 3
 #define DEEPEST_BYTES 128     // of a tile's row
@@ -91,6 +91,9 @@ static bool claims(const CudaDevice *device, const Node *node) {
       !node_size(node->operands[WEIGHTS]))
     return false;
   Convolution c = convolution_of(node);
+  // Over half of these tiles would be zeros.
+  bool is_narrow = min64(c.filters, c.channels) < TILE_STEP / 2 && !is_depthwise(&c);
+  if (convolution_is_mostly_padding(node) || (convolution_is_spread(node) && is_narrow)) return false;
   for (const Axis *a = c.axes; a < c.axes + MAX_SPATIAL_AXES; a++) {
     double extent = (double)a->outputs * a->stride + (double)a->taps * a->dilation + a->pad;
     if (extent > MOST_INDEX || max64(a->inputs, a->spread) > MOST_INDEX) return false;

@@ -1,10 +1,9 @@
-// Gradients of matrix products, convolution, attention and the Fourier transform.
+// Gradients of matrix products, attention and the Fourier transform.
 #include "base/numbers.h"
 #include "ops/arithmetic.h"
 #include "ops/fft/fft.h"
 #include "ops/gradients/rules.h"
 #include "ops/linalg/matrix.h"
-#include "ops/nn/convolution.h"
 
 static bool is_stored_transposed(const Node *x) {
   while (x->prim == PRIM_BROADCAST || x->prim == PRIM_COPY) x = x->operands[0];
@@ -70,51 +69,6 @@ void gradient_broadcast(const Pullback *p) {
   Shape shape = p->operands[0]->shape;
   Node *product = summed_product(p->g, p->cotangent, shape);
   p->gradients[0] = product ? product : build_sum_to(p->g, p->cotangent, shape);
-}
-
-// [groups * A, spatial..., B] becomes [groups * B, spatial..., A].
-static Node *swap_within_groups(Graph *g, Node *w, int64_t groups) {
-  int last = w->shape.rank - 1;
-  int64_t outer = node_dim(w, 0) / groups, inner = node_dim(w, last);
-  Node *split = build_reshape(g, w, SHAPE(groups, outer, node_size(w) / node_dim(w, 0) / inner, inner));
-  Shape shape = shape_with(g->cx, shape_with(g->cx, w->shape, 0, groups * inner), last, outer);
-  return build_reshape(g, build_swap_axes(g, split, 1, 3), shape);
-}
-
-// The transposed convolution.
-static Node *convolution_input_gradient(const Pullback *p) {
-  Graph *g = p->g;
-  const ConvolutionAttrs *forward = p->node->attrs;
-  ConvolutionAttrs attrs = *forward;
-  Node *x = p->operands[0], *w = p->operands[1];
-  for (int i = 0; i < x->shape.rank - 2; i++) {
-    attrs.stride[i] = forward->input_dilation[i];
-    attrs.input_dilation[i] = forward->stride[i];
-    attrs.pad_low[i] = (node_dim(w, i + 1) - 1) * forward->tap_dilation[i] - forward->pad_low[i];
-  }
-  w = swap_within_groups(g, build_flipped_taps(g, w), attrs.groups);
-  return build_convolution(g, p->cotangent, w, attrs, x->shape.dims + 1);
-}
-
-// The cotangent slides over the input as taps would, with the images in the place of channels.
-static Node *convolution_weight_gradient(const Pullback *p) {
-  Graph *g = p->g;
-  const ConvolutionAttrs *forward = p->node->attrs;
-  ConvolutionAttrs attrs = *forward;
-  int last = p->node->shape.rank - 1;
-  for (int i = 0; i < last - 1; i++) {
-    attrs.stride[i] = forward->tap_dilation[i];
-    attrs.tap_dilation[i] = forward->stride[i];
-  }
-  Node *x = build_swap_axes(
-      g, swap_within_groups(g, build_swap_axes(g, p->operands[0], 0, last), attrs.groups), 0, last);
-  Node *taps = build_swap_axes(g, p->cotangent, 0, last);
-  return build_swap_axes(g, build_convolution(g, x, taps, attrs, p->operands[1]->shape.dims + 1), 0, last);
-}
-
-void gradient_convolution(const Pullback *p) {
-  if (p->wanted[0]) p->gradients[0] = convolution_input_gradient(p);
-  if (p->wanted[1]) p->gradients[1] = convolution_weight_gradient(p);
 }
 
 // A sink takes its share of each row away from the output.

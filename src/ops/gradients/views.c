@@ -1,5 +1,6 @@
 // Gradients of the primitives that move elements: views, picks and updates.
 #include "base/numbers.h"
+#include "graph/overlap_add.h"
 #include "ops/arithmetic.h"
 #include "ops/gradients/rules.h"
 
@@ -13,18 +14,6 @@ void gradient_transpose(const Pullback *p) {
   p->gradients[0] = build_transpose(p->g, p->cotangent, inverse);
 }
 
-// Element i of the axis goes to start + i * step among `extent` zeros. The step is positive.
-static Node *place_along(Graph *g, Node *x, int axis, SliceAxis at, int64_t extent) {
-  Node *zero = build_number(g, x->dtype, 0);
-  Shape shape = x->shape;
-  int64_t runs = ceil_div(extent, at.step), first = at.start / at.step, phase = at.start % at.step;
-  x = build_pad_axis(g, x, axis, first, runs - first - shape.dims[axis], zero);
-  if (at.step == 1) return x;
-  x = build_pad_axis(g, build_expand_dims(g, x, axis + 1), axis + 1, phase, at.step - 1 - phase, zero);
-  return build_slice_axis(g, build_reshape(g, x, shape_with(g->cx, shape, axis, runs * at.step)), axis, 0,
-                          extent, 1);
-}
-
 void gradient_slice(const Pullback *p) {
   Node *gradient = p->cotangent;
   for (int axis = 0; axis < gradient->shape.rank; axis++) {
@@ -35,60 +24,9 @@ void gradient_slice(const Pullback *p) {
       gradient = build_flip(p->g, gradient, axis);
       at = (SliceAxis){at.start + (count - 1) * at.step, -at.step};
     }
-    gradient = place_along(p->g, gradient, axis, at, node_dim(p->operands[0], axis));
+    gradient = build_place_along(p->g, gradient, axis, at, node_dim(p->operands[0], axis));
   }
   p->gradients[0] = gradient;
-}
-
-// Whether the view reads each element of one run exactly once. If so, `order` makes it row-major.
-static bool is_permuted_run(Shape shape, const int64_t *strides, int *order) {
-  Axes placed = 0;
-  int64_t run = 1;
-  for (int place = shape.rank - 1; place >= 0; place--) {
-    int axis = 0;
-    while (axis < shape.rank && (axes_have(placed, axis) || (shape.dims[axis] > 1 && strides[axis] != run)))
-      axis++;
-    if (axis == shape.rank) return false;
-    order[place] = axis;
-    placed |= axis_bit(axis);
-    run *= shape.dims[axis];
-  }
-  return true;
-}
-
-// The last extent, if the view reads whole aligned rows of that length; otherwise 1.
-static int64_t whole_row_length(const Node *view) {
-  const AsStridedAttrs *attrs = view->attrs;
-  int last = view->shape.rank - 1;
-  int64_t common = gcd64(attrs->offset, node_size(view->operands[0]));
-  for (int axis = 0; axis < last; axis++) common = gcd64(common, attrs->strides[axis]);
-  return attrs->strides[last] == 1 && common % node_dim(view, last) == 0 ? node_dim(view, last) : 1;
-}
-
-static Node *scatter_to_strided(const Pullback *p) {
-  Graph *g = p->g;
-  const AsStridedAttrs *attrs = p->node->attrs;
-  int64_t width = whole_row_length(p->node), strides[MAX_RANK];
-  int64_t rows = node_size(p->operands[0]) / width, count = node_size(p->node) / width;
-  Shape outer = {p->node->shape.rank - (width > 1), p->node->shape.dims};
-  for (int axis = 0; axis < outer.rank; axis++) strides[axis] = attrs->strides[axis] / width;
-  Node *index = build_as_strided(g, build_iota(g, rows), outer, strides, attrs->offset / width);
-  return build_scatter_sum(g, rows, build_reshape(g, index, SHAPE(1, count, 1)),
-                           build_reshape(g, p->cotangent, SHAPE(1, count, width)), false);
-}
-
-void gradient_as_strided(const Pullback *p) {
-  Graph *g = p->g;
-  const AsStridedAttrs *attrs = p->node->attrs;
-  int order[MAX_RANK];
-  Node *flat;
-  if (is_permuted_run(p->node->shape, attrs->strides, order)) {
-    Node *run = build_reshape(g, build_transpose(g, p->cotangent, order), SHAPE(node_size(p->node)));
-    flat = place_along(g, run, 0, (SliceAxis){attrs->offset, 1}, node_size(p->operands[0]));
-  } else {
-    flat = scatter_to_strided(p);
-  }
-  p->gradients[0] = build_reshape(g, flat, p->operands[0]->shape);
 }
 
 void gradient_pad(const Pullback *p) {

@@ -1,9 +1,13 @@
-// A transposed convolution as a plain one, with a filter for each of its own at each phase of the output.
+// A transposed convolution as a sub-pixel convolution: a plain one, with a filter for
+// each of its own at each phase of the output.
 //
 // Along an axis with spread s and K = m * s taps, output q * s + r of the uncropped result reads the m inputs
 // up to q, with the taps j * s + s - 1 - r.
 #include "base/numbers.h"
 #include "compile/passes/passes.h"
+#include "graph/decompose.h"
+
+#define SMALL_WORK (1 << 14) // products
 
 // Taps that fill no whole phase would need zero weights, which turn an infinite input into NaNs.
 static bool has_even_phases(const Node *node) {
@@ -58,7 +62,7 @@ static Node *interleave_phases(Graph *g, Node *y, const ConvolutionAttrs *attrs,
                        (Shape){axes + 2, joined});
 }
 
-Node *phases_as_filters(Rewriter *rw, const Node *node) {
+Node *as_subpixel_convolution(Rewriter *rw, const Node *node) {
   Graph *g = rw->g;
   const ConvolutionAttrs *attrs = node->attrs;
   Node *w = node->operands[1];
@@ -66,6 +70,10 @@ Node *phases_as_filters(Rewriter *rw, const Node *node) {
   if (node_dim(w, 0) / attrs->groups >= rw->device->target.busy_filters || is_depthwise ||
       !has_even_phases(node))
     return NULL;
+  // Unlike the decomposition it multiplies the zeros around the input, which must be few and worth it.
+  double products =
+      (double)node_size(node->operands[0]) * (double)node_size(w) / (double)node_dim(node->operands[0], -1);
+  if (convolution_is_mostly_padding(node) || products < SMALL_WORK) return NULL;
   int axes = node->shape.rank - 2;
   Node *weights = weights_by_phase(g, w, attrs);
   ConvolutionAttrs plain = *attrs;
