@@ -7,7 +7,7 @@
 #define MAX_GRAPH_FILE_BYTES (1LL << 30)      // a JSON or text graph
 #define MAX_TENSOR_HEADER_BYTES (100LL << 20) // the header of a tensor file
 #define MAX_NESTING 200                       // brackets, blocks and containers inside one another
-#define MAX_CALL_DEPTH 200                    // calls and includes in a text graph
+#define MAX_CALL_DEPTH 200                    // calls, includes and imports in a text graph
 #define MAX_EVALUATION_DEPTH 2000             // expressions and blocks in progress, over all those calls
 
 #ifndef MAX_BUILD_STEPS             // the fuzzers lower these two

@@ -36,6 +36,8 @@ void npz_write(Context *cx, Sink *sink, const TensorList *tensors);
 
 bool safetensors_recognise(Bytes bytes);
 TensorList safetensors_read(Context *cx, Loc file, Bytes bytes);
+// NULL if there is none.
+const struct Json *safetensors_metadata(Context *cx, Loc file, Bytes bytes);
 void safetensors_write(Context *cx, Sink *sink, const TensorList *tensors);
 
 // {"outputs": {NAME: {"dtype": ..., "shape": ..., "data": ...}}} on one line.

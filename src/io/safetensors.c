@@ -74,14 +74,23 @@ static NamedTensor read_entry(Context *cx, Loc file, const Json *entry, Bytes da
   return array;
 }
 
-TensorList safetensors_read(Context *cx, Loc file, Bytes bytes) {
+static const Json *read_header(Context *cx, Loc file, Bytes bytes) {
   size_t length = load_little_endian(bytes.bytes, LENGTH_SIZE);
   if (length > MAX_TENSOR_HEADER_BYTES)
     fail(cx, file, "the header is above the limit of %lld bytes", MAX_TENSOR_HEADER_BYTES);
   if (length > bytes.size - LENGTH_SIZE) fail(cx, file, "the file is truncated inside its header");
   Bytes text = {bytes.bytes + LENGTH_SIZE, strnlen((const char *)bytes.bytes + LENGTH_SIZE, length)};
-  const Json *header = json_parse(cx, source_from_bytes(cx, file.source->path, text));
+  return json_parse(cx, source_from_bytes(cx, file.source->path, text));
+}
 
+const Json *safetensors_metadata(Context *cx, Loc file, Bytes bytes) {
+  const Json *metadata = json_member(read_header(cx, file, bytes), METADATA_KEY);
+  return metadata && metadata->kind == JSON_OBJECT ? metadata : NULL;
+}
+
+TensorList safetensors_read(Context *cx, Loc file, Bytes bytes) {
+  const Json *header = read_header(cx, file, bytes);
+  size_t length = load_little_endian(bytes.bytes, LENGTH_SIZE);
   Bytes data = {bytes.bytes + LENGTH_SIZE + length, bytes.size - LENGTH_SIZE - length};
   TensorList tensors = {0};
   size_t total = 0;

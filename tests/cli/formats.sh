@@ -119,3 +119,13 @@ printf '%s\n' 'x = input("x", "f32", [2, 3], normal=1)' 'f = mx.custom_function(
 run mapped.mlxg --export-json mapped.json -o mapped.safetensors
 run mapped.json --expect mapped.safetensors
 refuses "has no form in a JSON graph" mapped.mlxg --set slope=True --export-json slope.json
+
+check "mx.load gives the metadata of a safetensors file"
+header='{"__metadata__":{"format":"mlx"},"a":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}}'
+printf "\\x$(printf %x ${#header})\0\0\0\0\0\0\0%s\7" "$header" >noted.safetensors
+printf '%s\n' 'arrays, metadata = mx.load(param("file"), return_metadata=True)' 'print(list(arrays), metadata)' 'output("y", 1)' >noted.mlxg
+run noted.mlxg --set file=noted.safetensors
+stderr_is "['a'] {'format': 'mlx'}"
+run noted.mlxg --set file=mapped.safetensors
+stderr_is "['y'] {}"
+refuses "needs one .safetensors file" noted.mlxg --set file="$formats/forms.npz"

@@ -69,7 +69,8 @@ put odd.py 'import even' 'def test(n): return n != 0 and even.test(n - 1)'
 put main.mlxg 'import even' 'assert even.test(6) and not even.test(3)' "$done"
 run main.mlxg
 
-check "a module is a file that the run reads, so it is confined"
+check "a module is a file that the run reads: confined, and never replaced"
 ln -s "$site/pkg/tool.py" linked.py
 put linking.mlxg 'import linked' "$done"
 refuses "--allow-read" linking.mlxg
+refuses "odd.py" main.mlxg --export-json odd.py

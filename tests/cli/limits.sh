@@ -9,6 +9,12 @@ limit_memory 2000000 || :
 check "endless recursion, loops and growth"
 refuses_graph "endless recursion" 'def f(x): return [f(y) for y in [x]]' 'f(1)'
 refuses_graph "endless recursion" 'include("g")'
+refuses_graph "steps" 'while True:' '  try: 1 / 0' '  except: pass'
+(
+  limit_memory 2000000 && ulimit -s 4096 # the stack that the manual asks for; a sanitizer needs more
+  refuses_graph "limit of 2000" "def f(): return $(printf 'max(%.0s' {1..99})f()$(printf ')%.0s' {1..99})" 'f()'
+  refuses_graph "limit of 2000" 'class A: pass' 'A.__init__ = A' 'A()'
+)
 refuses_graph "steps" 'for i in range(10**12): pass'
 refuses_graph "1024 MiB" 'a = [1]' 'for i in a: a.extend(a)'
 refuses_graph "1024 MiB" 'a = "x"' 'for i in range(99): a += a'

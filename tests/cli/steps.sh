@@ -82,3 +82,25 @@ stderr_is ""
 check "training lowers the loss"
 run "$ROOT/examples/train.mlxg" --steps 200 --format json
 equal "$(jq -s 'map(.outputs.loss.data) | last < first / 10' "$STDOUT")" true
+
+check "carry hands on every array of a tree, inside tuples too"
+printf '%s\n' 'tree = {"pair": (mx.array(0), mx.array(1)), "all": [mx.array(0)], "label": "kept"}' 'carry(f=tree)' \
+  'a, b = tree["pair"]' 'tree["pair"], tree["all"][0] = (b, a + b), tree["all"][0] + b' 'then = param("then", 0)' \
+  'if then == 1: tree["new"] = a' 'if then == 2: tree["label"] = "changed"' >carry.mlxg
+run carry.mlxg --steps 6 -o carried.json
+equal "$(jq -c '.outputs | map_values(.data)' carried.json)" '{"next.f.pair.0":8,"next.f.pair.1":13,"next.f.all.0":20}'
+
+check "carry refuses a change that the next step could not see"
+refuses "'f.new' is there at only one" carry.mlxg --set then=1
+refuses "changes 'f.label' from 'kept' to 'changed'" carry.mlxg --set then=2
+
+check "a carried model and optimizer take the steps of an unrolled loop"
+printf '%s\n' 'import mlx.optimizers as optim' 'model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm(3), nn.Linear(3, 1))' \
+  'model.apply(lambda p: mx.cos(mx.arange(p.size)).abs().reshape(p.shape))' \
+  'optimizer = optim.MultiOptimizer([optim.SGD(0.01, 0.9), optim.Adam(optim.linear_schedule(0.1, 0, 5))], [lambda k, _: "bias" in k])' \
+  'optimizer.init(model.trainable_parameters())' 'if param("count") == 1: carry(model=model, optimizer=optimizer)' \
+  'x = mx.sin(mx.arange(8.0)).reshape(4, 2)' 'for _ in range(param("count")):' \
+  '  loss, gradients = nn.value_and_grad(model, lambda: (model(x) ** 2).mean())()' '  optimizer.update(model, gradients)' \
+  'output("y", model.eval()(x))' >fit.mlxg
+run fit.mlxg --set count=4 -o unrolled.safetensors
+run fit.mlxg --set count=1 --steps 4 --expect unrolled.safetensors

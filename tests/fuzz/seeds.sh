@@ -11,6 +11,7 @@ for program in "$tests"/language/*.mlxg; do
   awk -v RS= -v prefix="$seeds/$(basename "$program")" '{ print > (prefix NR) }' "$program"
 done
 for graph in "$tests"/golden/*.mlxg; do
+  grep -q custom_function "$graph" && continue # which has no form in JSON
   "$mlxrun" "$graph" --export-json "$seeds/$(basename "$graph").json"
 done
 cp "$tests/golden/json_format.json" "$tests"/golden/*.expected.json "$seeds"

@@ -165,6 +165,17 @@ TEST(the_library_blames_the_line_that_called_it) {
   assert_int_equal(g->outputs.items[0].node->at.line, 3);
 }
 
+TEST(loaded_weights_leave_no_trace_of_the_first_ones) {
+  static const char format[] = X "w = input('w', 'f32', [4, 3], normal=1)\n%s";
+  const Plan *plain = run(cx, format_string(cx, format, "output('y', x @ w.T)")).plan;
+  const Plan *loaded =
+      run(cx,
+          format_string(cx, format, "output('y', nn.Linear(3, 4, False).load_weights([('weight', w)])(x))"))
+          .plan;
+  assert_int_equal(loaded->launches, plain->launches);
+  assert_int_equal(loaded->buffers.count, plain->buffers.count);
+}
+
 TEST(endless_classes_are_refused) {
   ASSERT_REFUSALS(cx, {"class A: pass\nA.__call__ = A()\nA()()", "limit of 2000"},
                   {"class A:\n  def __getattr__(self, n): return self.x\nA().y", "calls nest deeper"},

@@ -1,5 +1,6 @@
 // Reading other files: configurations and checkpoints.
 #include "base/file.h"
+#include "io/formats.h"
 #include "io/gguf.h"
 #include "io/unicode.h"
 #include "read/builtins/builtin.h"
@@ -95,14 +96,24 @@ static Value loaded_value(const Call *call, const NamedTensor *array) {
   return placeholder(cx, format_string(cx, "the unreadable '%s' (%s)", array->name, array->unreadable));
 }
 
+static Value metadata_of(Interpreter *in, const char *path) {
+  Bytes bytes = path_is_folder(path) ? (Bytes){0} : file_read(in->cx, path, in->g->here);
+  if (!safetensors_recognise(bytes))
+    fail_here(in, "return_metadata needs one .safetensors file, which '%s' is not", path);
+  const Json *metadata = safetensors_metadata(in->cx, path_loc(in->cx, path), bytes);
+  return metadata ? plain_from_json(in, metadata) : object_value(&dict_new(in)->base);
+}
+
 static Value mlx_load(Call *call) {
   Interpreter *in = call->in;
   const char *path = path_argument(call);
   TensorFile *file = &load_once(in, path, false)->tensors;
+  Value metadata = is_true(in, call->args[2]) ? metadata_of(in, path) : none_value();
   if (file->is_single) return tensor_input(call, file_stem(in->cx, path), file->tensors.items[0].tensor);
   Dict *dict = dict_new(in);
   FOR_EACH (named, &file->tensors) dict_put(in, dict, string_value(named->name), loaded_value(call, named));
-  return object_value(&dict->base);
+  return metadata.kind == VALUE_NONE ? object_value(&dict->base)
+                                     : pair_value(in, object_value(&dict->base), metadata);
 }
 
 static Value gguf_value(const Call *call, const GgufTensor *tensor, DType dtype) {
@@ -132,6 +143,6 @@ static Value ext_load_gguf(Call *call) {
 const Builtin load_builtins[] = {
     {"ext.load_gguf", ext_load_gguf, TAKES(1, "path", "dtype")},
     {"load_json", builtin_load_json, TAKES(1, "path")},
-    {"mx.load", mlx_load, TAKES(1, "file", "format", "stream")},
+    {"mx.load", mlx_load, TAKES(1, "file", "format", "return_metadata", "stream")},
     {0},
 };

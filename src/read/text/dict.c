@@ -88,9 +88,11 @@ __int128 value_hash(Interpreter *in, Value key) {
 
 static DictEntry *find_entry(Interpreter *in, const Dict *dict, Value key) {
   Encoded code = encoded(in, key);
-  for (DictEntry *entry = map_get(&dict->by_key, code.bytes, code.size); entry; entry = entry->rival)
-    if (!entry->is_removed && (!(code.is_inexact || entry->is_inexact) || values_equal(in, entry->key, key)))
-      return entry;
+  for (DictEntry *entry = map_get(&dict->by_key, code.bytes, code.size); entry; entry = entry->rival) {
+    spend(in, 1);
+    if (entry->is_removed) continue;
+    if (!(code.is_inexact || entry->is_inexact) || values_equal(in, entry->key, key)) return entry;
+  }
   return NULL;
 }
 

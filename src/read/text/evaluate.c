@@ -13,6 +13,8 @@ void evaluate_item(Interpreter *in, Frame *frame, Expr *item, ValueList *values)
 
 static Value evaluate_sequence(Interpreter *in, Frame *frame, const Expr *expr) {
   Value sequence = sequence_value(in->cx, expr->kind == EXPR_LIST ? VALUE_LIST : VALUE_TUPLE, NULL, 0);
+  for (const Expr *item = expr->first; item; item = item->next) sequence.list->capacity++;
+  sequence.list->items = NEW_ARRAY(in->cx, Value, sequence.list->capacity);
   for (Expr *item = expr->first; item; item = item->next) evaluate_item(in, frame, item, sequence.list);
   return sequence;
 }

@@ -50,6 +50,7 @@ const Raised *catching(Interpreter *in, void (*work)(void *argument), void *argu
   size_t key_length = in->key.length;
   const Raised *handling = in->handling;
   Loc here = in->g->here;
+  bool was_pushing_forward = in->is_pushing_forward;
   descend(in);
   bool has_ended = attempt(in->cx, work, argument);
   in->depth = depth;
@@ -64,6 +65,7 @@ const Raised *catching(Interpreter *in, void (*work)(void *argument), void *argu
   }
   in->raised = (Raised){0};
   in->calls = calls;
+  in->is_pushing_forward = was_pushing_forward;
   in->key.length = key_length;
   in->g->here = here;
   return raised;

@@ -68,6 +68,13 @@ static Value call_function(Interpreter *in, Value self, Arguments arguments) {
   return result;
 }
 
+static bool inner_attribute(Interpreter *in, const Function *method, const char *name, Value *found) {
+  descend(in);
+  bool exists = attribute_find(in, object_value((Object *)method->data), name, found);
+  ascend(in);
+  return exists;
+}
+
 static bool function_attribute(Interpreter *in, Value self, const char *name, Value *found) {
   Function *function = (Function *)self.object;
   const Value *own = dict_find_name(in, function->attributes, name);
@@ -85,7 +92,7 @@ static bool function_attribute(Interpreter *in, Value self, const char *name, Va
   else if (is_bound && !strcmp(name, "__func__"))
     *found = object_value((Object *)function->data);
   else
-    return is_bound && attribute_find(in, object_value((Object *)function->data), name, found);
+    return is_bound && inner_attribute(in, function, name, found);
   return true;
 }
 
