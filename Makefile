@@ -34,7 +34,7 @@ PREPROCESS := -std=gnu11 -D_GNU_SOURCE -DHAVE_CUDA=$(HAVE_CUDA) -Isrc -isystem $
 # Contraction is decided on the graph, so the C compiler must not add any of its own.
 COMPILE = $(CC) $(PREPROCESS) -Wall -Wextra -ffp-contract=off -fno-math-errno -pthread $(SANITIZERS) $(CFLAGS)
 LINK = $(CC) -pthread $(SANITIZERS) $(LDFLAGS)
-LIBRARIES := -lcjson -lcgraph -lz -ldl -lm
+LIBRARIES := -lcjson -lcgraph -lprotobuf-nanopb -lz -ldl -lm
 
 all: $(BUILD)/mlxrun
 

@@ -9,6 +9,8 @@
 #define MAX_NESTING 200                       // brackets, blocks and containers inside one another
 #define MAX_CALL_DEPTH 200                    // calls, includes and imports in a text graph
 #define MAX_EVALUATION_DEPTH 2000             // expressions and blocks in progress, over all those calls
+#define MAX_FOLDED_ELEMENTS                                                                                  \
+  (1 << 22) // that a constant may grow to by folding; a larger one is left to run time
 
 #ifndef MAX_BUILD_STEPS             // the fuzzers lower these two
 #define MAX_BUILD_STEPS 100000000LL // operations that a text graph may run while it builds

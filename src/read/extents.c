@@ -140,6 +140,24 @@ Shape input_shape(Interpreter *in, const char *input, const Extent *extents, int
   return shape;
 }
 
+Shape input_shape_as_given(Interpreter *in, const char *input) {
+  const Shape *given = given_shape(in, input);
+  if (!given) fail_here(in, "input '%s' has no declared shape; give it with --input", input);
+  return *given;
+}
+
+void extents_check_decided(Interpreter *in) {
+  Text settings = {.cx = in->cx};
+  FOR_EACH (item, &in->file->extents) {
+    if ((*item)->source != GUESSED) continue;
+    text_printf(&settings, " --set %s=SIZE", (*item)->name);
+    (*item)->source = SET; // so that this message stands
+  }
+  if (settings.length || extents_were_misjudged(in->file))
+    fail_here(in, "the shapes of the inputs are open; give the inputs with --input, or%s",
+              text_string(&settings));
+}
+
 bool input_given_value(Interpreter *in, const char *input, DType dtype, Shape shape, Tensor *value) {
   const Json *literal = given_literal(in, input);
   const NamedTensor *array = given_array(in, input);

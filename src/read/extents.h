@@ -13,6 +13,11 @@ typedef struct {
 // The shape of an input. An open extent comes from the data that the command line gives, else from `own`, the
 // shape of a declared value or NULL, else from --set. Errors are reported at the graph's `here`.
 Shape input_shape(Interpreter *in, const char *input, const Extent *extents, int rank, const Shape *own);
+// For an input whose rank is open too.
+Shape input_shape_as_given(Interpreter *in, const char *input);
+// For a reader that declares all inputs first: fails, naming them all, if extents are still open, and also if
+// the graph must be read again.
+void extents_check_decided(Interpreter *in);
 bool input_is_given(const Interpreter *in, const char *input);
 // The value that the command line gives an input, for a reader that needs it to build. False if there is
 // none.

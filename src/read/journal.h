@@ -30,6 +30,8 @@ typedef struct Journal {
 
 // Keeps the values as they are now. Does nothing without a journal.
 void journal_add(Context *cx, Journal *journal, Note note);
+// Adds notes for the nodes from `first` on, which were built with no such calls.
+void journal_add_primitives(Graph *g, Journal *journal, size_t first);
 
 // The file's graph with its present outputs; it must have been read with `keeps_journal`. Large constants and
 // loaded tensors go into `constants`, which the JSON expects beside it as the safetensors `constants_name`.

@@ -8,6 +8,7 @@
 #include "read/journal.h"
 #include "read/json_graph.h"
 #include "read/mlxfn/mlxfn.h"
+#include "read/onnx/onnx.h"
 
 typedef struct {
   Interpreter *in;
@@ -21,6 +22,11 @@ static void read_by_content(void *argument) {
   if (is_mlxfn(reading->bytes)) {
     in->file->format = "mlxfn";
     read_mlxfn(in, reading->bytes);
+    return;
+  }
+  if (is_onnx(reading->bytes)) {
+    in->file->format = "onnx";
+    read_onnx(in, reading->bytes);
     return;
   }
   const Source *source = source_decode(in->cx, in->path, reading->bytes);

@@ -43,7 +43,7 @@ typedef struct {
 
 typedef struct {
   Graph *graph;
-  const char *format; // "json", "text" or "mlxfn"
+  const char *format; // "json", "text", "mlxfn" or "onnx"
   VEC(GraphParam) params;
   struct Journal *journal; // or NULL
   Access access;

@@ -9,11 +9,16 @@
 static const char *place_text(Context *cx, Loc at) {
   if (!at.source) return "mlxrun";
   const char *path = printable(cx, at.source->path);
-  return at.line ? format_string(cx, "%s:%u:%u", path, at.line, at.column) : path;
+  return at.line && !source_node(at) ? format_string(cx, "%s:%u:%u", path, at.line, at.column) : path;
+}
+
+static const char *message_text(Context *cx, const Error *error) {
+  const char *node = source_node(error->at);
+  return node ? format_string(cx, "node '%s': %s", node, error->message) : error->message;
 }
 
 const char *error_summary(Context *cx, const Error *error) {
-  return error->at.source ? format_string(cx, "%s: %s", place_text(cx, error->at), error->message)
+  return error->at.source ? format_string(cx, "%s: %s", place_text(cx, error->at), message_text(cx, error))
                           : format_string(cx, "%s", error->message);
 }
 
@@ -57,7 +62,8 @@ typedef struct {
 static void print(void *argument) {
   Printing *p = argument;
   console_printf("%s%s: %serror:%s %s\n", console_style(STYLE_BOLD), place_text(&p->cx, p->error->at),
-                 console_style(STYLE_RED), console_style(STYLE_PLAIN), printable(&p->cx, p->error->message));
+                 console_style(STYLE_RED), console_style(STYLE_PLAIN),
+                 printable(&p->cx, message_text(&p->cx, p->error)));
   print_source(&p->cx, p->error->at);
 }
 

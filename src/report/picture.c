@@ -132,7 +132,10 @@ static size_t draw_step(PlanDrawing *d, const Step *step, bool to_render) {
     PUSH(p->cx, &p->boxes.items[box].lines, step_short_label(p->cx, step, MOST_WRITTEN_LABEL));
   add_line(p, box, step_names(p->cx, step));
   const char *lines = step_lines(p->cx, step, graph_source(d->plan->graph));
-  if (*lines) add_line(p, box, format_string(p->cx, "line%s %s", strpbrk(lines, ",-") ? "s" : "", lines));
+  if (*lines && step_is_from_model(step))
+    add_line(p, box, lines);
+  else if (*lines)
+    add_line(p, box, format_string(p->cx, "line%s %s", strpbrk(lines, ",-") ? "s" : "", lines));
   draw_reads(d, step, box);
   FOR_EACH (id, &step->writes) {
     BufferUse *use = &d->uses[*id];

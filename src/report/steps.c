@@ -32,12 +32,26 @@ static int compare_places(const void *a, const void *b) {
   return by_file ? by_file : (first->line > second->line) - (first->line < second->line);
 }
 
+static const char *node_range(Context *cx, Loc first, Loc last) {
+  return first.line == last.line ? source_node(first)
+                                 : format_string(cx, "%s to %s", source_node(first), source_node(last));
+}
+
+bool step_is_from_model(const Step *step) {
+  FOR_EACH (member, &step->members)
+    if (source_node((*member)->at)) return true;
+  return false;
+}
+
 const char *step_lines(Context *cx, const Step *step, const Source *home) {
   VEC(Loc) places = {0};
   FOR_EACH (member, &step->members)
     if ((*member)->at.source && (*member)->at.line) PUSH(cx, &places, (*member)->at);
   if (!places.items) return "";
   qsort(places.items, places.count, sizeof *places.items, compare_places);
+
+  if (source_node(places.items[0]) && source_node(places.items[places.count - 1]))
+    return node_range(cx, places.items[0], places.items[places.count - 1]);
 
   Text text = {.cx = cx};
   for (size_t i = 0, ranges = 0; i < places.count; ranges++) {

@@ -37,7 +37,8 @@ static const char *buffer_text(Context *cx, const Plan *plan, const Buffer *buff
   const char *name =
       buffer->kind == BUFFER_INPUT ? plan->graph->inputs.items[buffer->input].name : node->name;
   const char *what = name ? format_string(cx, "'%s'", name) : node->op ? node->op : node_label(node);
-  const char *line = node->at.line ? format_string(cx, " of line %u", node->at.line) : "";
+  const char *line =
+      node->at.line && !source_node(node->at) ? format_string(cx, " of line %u", node->at.line) : "";
   return format_string(cx, "%s%s, %s", what, line, type_text(cx, node->dtype, node->shape));
 }
 

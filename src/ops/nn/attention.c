@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "graph/build_attention.h"
 #include "graph/decompose_gated_delta.h"
 #include "ops/arithmetic.h"
 #include "ops/table.h"
@@ -81,30 +82,13 @@ static Node *build_attention(Graph *g, Request r) {
   Shape shape = shape_with(g->cx, r.q->shape, 3, node_dim(r.v, 3));
   if (!node_size(r.v) || !shape_size(shape)) return build_full(g, r.dtype, shape, 0);
   if (!node_dim(r.q, 3)) fail_operands(g, &r, "the last axes of q and k must not be empty");
-  if (!r.attrs.causal && !r.attrs.window) r.offsets = NULL;
-  if (r.offsets) r.attrs.offset = 0;
-  r.attrs.has_mask = r.mask != NULL;
-  r.attrs.has_sinks = r.sinks != NULL;
-  r.attrs.has_offsets = r.offsets != NULL;
-
-  Node *operands[] = {build_astype(g, r.q, r.dtype),
-                      build_astype(g, r.k, r.dtype),
-                      build_astype(g, r.v, r.dtype),
-                      r.mask,
-                      r.sinks,
-                      r.offsets};
-  int count = 0;
-  for (size_t i = 0; i < COUNT_OF(operands); i++)
-    if (operands[i]) operands[count++] = operands[i];
-  ArrayType per_row = {dtype_widened(r.dtype), shape_with(g->cx, shape, 3, 1)};
-  ArrayType types[] = {{r.dtype, shape}, per_row, per_row};
-  Node *node = graph_add(g, (Node){.prim = PRIM_ATTENTION,
-                                   .operand_count = count,
-                                   .operands = operands,
-                                   WITH_ATTRS(r.attrs),
-                                   .result_count = 2 + r.attrs.has_sinks,
-                                   .results = types});
-  return build_result(g, node, 0);
+  AttentionOperands operands = {build_astype(g, r.q, r.dtype),
+                                build_astype(g, r.k, r.dtype),
+                                build_astype(g, r.v, r.dtype),
+                                r.mask,
+                                r.sinks,
+                                r.offsets};
+  return build_attention_of(g, operands, r.attrs);
 }
 
 static int64_t arg_int_from(const Call *call, const char *name, int64_t least) {
