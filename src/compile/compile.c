@@ -27,6 +27,10 @@ Plan *compile(Context *cx, const Graph *graph, Device *device, CompileOptions op
   static Rule *const expand[] = {drop_trivial, expand_for_target, fold_constants, simplify, NULL};
   if (pass_enabled(options, PASS_PACKED_WEIGHTS) && device->target.has_packed_matmul)
     graph = keep_weights_packed(cx, graph, device, options);
+  if (pass_enabled(options, PASS_SIMPLIFY)) {
+    graph = forward_updates(cx, graph, device, options);
+    graph = thin_svds(cx, graph, device, options);
+  }
   if (pass_enabled(options, PASS_EPILOGUES) && has_product(graph)) {
     graph = rewrite(cx, graph, (Rewriter){.device = device, .options = options, .rules = tidy});
     graph = attach_epilogues(cx, graph, device, options);

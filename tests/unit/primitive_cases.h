@@ -124,6 +124,13 @@ static const Case double_cases[] = {
     {"4, 2", "mx.linalg.svd(x)[0][:, :2] ** 2"},
     {"2, 5", "mx.linalg.svd(x)[2][:1] ** 2"},
 
+    {"70, 2", "mx.linalg.svd(x)[0][:, :2] ** 2"},
+    {"2, 70", "mx.linalg.svd(x)[2][:2] ** 2"},
+
+    // Cotangents that are added up without making each of them whole.
+    {"5, 3", "x[mx.array([3, 0, 3])] * x[mx.array(3)] + x[mx.array([1, 3, 4])] * x[:3, mx.array([2])]"},
+    {"5, 3", "recurrence(x)"},
+
     // Smooth functions at zeros, repeated zeros and ties.
     {"6", "mx.abs(at(x, [0, 1, 0, -2, 0, 3])) ** 2 + mx.square(mx.abs(at(x, 0)))"},
     {"3", "(lambda y: mx.abs(y) * mx.abs(y) + y)(at(x, 0))"},
@@ -168,20 +175,25 @@ static const Case single_cases[] = {
     {"1, 3, 2, 2", "ext.gated_delta(x[:, :, :1], x[:, :, 1:], x, x[..., 0], x[..., 1])[0]"},
 };
 
-static const char definitions[] = "def assigned(x, slice_of):\n"
-                                  "    y = x * 1\n"
-                                  "    y[1:5:2] = slice_of\n"
-                                  "    return y\n"
-                                  "def at(y, point):\n"
-                                  "    return y - centre + mx.array(point)\n"
-                                  "def regular(a):\n"
-                                  "    return a + 3 * mx.eye(a.shape[-1])\n"
-                                  "def loss_of(f):\n"
-                                  "    def loss(x):\n"
-                                  "        y = f(x)\n"
-                                  "        weights = mx.cos(1.7 * mx.arange(y.size)).reshape(y.shape)\n"
-                                  "        return mx.sum(weights * y * (1 + y / 4)).real\n"
-                                  "    return loss\n";
+static const char definitions[] =
+    "def assigned(x, slice_of):\n"
+    "    y = x * 1\n"
+    "    y[1:5:2] = slice_of\n"
+    "    return y\n"
+    "def recurrence(x):\n"
+    "    y = x * 1\n"
+    "    for t in [1, 2, 3, 4, 2]: y[t] = mx.sin(y[t - 1] * y[t] + y[t - 2, 1])\n"
+    "    return y\n"
+    "def at(y, point):\n"
+    "    return y - centre + mx.array(point)\n"
+    "def regular(a):\n"
+    "    return a + 3 * mx.eye(a.shape[-1])\n"
+    "def loss_of(f):\n"
+    "    def loss(x):\n"
+    "        y = f(x)\n"
+    "        weights = mx.cos(1.7 * mx.arange(y.size)).reshape(y.shape)\n"
+    "        return mx.sum(weights * y * (1 + y / 4)).real\n"
+    "    return loss\n";
 
 // It has x, and f, the case's function or for the second order its gradient.
 static inline Graph *graph_of(Context *cx, Case c, DType dtype, int order, const char *ending) {

@@ -113,3 +113,22 @@ TEST(no_more_threads_enter_openblas_than_it_has_buffers) {
   ASSERT_VALUES(evaluate(cx, g).outputs[0], 600 * 16);
   pool_set_threads(3);
 }
+
+TEST(a_long_matrix_gets_only_the_vectors_that_are_read) {
+  static const char *const sides[] = {"a", "a.swapaxes(1, 2)"};
+  for (size_t i = 0; i < COUNT_OF(sides); i++) {
+    Graph *g = graph_from_text(cx,
+                               "a = input('a', mx.float32, [2, 2000, 5], normal=1.0)\n"
+                               "a = %s\n"
+                               "u, s, vt = mx.linalg.svd(a)\n"
+                               "u = u.swapaxes(1, 2)[:, :5].swapaxes(1, 2)\n"
+                               "output('is_right', mx.abs(u * s[:, None] @ vt[:, :5] - a).max() < 1e-3)",
+                               sides[i]);
+    Results results = evaluate(cx, g);
+    ASSERT_VALUES(results.outputs[0], 1);
+    assert_true(results.plan->peak_bytes < 30 * results.plan->io_bytes);
+  }
+  Graph *g = graph_from_text(cx, "u = mx.linalg.svd(input('a', mx.float32, [100, 5], normal=1.0))[0]\n"
+                                 "output('length', mx.square(u[:, 5]).sum())");
+  ASSERT_VALUES(evaluate(cx, g).outputs[0], 1);
+}

@@ -22,6 +22,12 @@ Graph *attach_epilogues(Context *cx, const Graph *in, const Device *device, Comp
 // share the other's pass over it.
 const Graph *stage_reductions(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 
+// An SVD of a long matrix makes only the vectors that are read.
+const Graph *thin_svds(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
+// A slice of an updated array reads what was written there.
+const Graph *forward_updates(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 

@@ -1,7 +1,31 @@
 // Rewrites that keep every value, or change it only as a reordered sum does.
 #include <math.h>
 
+#include "base/numbers.h"
 #include "compile/passes/passes.h"
+
+// A call that reads a small part of a padding would otherwise have all of it stored.
+static Node *slice_before_pad(Graph *g, const Node *slice, const Node *pad) {
+  int depth = 0; // to which this would recurse
+  for (const Node *x = pad; depth < MOST_VIEWS && (x->prim == PRIM_PAD || x->prim == PRIM_SLICE); depth++)
+    x = x->operands[0];
+  if (depth == MOST_VIEWS || node_size(slice) > node_size(pad) / 2) return NULL;
+  SliceAxis window[MAX_RANK];
+  int64_t low[MAX_RANK], high[MAX_RANK], dims[MAX_RANK];
+  for (int axis = 0; axis < slice->shape.rank; axis++) {
+    SliceAxis at = ATTRS(SliceAxis, slice)[axis];
+    if (at.step < 1) return NULL;
+    int64_t lead = ATTRS(int64_t, pad)[axis] - at.start, count = node_dim(slice, axis);
+    low[axis] = ceil_div(max64(lead, 0), at.step);
+    dims[axis] =
+        min64(ceil_div(max64(lead + node_dim(pad->operands[0], axis), 0), at.step), count) - low[axis];
+    if (dims[axis] <= 0) return build_broadcast(g, pad->operands[1], slice->shape);
+    high[axis] = count - low[axis] - dims[axis];
+    window[axis] = (SliceAxis){low[axis] * at.step - lead, at.step};
+  }
+  Node *inside = build_slice(g, pad->operands[0], window, (Shape){slice->shape.rank, dims});
+  return build_pad(g, inside, low, high, pad->operands[1]);
+}
 
 static Node *join_views(Graph *g, const Node *node) {
   Node *x = node->operands[0];
@@ -9,6 +33,7 @@ static Node *join_views(Graph *g, const Node *node) {
   bool is_plain_fill = node->prim == PRIM_BROADCAST && x->prim == PRIM_CONSTANT;
   if (!is_plain_fill && node_is_uniform(x, &value))
     return build_broadcast(g, build_scalar(g, node->dtype, value), node->shape);
+  if (node->prim == PRIM_SLICE && x->prim == PRIM_PAD) return slice_before_pad(g, node, x);
   if (x->prim != node->prim) return NULL;
   switch (node->prim) {
   case PRIM_RESHAPE: return build_reshape(g, x->operands[0], node->shape);

@@ -145,11 +145,6 @@ void gradient_eigh(const Pullback *p) {
   p->gradients[0] = fold_to_lower(g, times_adjoint(g, left, v));
 }
 
-static bool is_zeros(const Node *x) {
-  x = beneath_views(x);
-  return x->prim == PRIM_CONSTANT && node_size(x) == 1 && !ATTRS(ConstantAttrs, x)->bits;
-}
-
 // Whether a cotangent was built with zeros from place `k` of an axis on, as that of a slice is.
 static bool ends_in_zeros(const Node *x, int axis, int64_t k, int depth) {
   const Node *last = x->operand_count ? x->operands[x->operand_count - 1] : NULL;

@@ -45,6 +45,8 @@ GradientRule gradient_matmul, gradient_broadcast, gradient_convolution, gradient
 GradientRule gradient_triangular_solve, gradient_cholesky, gradient_lu, gradient_qr, gradient_svd;
 GradientRule gradient_eigh, gradient_pseudoinverse, gradient_determinant;
 
+// Whether it is a view of the constant +0.
+bool is_zeros(const Node *x);
 // The sum of a value's cotangents. Reorders `terms`.
 Node *build_cotangent_sum(Graph *g, Node **terms, size_t count);
 // Zeros [B, extent, W] with the updates added, in the form of SCATTER.

@@ -1,16 +1,24 @@
 // Adds up the cotangents of one value. Those of slices that do not overlap, as from a split or a loop over
-// rows, are joined side by side, so the work does not grow with their number.
+// rows, are joined side by side, and those of lookups share one table, so the work does not grow with their
+// number.
 #include <stdlib.h>
 
 #include "ops/gradients/rules.h"
 
 enum { NOT_A_PIECE = -1 };
 
+bool is_zeros(const Node *x) {
+  x = beneath_views(x);
+  return x->prim == PRIM_CONSTANT && node_size(x) == 1 && !ATTRS(ConstantAttrs, x)->bits;
+}
+
+static bool is_zero_padding(const Node *term) {
+  return term->prim == PRIM_PAD && is_zeros(term->operands[1]);
+}
+
 // The axis of a term that is a piece with zeros before and after it, along one axis only.
 static int piece_axis(const Node *term) {
-  if (term->prim != PRIM_PAD) return NOT_A_PIECE;
-  const Node *border = term->operands[1];
-  if (border->prim != PRIM_CONSTANT || ATTRS(ConstantAttrs, border)->bits) return NOT_A_PIECE;
+  if (!is_zero_padding(term)) return NOT_A_PIECE;
   int found = NOT_A_PIECE;
   for (int axis = 0; axis < term->shape.rank; axis++) {
     if (node_dim(term, axis) == node_dim(term->operands[0], axis)) continue;
@@ -65,12 +73,64 @@ static Node *join_pieces(Graph *g, Node *const *terms, size_t count, size_t *tak
   return build_concatenate(g, pieces.items, pieces.count, axis);
 }
 
+// The SCATTER of a term that is the gradient of a lookup of fewer elements than its table has, or NULL.
+static const Node *lookup_of(const Node *term) {
+  for (int depth = 0; depth < MOST_VIEWS && (term->prim == PRIM_RESHAPE || term->prim == PRIM_ASTYPE);
+       depth++)
+    term = term->operands[0];
+  bool is_sum = term->prim == PRIM_SCATTER && ATTRS(ScatterAttrs, term)->op == SCATTER_ADD;
+  return is_sum && is_zeros(term->operands[0]) && node_size(term->operands[2]) < node_size(term) ? term
+                                                                                                 : NULL;
+}
+
+static bool share_table(const Node *a, const Node *b) {
+  return shape_equal(a->shape, b->shape) && node_dim(a->operands[1], 0) == node_dim(b->operands[1], 0) &&
+         node_dim(a->operands[1], 2) == node_dim(b->operands[1], 2);
+}
+
+// Makes one term of the lookups that are like the first. Gives the new count.
+static size_t join_lookups(Graph *g, Node **terms, size_t count) {
+  Pieces indices = {0}, updates = {0};
+  const Node *first = NULL;
+  size_t kept = 0, place = 0;
+  for (size_t i = 0; count > 1 && i < count; i++) {
+    const Node *lookup = lookup_of(terms[i]);
+    bool joins = lookup && (!first || share_table(first, lookup));
+    if (joins) {
+      PUSH(g->cx, &indices, lookup->operands[1]);
+      PUSH(g->cx, &updates, lookup->operands[2]);
+    }
+    if (joins && first) continue;
+    if (joins) first = lookup, place = kept;
+    terms[kept++] = terms[i];
+  }
+  if (indices.count < 2) return count;
+  Node *table =
+      build_scatter_sum(g, node_dim(first, 1), build_concatenate(g, indices.items, indices.count, 1),
+                        build_concatenate(g, updates.items, updates.count, 1), false);
+  terms[place] = build_reshape(g, build_astype(g, table, terms[place]->dtype), terms[place]->shape);
+  return kept;
+}
+
+// The cotangent of an array that a loop assigns to is a run of updates, and a piece joins it as one more.
+static Node *add_term(Graph *g, Node *sum, Node *term) {
+  if (sum->prim != PRIM_SLICE_UPDATE || !is_zero_padding(term)) return build_add(g, sum, term);
+  SliceAxis window[MAX_RANK];
+  for (int axis = 0; axis < term->shape.rank; axis++) window[axis] = (SliceAxis){0, 1};
+  for (; is_zero_padding(term); term = term->operands[0])
+    for (int axis = 0; axis < term->shape.rank; axis++) window[axis].start += piece_start(term, axis);
+  return build_slice_update(g, sum, build_add(g, build_slice(g, sum, window, term->shape), term), window);
+}
+
 Node *build_cotangent_sum(Graph *g, Node **terms, size_t count) {
+  count = join_lookups(g, terms, count);
   qsort(terms, count, sizeof *terms, by_place);
   Node *sum = NULL;
   for (size_t i = 0, taken; i < count; i += taken) {
-    Node *term = join_pieces(g, terms + i, count - i, &taken);
-    sum = sum ? build_add(g, sum, term) : term;
+    taken = 1;
+    Node *term =
+        sum && sum->prim == PRIM_SLICE_UPDATE ? terms[i] : join_pieces(g, terms + i, count - i, &taken);
+    sum = sum ? add_term(g, sum, term) : term;
   }
   return sum;
 }

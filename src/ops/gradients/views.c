@@ -58,10 +58,8 @@ void gradient_concatenate(const Pullback *p) {
 }
 
 Node *build_scatter_sum(Graph *g, int64_t extent, Node *index, Node *updates, bool unique) {
-  if (node_dim(updates, 1) == 1)
-    return kept_where(g, build_binary(g, PRIM_EQUAL, build_iota_along(g, extent, 1, 3), index), updates);
   // Updates that meet form a sum, which accumulates in the widened type.
-  if (!unique) updates = build_widened(g, updates);
+  if (!unique && node_dim(updates, 1) > 1) updates = build_widened(g, updates);
   Node *zeros = build_full(g, updates->dtype, shape_with(g->cx, updates->shape, 1, extent), 0);
   return build_scatter(g, zeros, index, updates, (ScatterAttrs){SCATTER_ADD, unique});
 }
