@@ -56,7 +56,7 @@ bool apply_special(Interpreter *in, Operator op, Value a, Value b, Value *result
 bool instance_find(Interpreter *in, Value self, const char *name, Value *found);
 // The same, but for __setattr__ and __delattr__.
 void instance_store(Interpreter *in, Value self, const char *name, const Value *value);
-Value super_value(Interpreter *in, Value class, Value self);
+Value super_value(Interpreter *in, Value after, Value self);
 
 // instances.c
 Value instance_new(Interpreter *in, Class *class, Value extended);
