@@ -123,13 +123,15 @@ TEST(what_a_failed_download_leaves_is_named) {
 }
 
 TEST(the_rest_of_python_is_refused_by_name_where_it_runs) {
-  ASSERT_REFUSALS(cx, {"def f():\n  return\n  yield 1\nf()", "3:3: 'yield' is not supported"},
-                  {"async def f(): pass\nf()", "1:1: 'async' is not supported"},
-                  {"match 1:\n  case 1: pass", "1:1: 'match' is not supported"},
-                  {"a = b'x'", "1:5: a bytes literal is not"},
-                  {"import socket\n\nsocket.socket()", "3:1: cannot use 'socket': no module 'socket'"},
-                  {"from os import system\nsystem", "2:1: os has no 'system'"},
-                  {"class A(range): pass", "a class that extends range is not"});
+  ASSERT_REFUSALS(
+      cx, {"def f():\n  return\n  yield 1\nf()", "3:3: 'yield' is not supported"},
+      {"async def f(): pass\nf()", "1:1: 'async' is not supported"},
+      {"match 1:\n  case 1: pass", "1:1: 'match' is not supported"},
+      {"a = b'x'", "1:5: a bytes literal is not"},
+      {"import socket\n\nsocket.socket()", "3:1: cannot use 'socket': no module 'socket'"},
+      {"from os import system\nsystem", "2:1: os has no 'system'"},
+      {"class A:\n  def __getattribute__(self, name): pass", "a class with __getattribute__ is not"},
+      {"class A(range): pass", "a class that extends range is not"});
 }
 
 TEST(generics_and_type_aliases_are_read_and_ignored) {

@@ -134,6 +134,10 @@ static void announce(Interpreter *in, Class *class, Arguments keywords) {
   Value self = object_value(&class->base), ignored;
   if (special_method(in, self, "__new__"))
     fail_lacking(in, "a metaclass with __new__ is not supported in a graph");
+  static const char *const never_called[] = {"__getattribute__", "__instancecheck__", "__prepare__"};
+  for (size_t i = 0; i < COUNT_OF(never_called); i++)
+    if (dict_find_name(in, class->attributes, never_called[i]))
+      fail_lacking(in, "a class with %s is not supported in a graph", never_called[i]);
   size_t position = 0;
   for (const DictEntry *entry; (entry = dict_next(in, class->attributes, &position));)
     call_special(in, entry->value, "__set_name__", POSITIONAL(self, entry->key), &ignored);

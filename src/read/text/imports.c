@@ -70,11 +70,11 @@ static void import_member(Interpreter *in, Module *module, const char *name, Var
 
 static void import_all(Interpreter *in, Module *module, const Stmt *stmt) {
   Module *importer = module_at(in, stmt->at);
-  if (module->predefined) fail_lacking(in, "'import *' from %s is not supported in a graph", module->name);
   module_run(in, module);
   Value names, name;
   if (!module_find(in, module, "__all__", &names)) {
-    names = empty_list(in);
+    names = module->predefined ? predefined_members(in, format_string(in->cx, "%s.", module->predefined))
+                               : empty_list(in);
     FOR_EACH (variable, &module->names.order)
       if (*(*variable)->name != '_' && ((*variable)->is_set || (*variable)->deferred))
         PUSH(in->cx, names.list, string_value((*variable)->name));

@@ -212,7 +212,8 @@ const char *format_braces(Interpreter *in, const char *template, Arguments argum
 // none.
 const Value *find_predefined(Interpreter *in, const char *name);
 bool is_predefined_module(Interpreter *in, const char *name);
-// Offers the members of a module, given as "mx.", or with "" the builtins and the modules.
+// The names of the members of a module, given as "mx.", or with "" of the builtins and the modules.
+Value predefined_members(Interpreter *in, const char *prefix);
 void suggest_predefined(Interpreter *in, Suggestion *nearest, const char *prefix);
 // The dotted name of a member of any module that is called `name`, or NULL.
 const char *predefined_namesake(Interpreter *in, const char *name);

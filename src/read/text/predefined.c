@@ -111,13 +111,21 @@ const Value *find_predefined(Interpreter *in, const char *name) {
   return known == &absent ? NULL : known;
 }
 
-void suggest_predefined(Interpreter *in, Suggestion *nearest, const char *prefix) {
+Value predefined_members(Interpreter *in, const char *prefix) {
+  Value names = empty_list(in);
   list_names(in);
   spend(in, SEARCH_STEPS);
   FOR_EACH (known, &in->predefined_names) {
     const char *rest = after_prefix(*known, prefix);
-    if (rest && *rest != '_') suggestion_offer(nearest, copy_string(in->cx, rest, strcspn(rest, ".")));
+    if (rest && *rest != '_')
+      PUSH(in->cx, names.list, string_value(copy_string(in->cx, rest, strcspn(rest, "."))));
   }
+  return names;
+}
+
+void suggest_predefined(Interpreter *in, Suggestion *nearest, const char *prefix) {
+  const ValueList *names = predefined_members(in, prefix).list;
+  FOR_EACH (name, names) suggestion_offer(nearest, name->string);
 }
 
 const char *predefined_namesake(Interpreter *in, const char *name) {
