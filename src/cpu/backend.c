@@ -61,7 +61,7 @@ static const char *describe(Context *cx) {
 static const CallRule *rule_of(const Node *node) {
   if (node->prim == PRIM_QUANTIZED_MATMUL || node->prim == PRIM_PACKED_MATMUL)
     return &cpu_quantized_matmul_rule;
-  return node->prim == PRIM_MATMUL ? &cpu_matmul_rule : call_rule(node->prim);
+  return node->prim == PRIM_MATMUL ? &cpu_matmul_rule : call_rule(node);
 }
 
 static bool claims(__attribute__((unused)) const Device *device, const Node *node) {

@@ -28,7 +28,7 @@ typedef struct {
 } CallRule;
 
 // The rule of a primitive other than the matrix products, or NULL if it is always decomposed.
-const CallRule *call_rule(Prim prim);
+const CallRule *call_rule(const Node *node);
 
 // Keeps the lowest fault. Safe on any thread.
 static inline void record_fault(uint32_t *word, uint32_t fault) {

@@ -78,6 +78,7 @@ static Target target_of(const GpuModel *model) {
       .operations_per_byte = cycles_per_second * model->lanes / model->bytes_per_second,
       .launch_operations = cycles_per_second * model->lanes * SECONDS_PER_STEP,
       .has_fma = true,
+      .narrows_sorts = true,
       .swaps_attention_axes = true,
       .peak_bytes_per_second = model->bytes_per_second,
       .peak_operations_per_second = cycles_per_second * model->matrix_operations,

@@ -11,7 +11,7 @@
 
 // `body` sets `got` and `want`. It has a [M, N], the square s, and the positive definite p.
 static void assert_identity(Context *cx, uint32_t types, const char *body) {
-  static const char *const sizes[] = {"[], 1, 1", "[2], 5, 3", "[], 3, 70", "[2, 3], 35, 35"};
+  static const char *const sizes[] = {"[], 1, 1", "[2], 5, 3", "[], 3, 70", "[130], 16, 4", "[2, 3], 35, 35"};
   pool_set_threads(3);
   for (DType type = 0; type < DT_COUNT; type++)
     for (size_t size = 0; types >> type & 1 && size < COUNT_OF(sizes); size++) {

@@ -238,6 +238,18 @@ TEST(small_matrices_factorise) {
   check_identities(cx, REALS, "[32, 32]", for_each_matrix(cx, LOW_RANK, qr));
 }
 
+TEST(tiny_matrices_take_the_pivots_that_the_cpu_does) {
+  Graph *g = graph_from_text(
+      cx, DRAW "for i, shape in enumerate([[70, 3, 3], [9, 16, 16], [5, 32, 7], [5, 2, 32], [200, 1, 1]]):\n"
+               "    a = draw(f'a{i}', shape, mx.float64)\n"
+               "    a = mx.concatenate([a, mx.ones_like(a[:1]), mx.zeros_like(a[:1])])\n"
+               "    for j, part in enumerate(mx.linalg.lu_factor(a) + mx.linalg.lu(a)[:1]):\n"
+               "        output(f'y{i}.{j}', part)\n");
+  Results got = evaluate_gpu(cx, g), want = evaluate(cx, g);
+  for (size_t i = 0; i < want.count; i++) assert_close(got.outputs[i], want.outputs[i], 1e-11);
+  FOR_EACH (step, &got.plan->steps) assert_int_equal(step->launches, 1);
+}
+
 TEST(triangular_systems_are_solved_in_blocks) {
   check_identities(cx, REALS, "[2, 7, 3], [2, 97, 1], [70, 20]",
                    "    t = draw(f't{i}', list(a.shape[:-1]) + [m], a.dtype) / m + mx.eye(m)\n"

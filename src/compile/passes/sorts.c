@@ -42,11 +42,13 @@ static Node *slice_narrower_sort(Rewriter *rw, const Node *node) {
   Places places = ((const Places *)rw->state)[old->id];
   SortAttrs attrs = {places.first};
   Shape shape = shape_with(rw->g->cx, sort->shape, sort->shape.rank - 1, places.end - places.first);
-  Node *narrow = graph_add(rw->g, (Node){.prim = sort->prim,
-                                         .dtype = sort->dtype,
-                                         .shape = shape,
-                                         OPERANDS(sort->operands[0]),
-                                         WITH_ATTRS(attrs)});
+  Node model = {.prim = sort->prim,
+                .dtype = sort->dtype,
+                .shape = shape,
+                OPERANDS(sort->operands[0]),
+                WITH_ATTRS(attrs)};
+  if (!rw->device->backend->claims(rw->device, &model)) return NULL;
+  Node *narrow = graph_add(rw->g, model);
   int order[MAX_RANK];
   SliceAxis window[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {

@@ -13,6 +13,8 @@ ISA_DECLARE(const CallRule, convolution_rule);
 ISA_DECLARE(const CallRule, attention_rule);
 ISA_DECLARE(const CallRule, attention_vjp_rule);
 ISA_DECLARE(const CallRule, gated_delta_rule);
+ISA_DECLARE(const CallRule, tiny_linalg_rule);
+#define TINY_SIDE 16
 
 // How many threads are worth using for this many scalar operations.
 static inline int threads_for(double operations) {

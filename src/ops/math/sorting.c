@@ -1,4 +1,5 @@
-// Sorts, and the ops built on them. A partition is a full sort, which is one of its valid answers.
+// Sorts, and the ops built on them. A partition is a full sort, which is one of its valid answers; the
+// compiler then works out only the places that are read.
 #include <inttypes.h>
 
 #include "base/numbers.h"
@@ -41,7 +42,7 @@ static Node *lower_median(const Call *call) {
   Node *middle =
       build_mean(g, build_slice_axis(g, sorted, last, (count - 1) / 2, 2 - count % 2, 1), axis_bit(last));
   if (dtype_is_inexact(x->dtype)) {
-    Node *greatest = build_slice_axis(g, sorted, last, count - 1, 1, 1);
+    Node *greatest = build_reduce(g, REDUCER_MAX, rows, axis_bit(last));
     middle = build_select(g, build_is_nan(g, greatest), greatest, middle);
   }
   if (!arg_bool(call, "keepdims")) return build_squeeze(g, middle, axis_bit(last));

@@ -8,6 +8,7 @@
 #define SMALL_SIDE 64
 #define SMALL_SIDE_IN_BATCHES 256 // cuSOLVER takes a batch one matrix at a time
 #define LARGE_BATCH 8
+#define TINY_THREADS 128
 #define MOST_THREADS 256
 
 static Batched batched_workspace(Lowering *lowering, const Matrices *matrices, int64_t bytes) {
@@ -121,7 +122,26 @@ static void lower_cholesky(Lowering *lowering) {
            transposing("Lower", matrices.n, matrices.n, matrices.n));
 }
 
+static void lower_tiny_lu(Lowering *lowering, int m, int n) {
+  const Node *call = lowering->step->call, *a = call->operands[0];
+  require_real(lowering);
+  int team = 1;
+  while (team < m) team *= 2;
+  int64_t count = node_size(a) / m / n;
+  const char *function = format_string(lowering->cx, "factor_tiny_lu<raw_%s, %d, %d, %d, %d>",
+                                       dtype_name(a->dtype), m, n, team, TINY_THREADS);
+  add_template_launch(lowering,
+                      (TemplateLaunch){"tiny_lu.cuh", function, ceil_div(count * team, TINY_THREADS),
+                                       .threads = TINY_THREADS},
+                      PLACES(operand_place(0), number_place(count), result_place(0), result_place(1),
+                             result_place(2), number_place(ATTRS(LinalgAttrs, call)->must_be_regular),
+                             FAULT_PLACE, number_place(lowering->step->fault)));
+}
+
 static void lower_lu(Lowering *lowering) {
+  const Node *a = lowering->step->call->operands[0];
+  if (max64(node_dim(a, -2), node_dim(a, -1)) <= WARP)
+    return lower_tiny_lu(lowering, (int)node_dim(a, -2), (int)node_dim(a, -1));
   Matrices matrices = load_matrices(lowering, "Whole", false);
   int64_t m = matrices.m, n = matrices.n, k = min64(m, n);
   matrices.values = batched_workspace(lowering, &matrices, k * (int64_t)sizeof(int64_t));

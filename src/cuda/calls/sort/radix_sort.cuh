@@ -6,24 +6,6 @@
 
 constexpr int DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, DIGIT_WARPS = DIGITS / 32;
 
-// The sum of the values of the block's earlier threads. A barrier must come between two calls.
-template <class T> static __device__ T sum_before(T value) {
-  __shared__ T warp_sums[DIGIT_WARPS];
-  unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  T sum = value;
-#pragma unroll
-  for (unsigned distance = 1; distance < 32; distance *= 2) {
-    T earlier = __shfl_up_sync(ALL_LANES, sum, distance);
-    if (lane >= distance) sum += earlier;
-  }
-  if (lane == 31) warp_sums[warp] = sum;
-  __syncthreads();
-#pragma unroll
-  for (unsigned i = 0; i < DIGIT_WARPS - 1; i++)
-    if (i < warp) sum += warp_sums[i];
-  return sum - value;
-}
-
 static __device__ __forceinline__ unsigned lanes_with_digit(unsigned digit) {
   unsigned lanes = ALL_LANES;
 #pragma unroll
@@ -80,7 +62,7 @@ template <class Order, class Source, int ITEMS, i64 TILES_PER_PART, bool HAS_POS
       if (part == blockIdx.x % PARTS) in_earlier_parts = in_row;
       in_row += mine[part * DIGITS];
     }
-    return row() * LENGTH + sum_before(in_row) + in_earlier_parts;
+    return row() * LENGTH + sum_before<DIGITS>(in_row) + in_earlier_parts;
   }
 
   // Gives each element's rank in the tile once that is sorted by digit; slots past its end rank last. Sets
@@ -108,7 +90,7 @@ template <class Order, class Source, int ITEMS, i64 TILES_PER_PART, bool HAS_POS
 #pragma unroll
     for (int warp = 0; warp < DIGIT_WARPS; warp++)
       in_earlier_warps[warp] = count, count += tallies[warp][threadIdx.x];
-    first = sum_before(count);
+    first = sum_before<DIGITS>(count);
 #pragma unroll
     for (int warp = 0; warp < DIGIT_WARPS; warp++)
       tallies[warp][threadIdx.x] = first + in_earlier_warps[warp];

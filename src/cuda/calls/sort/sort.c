@@ -16,7 +16,7 @@
 #define RADIX_BLOCKS_PER_MULTIPROCESSOR 4
 #define WAVES 6 // of blocks, so that the last one is a small share of the time
 
-static const char *order_of(Context *cx, const Sort *sort) {
+const char *sort_order(Context *cx, const Sort *sort) {
   static const char *const orders[DT_COUNT] = {[DT_FLOAT16] = "FloatOrder<unsigned short, 0x7c00>",
                                                [DT_BFLOAT16] = "FloatOrder<unsigned short, 0x7f80>",
                                                [DT_FLOAT32] = "FloatOrder<u32, 0x7f800000>",
@@ -43,7 +43,7 @@ static void add_merge_sort(Lowering *lowering, const Sort *sort) {
   while (team * MERGE_ITEMS < sort->rows.length) team *= 2;
   int threads = (int)max64(team, MERGE_MIN_THREADS);
   int items = (int)ceil_div(sort->rows.length, team) | 1; // odd, so that threads use different banks
-  const char *function = format_string(cx, "merge_sort<%s, %s, %d, %d, %d>", order_of(cx, sort),
+  const char *function = format_string(cx, "merge_sort<%s, %s, %d, %d, %d>", sort_order(cx, sort),
                                        rows_type(cx, sort->rows), threads, team, items);
   add_template_launch(lowering,
                       (TemplateLaunch){"merge_sort.cuh", function, ceil_div(sort->rows.count, threads / team),
@@ -107,7 +107,7 @@ static void add_radix_sort(Lowering *lowering, const Sort *sort) {
 
   for (int pass = 0; pass < passes; pass++) {
     SortRows rows = pass ? dense_rows(sort->rows.count, sort->rows.length) : sort->rows;
-    const char *type = format_string(cx, "RadixPass<%s, %s, %d, %" PRId64 ", %d>", order_of(cx, sort),
+    const char *type = format_string(cx, "RadixPass<%s, %s, %d, %" PRId64 ", %d>", sort_order(cx, sort),
                                      rows_type(cx, rows), shape.items, shape.tiles_per_part, has_positions);
     TemplateLaunch launch = {"radix_sort.cuh", format_string(cx, "%s::count", type), blocks, DIGITS,
                              .blocks_per_multiprocessor = RADIX_BLOCKS_PER_MULTIPROCESSOR};
@@ -139,7 +139,11 @@ static void lower(Lowering *lowering) {
   Sort sort = {call->operands[0]->dtype, .rows = dense_rows(node_size(call) / length, length),
                .source = operand_place(0)};
   *(call->prim == PRIM_SORT ? &sort.values : &sort.positions) = result_place(0);
-  add_sort(lowering, &sort);
+  (call->attrs_size ? add_selection : add_sort)(lowering, &sort);
 }
 
-const CallRule sort_rule = {.lower = lower};
+static bool claims(__attribute__((unused)) const CudaDevice *device, const Node *node) {
+  return !node->attrs_size || selection_suits(node);
+}
+
+const CallRule sort_rule = {.claims = claims, .lower = lower};

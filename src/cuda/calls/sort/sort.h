@@ -18,3 +18,9 @@ typedef struct {
 } Sort;
 
 void add_sort(Lowering *lowering, const Sort *sort);
+// The struct of sort_order.cuh that makes its keys.
+const char *sort_order(Context *cx, const Sort *sort);
+
+// select.c, for a call with SortAttrs.
+bool selection_suits(const Node *call);
+void add_selection(Lowering *lowering, const Sort *sort);

@@ -37,3 +37,21 @@ template <i64 ROWS, i64 ROW_LENGTH, i64 INNER, i64 OUTER_STRIDE, i64 INNER_STRID
     return row / INNER * OUTER_STRIDE + row % INNER * INNER_STRIDE + position * STEP;
   }
 };
+
+// The sum of the values of the block's earlier threads. A barrier must come between two calls.
+template <int THREADS, class T> static __device__ T sum_before(T value) {
+  __shared__ T warp_sums[THREADS / 32];
+  unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+  T sum = value;
+#pragma unroll
+  for (unsigned distance = 1; distance < 32; distance *= 2) {
+    T earlier = __shfl_up_sync(ALL_LANES, sum, distance);
+    if (lane >= distance) sum += earlier;
+  }
+  if (lane == 31) warp_sums[warp] = sum;
+  __syncthreads();
+#pragma unroll
+  for (unsigned i = 0; i < THREADS / 32 - 1; i++)
+    if (i < warp) sum += warp_sums[i];
+  return sum - value;
+}
