@@ -8,6 +8,7 @@ const char *const pass_names[PASS_COUNT] = {
     [PASS_FOLD] = "fold",
     [PASS_SIMPLIFY] = "simplify",
     [PASS_PACKED_WEIGHTS] = "packed-weights",
+    [PASS_ATTENTION] = "attention",
     [PASS_EPILOGUES] = "epilogues",
     [PASS_SPLIT_BROADCAST] = "split-broadcast",
     [PASS_SPLIT_CHEAP] = "split-cheap",
@@ -31,6 +32,7 @@ Plan *compile(Context *cx, const Graph *graph, Device *device, CompileOptions op
     graph = forward_updates(cx, graph, device, options);
     graph = thin_svds(cx, graph, device, options);
   }
+  if (pass_enabled(options, PASS_ATTENTION)) graph = recognise_attention(cx, graph, device, options);
   if (pass_enabled(options, PASS_EPILOGUES) && has_product(graph)) {
     graph = rewrite(cx, graph, (Rewriter){.device = device, .options = options, .rules = tidy});
     graph = attach_epilogues(cx, graph, device, options);

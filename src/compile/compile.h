@@ -9,6 +9,7 @@ typedef enum {
   PASS_FOLD,            // scalar constants are computed
   PASS_SIMPLIFY,        // exact rewrites of views, casts and reductions
   PASS_PACKED_WEIGHTS,  // a product reads quantised or gathered weights as they are stored
+  PASS_ATTENTION,       // attention that is written out becomes the primitive
   PASS_EPILOGUES,       // bias, activation and residual join a matrix product
   PASS_SPLIT_BROADCAST, // each kernel gets its own copy of a shared broadcast
   PASS_SPLIT_CHEAP,     // and of casts and other cheap producers

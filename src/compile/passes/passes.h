@@ -28,6 +28,9 @@ const Graph *thin_svds(Context *cx, const Graph *in, const Device *device, Compi
 // A slice of an updated array reads what was written there.
 const Graph *forward_updates(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 
+// A product, a softmax and a second product become ATTENTION, with the results that they have as written.
+const Graph *recognise_attention(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 

@@ -1,0 +1,254 @@
+// Finding attention, from its result back to its first product.
+#include <math.h>
+
+#include "compile/passes/attention/written.h"
+
+enum { MOST_INNER_NODES = 48, MOST_VISITS = 256 };
+
+typedef struct {
+  Folder *constants;
+  const Graph *g;
+  int visits;
+} Search;
+
+// Copied to try an alternative. The inner nodes are those that the primitive makes needless.
+typedef struct {
+  Search *search;
+  WrittenAttention found;
+  const Node *inner[MOST_INNER_NODES];
+  int inner_count;
+} Match;
+
+bool is_constant_number(Folder *constants, const Graph *g, const Node *node, double *value) {
+  Tensor t;
+  node = beneath_views(node);
+  if (!fold_is_possible(constants, g, node) || (node_size(node) > 1 && node_kind(node) != KIND_MAP))
+    return false;
+  for (int i = 0; node_size(node) > 1 && i < node->operand_count; i++)
+    if (node_size(beneath_views(node->operands[i])) > 1) return false;
+  if (!fold_distinct(constants, g, node, &t) || shape_size(t.shape) != 1) return false;
+  *value = scalar_to_double(t.dtype, scalar_load(t.dtype, t.data));
+  return true;
+}
+
+static bool is_number(const Match *m, const Node *node, double *value) {
+  return is_constant_number(m->search->constants, m->search->g, node, value);
+}
+
+static bool take(Match *m, const Node *node) {
+  for (int i = 0; i < m->inner_count; i++)
+    if (m->inner[i] == node) return true;
+  if (m->inner_count == MOST_INNER_NODES) return false;
+  m->inner[m->inner_count++] = node;
+  return true;
+}
+
+static int64_t row_length(const Node *x) { return x->shape.rank ? node_dim(x, -1) : 1; }
+
+static bool keeps_rows(const Node *x) {
+  if (x->prim == PRIM_ASTYPE) return dtype_is_float(x->operands[0]->dtype);
+  return x->prim == PRIM_COPY || x->prim == PRIM_STOP_GRADIENT ||
+         (x->prim == PRIM_RESHAPE && row_length(x) == row_length(x->operands[0]));
+}
+
+static const Node *past_casts(Match *m, const Node *x) {
+  while (keeps_rows(x) && take(m, x)) x = x->operands[0];
+  return x;
+}
+
+// Past the views that put one value for each row beside every element of that row.
+static const Node *per_row(Match *m, const Node *x) {
+  if (x->prim != PRIM_BROADCAST || row_length(x->operands[0]) != 1 ||
+      node_size(x->operands[0]) * row_length(x) != node_size(x) || !take(m, x))
+    return NULL;
+  for (x = x->operands[0]; (keeps_rows(x) || x->prim == PRIM_RESHAPE) && take(m, x);) x = x->operands[0];
+  return x;
+}
+
+static bool is_over_rows(Axes axes, const Node *x) {
+  return x->shape.rank >= 2 && axes == axis_bit(x->shape.rank - 1);
+}
+
+static bool reduces_rows_of(Match *m, const Node *node, Reducer reducer, const Node *x) {
+  return node && node->prim == PRIM_REDUCE && ATTRS(ReduceAttrs, node)->reducer == reducer && take(m, node) &&
+         is_over_rows(ATTRS(ReduceAttrs, node)->axes, node->operands[0]) &&
+         past_casts(m, node->operands[0]) == past_casts(m, x);
+}
+
+static bool is_less_its_maximum(Match *m, const Node *x) {
+  Match trial = *m;
+  if (x->prim != PRIM_SUBTRACT ||
+      !reduces_rows_of(&trial, per_row(&trial, x->operands[1]), REDUCER_MAX, x->operands[0]))
+    return false;
+  *m = trial;
+  return true;
+}
+
+static bool add_term(Match *m, ScoreTerm term) {
+  if (m->found.softcap || m->found.term_count == MOST_SCORE_TERMS) return false;
+  m->found.terms[m->found.term_count++] = term;
+  return true;
+}
+
+static bool match_scores(Match *m, const Node *x);
+
+// Goes on through operand `i` of an elementwise node.
+static bool match_through(Match *m, const Node *x, int i) {
+  double number, *scale = &m->found.scale;
+  Node *other = x->operands[x->prim == PRIM_SELECT ? 3 - i : 1 - i];
+  switch (x->prim) {
+  case PRIM_MULTIPLY:
+  case PRIM_DIVIDE:
+    if ((x->prim == PRIM_DIVIDE && i) || !is_number(m, other, &number)) return false;
+    *scale = x->prim == PRIM_DIVIDE ? *scale / number : *scale * number;
+    return *scale > 0 && isnormal((float)*scale) && match_scores(m, x->operands[i]);
+  case PRIM_ADD: return add_term(m, (ScoreTerm){TERM_ADDS, other, *scale}) && match_scores(m, x->operands[i]);
+  case PRIM_SUBTRACT:
+    return !i && add_term(m, (ScoreTerm){TERM_ADDS, other, -*scale}) && match_scores(m, x->operands[i]);
+  default:
+    return is_number(m, other, &number) && hides_keys(x->dtype, number * *scale) &&
+           add_term(
+               m, (ScoreTerm){i == 1 ? TERM_HIDES_UNLESS : TERM_HIDES_IF, x->operands[0], number * *scale}) &&
+           match_scores(m, x->operands[i]);
+  }
+}
+
+static bool match_scores(Match *m, const Node *x) {
+  WrittenAttention *a = &m->found;
+  if (++m->search->visits > MOST_VISITS || !take(m, x)) return false;
+  if (keeps_rows(x))
+    return dtype_promote(x->dtype, x->operands[0]->dtype) == x->dtype && match_scores(m, x->operands[0]);
+  if (!a->term_count && !a->softcap && !a->sinks && is_less_its_maximum(m, x))
+    return match_scores(m, x->operands[0]);
+  switch (x->prim) {
+  case PRIM_MATMUL:
+    if (x->operand_count > 2 &&
+        !add_term(m, (ScoreTerm){TERM_ADDS, x->operands[2], a->scale * ATTRS(MatmulAttrs, x)->beta}))
+      return false;
+    a->scale *= ATTRS(MatmulAttrs, x)->alpha;
+    a->queries = x->operands[0];
+    a->keys = x->operands[1];
+    return true;
+  case PRIM_TANH:
+    if (a->softcap) return false;
+    a->softcap = a->scale;
+    return match_scores(m, x->operands[0]);
+  case PRIM_MULTIPLY:
+  case PRIM_DIVIDE:
+  case PRIM_ADD:
+  case PRIM_SUBTRACT:
+  case PRIM_SELECT:
+    for (int i = x->operand_count - 2; i < x->operand_count; i++) {
+      Match trial = *m;
+      if (!match_through(&trial, x, i)) continue;
+      *m = trial;
+      return true;
+    }
+    return false;
+  default: return false;
+  }
+}
+
+// The scores, if `terms` are their exponentials less the maximum and `total` spreads the sum of those.
+static const Node *exponentiated(Match *m, const Node *terms, const Node *total) {
+  if (!reduces_rows_of(m, total, REDUCER_SUM, terms)) return NULL;
+  terms = past_casts(m, terms);
+  if (terms->prim != PRIM_EXP || !take(m, terms)) return NULL;
+  const Node *shifted = past_casts(m, terms->operands[0]);
+  return take(m, shifted) && is_less_its_maximum(m, shifted) ? shifted->operands[0] : NULL;
+}
+
+// What x is the softmax of, whole or spelled out, or NULL.
+static const Node *softmax_operand(Match *m, const Node *x) {
+  if (!take(m, x)) return NULL;
+  if (x->prim == PRIM_SOFTMAX) return is_over_rows(ATTRS(RowAttrs, x)->axes, x) ? x->operands[0] : NULL;
+  if (x->prim == PRIM_DIVIDE) return exponentiated(m, x->operands[0], per_row(m, x->operands[1]));
+  for (int i = 0; x->prim == PRIM_MULTIPLY && i < 2; i++) {
+    double one;
+    const Node *share = per_row(m, x->operands[i]);
+    if (!share || share->prim != PRIM_DIVIDE || !is_number(m, share->operands[0], &one) || one != 1 ||
+        !take(m, share))
+      continue;
+    const Node *total = share->operands[1];
+    while (total->prim == PRIM_RESHAPE && take(m, total)) total = total->operands[0];
+    return exponentiated(m, x->operands[1 - i], total);
+  }
+  const Node *shifted = x->prim == PRIM_EXP ? x->operands[0] : NULL;
+  const Node *total =
+      shifted && shifted->prim == PRIM_SUBTRACT && take(m, shifted) ? per_row(m, shifted->operands[1]) : NULL;
+  if (!total || total->prim != PRIM_LOGSUMEXP || total->operands[0] != shifted->operands[0] ||
+      !take(m, total))
+    return NULL;
+  return is_over_rows(ATTRS(RowAttrs, total)->axes, shifted) ? shifted->operands[0] : NULL;
+}
+
+static const Node *past_nan_guard(Match *m, const Node *x) {
+  double zero;
+  if (x->prim != PRIM_SELECT || !is_number(m, x->operands[1], &zero) || zero) return x;
+  const Node *test = x->operands[0], *weights = x->operands[2];
+  if (test->prim != PRIM_NOT_EQUAL || test->operands[0] != weights || test->operands[1] != weights ||
+      !take(m, x) || !take(m, test))
+    return x;
+  m->found.zeroes_nan = true;
+  return past_casts(m, weights);
+}
+
+// Where the sink is in each row, first or last, if x only drops that column; otherwise -1.
+static int dropped_column(const Node *x) {
+  if (x->prim != PRIM_SLICE ||
+      node_size(x) / row_length(x) * (row_length(x) + 1) != node_size(x->operands[0]))
+    return -1;
+  for (int axis = 0; axis < x->shape.rank; axis++)
+    if (ATTRS(SliceAxis, x)[axis].step != 1 ||
+        node_dim(x->operands[0], axis) != node_dim(x, axis) + (axis == x->shape.rank - 1))
+      return -1;
+  return ATTRS(SliceAxis, x)[x->shape.rank - 1].start ? 0 : 1;
+}
+
+static const Node *scores_of_weights(Match *m, const Node *weights) {
+  weights = past_nan_guard(m, past_casts(m, weights));
+  int sink = dropped_column(weights);
+  if (sink < 0) return softmax_operand(m, weights);
+  const Node *joined = take(m, weights) ? softmax_operand(m, past_casts(m, weights->operands[0])) : NULL;
+  if (joined && is_less_its_maximum(m, joined) && take(m, joined)) joined = joined->operands[0];
+  while (joined && joined->prim == PRIM_ASTYPE && dtype_is_half(joined->operands[0]->dtype) &&
+         take(m, joined))
+    joined = joined->operands[0];
+  if (!joined || joined->prim != PRIM_CONCATENATE || joined->operand_count != 2 || !take(m, joined) ||
+      ATTRS(ConcatenateAttrs, joined)->axis != joined->shape.rank - 1 ||
+      row_length(joined->operands[sink]) != 1)
+    return NULL;
+  m->found.sinks = joined->operands[sink];
+  return joined->operands[1 - sink];
+}
+
+static bool is_self_contained(const Match *m, const uint32_t *consumers, const Node *result) {
+  for (int i = 0; i < m->inner_count; i++) {
+    uint32_t readers = 0;
+    for (int n = 0; n < m->inner_count; n++)
+      for (int k = 0; k < m->inner[n]->operand_count; k++) readers += m->inner[n]->operands[k] == m->inner[i];
+    if (m->inner[i] != result && readers != consumers[m->inner[i]->id]) return false;
+  }
+  return true;
+}
+
+// The division by the sum may also come after the second product.
+bool match_attention(Folder *constants, const Graph *g, const uint32_t *consumers, const Node *result,
+                     WrittenAttention *found) {
+  if ((result->prim != PRIM_MATMUL && result->prim != PRIM_DIVIDE) || !dtype_is_float(result->dtype) ||
+      !node_size(result))
+    return false;
+  Match m = {&(Search){constants, g, 0}, {.scale = 1}, {result}, 1};
+  const Node *product = result->prim == PRIM_DIVIDE ? past_casts(&m, result->operands[0]) : result;
+  if (product->prim != PRIM_MATMUL || product->operand_count != 2 ||
+      ATTRS(MatmulAttrs, product)->alpha != 1 || !node_size(product->operands[0]) || !take(&m, product))
+    return false;
+  const Node *scores = product == result
+                           ? scores_of_weights(&m, product->operands[0])
+                           : exponentiated(&m, product->operands[0], per_row(&m, result->operands[1]));
+  if (!scores || !match_scores(&m, scores) || !is_self_contained(&m, consumers, result)) return false;
+  *found = m.found;
+  found->scores = scores->shape;
+  found->values = product->operands[1];
+  return true;
+}
