@@ -13,6 +13,12 @@ TYPES = {
     "BF16": ("bfloat16", "int16"),
     "F16": ("float16", "int16"),
     "F32": ("float32", "int32"),
+    "F64": ("float64", "int64"),
+    "BOOL": ("bool", "uint8"),
+    "I8": ("int8", "int8"),
+    "U8": ("uint8", "uint8"),
+    "I16": ("int16", "int16"),
+    "I64": ("int64", "int64"),
     "I32": ("int32", "int32"),
     "U32": ("uint32", "int32"),
 }

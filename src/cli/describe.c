@@ -67,7 +67,7 @@ static void draw(Job *job, const char *path) {
   const Record *record = &job->record;
   bool is_as_written = job->request->options.no_compile && !record->step_ms;
   Picture picture = is_as_written
-                        ? picture_of_graph(job->graph)
+                        ? picture_of_graph(job->graph, path_is_rendered(path))
                         : picture_of_plan(job->cx, record->plan, record->step_ms, path_is_rendered(path));
   progress_show(path_is_rendered(path) ? "drawing" : NULL);
   picture_write(&picture, path);

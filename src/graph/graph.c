@@ -40,6 +40,7 @@ Node *graph_append(Graph *g, const Node *model) {
       .results = keep_results(g, model),
       .at = g->here,
       .op = g->op,
+      .caller = g->caller,
   };
   PUSH(g->cx, &g->nodes, node);
   return node;

@@ -26,6 +26,12 @@ typedef struct {
   struct Node *left, *right; // of a matrix product, whose batch axes broadcast
 } Summary;
 
+// A call that was in progress when a node was made. One with no place stands for taking a gradient.
+typedef struct Caller {
+  Loc at;
+  const struct Caller *outer;
+} Caller;
+
 typedef struct Node {
   Prim prim;
   DType dtype;
@@ -39,6 +45,7 @@ typedef struct Node {
   const ArrayType *results;
   Loc at;
   const char *op;            // the API op that made it, or NULL
+  const Caller *caller;      // of the function that `at` is in, or NULL
   const char *name;          // the user's name for it, or NULL
   const struct Node *origin; // after a pass: the node with this value in the graph as written, or NULL
   const Summary *summary;    // or NULL
@@ -86,6 +93,7 @@ typedef struct Graph {
   VEC(NamedNode) variables; // JSON nodes and top-level variables, which --only may choose
   Loc here;                 // new nodes and errors take this place
   const char *op;           // and this API op's name
+  const Caller *caller;     // and these calls
   Node *seed;               // the FROM_SEED input, once needed
   uint32_t seed_uses;
   // While a pass builds the graph, each node to be added goes to it instead.

@@ -4,9 +4,10 @@
 
 #include "base/quote.h"
 #include "io/digits.h"
+#include "report/kernels.h"
 #include "report/steps.h"
 
-#define LABEL_WIDTH 100
+enum { LABEL_WIDTH = 100, MOST_REPEATS_LISTED = 12 };
 
 // A buffer is known by its number, and by the user's name where there is one.
 static const char **name_buffers(Context *cx, const Plan *plan) {
@@ -50,12 +51,26 @@ static void append_buffers(Text *text, const char *title, const Kernel *kernel, 
   }
 }
 
-static void append_step(Text *text, const Plan *plan, StepId id, const char **names) {
+static void append_repeats(Text *text, const KernelGroup *group) {
+  if (group->steps.count == 1) return;
+  Text list = {.cx = text->cx};
+  for (size_t i = 0; i < group->steps.count && i < MOST_REPEATS_LISTED; i++)
+    text_printf(&list, "%s%d", i ? ", " : "", group->steps.items[i]);
+  append_field(text, "repeats",
+               format_string(text->cx, "%zu times in all, as %s%s", group->steps.count, text_string(&list),
+                             group->steps.count > MOST_REPEATS_LISTED ? ", ..." : ""));
+}
+
+static void append_group(Text *text, const Plan *plan, const KernelGroup *group, const char **names) {
   Context *cx = text->cx;
+  StepId id = group->steps.items[0];
   const Step *step = &plan->steps.items[id];
   text_printf(text, "\n%s %d: %s%s\n", step->call ? "call" : "kernel", id,
               step_short_label(cx, step, LABEL_WIDTH), id < plan->prologue_count ? " (first step only)" : "");
+  append_field(text, "ops", printable(cx, group->ops));
   append_field(text, "source", printable(cx, step_lines(cx, step, NULL)));
+  if (strstr(group->place, " from ")) append_field(text, "calls", printable(cx, group->place));
+  append_repeats(text, group);
   append_field(text, "values", printable(cx, step_names(cx, step)));
   append_buffers(text, "reads", step->kernel, step->reads.items, step->reads.count, names);
   append_buffers(text, "writes", step->kernel, step->writes.items, step->writes.count, names);
@@ -70,6 +85,7 @@ const char *explain_plan(Context *cx, const Plan *plan, const Device *device) {
   Text text = {.cx = cx};
   text_append(&text, plan_summary(cx, plan, device));
   const char **names = name_buffers(cx, plan);
-  for (StepId id = 0; id < (StepId)plan->steps.count; id++) append_step(&text, plan, id, names);
+  KernelGroups kernels = group_kernels(cx, plan);
+  FOR_EACH (group, &kernels.groups) append_group(&text, plan, *group, names);
   return text_string(&text);
 }

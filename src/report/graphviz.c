@@ -50,7 +50,7 @@ static const char *heat_color(Context *cx, double heat) {
   return format_string(cx, "#ff%02x%02x", (int)lround(247 - 140 * heat), (int)lround(237 - 150 * sqrt(heat)));
 }
 
-static Agnode_t *add_node(Context *cx, Agraph_t *graph, const Box *box, size_t index) {
+static Agnode_t *add_node(Context *cx, Agraph_t *graph, const Box *box, size_t index, double slowest_ms) {
   Text label = {.cx = cx};
   FOR_EACH (line, &box->lines) {
     if (label.length) text_append(&label, "\\n");
@@ -61,8 +61,28 @@ static Agnode_t *add_node(Context *cx, Agraph_t *graph, const Box *box, size_t i
   set(node, "label", text_string(&label));
   set(node, "shape", style->shape);
   set(node, "color", style->outline);
-  set(node, "fillcolor", box->heat < 0 ? style->fill : heat_color(cx, box->heat));
+  set(node, "fillcolor",
+      box->milliseconds < 0 || slowest_ms == 0 ? style->fill
+                                               : heat_color(cx, box->milliseconds / slowest_ms));
   return node;
+}
+
+static Agraph_t *add_frame(Context *cx, Agraph_t *graph, size_t index, size_t repeats) {
+  static const char *const style[][2] = {{"labeljust", "l"},   {"fontname", "Helvetica-Bold"},
+                                         {"fontsize", "14"},   {"style", "rounded"},
+                                         {"color", "#64748b"}, {"bgcolor", "#f8fafc"}};
+  Agraph_t *frame = agsubg(graph, format_string(cx, "cluster%zu", index), 1);
+  set(frame, "label", format_string(cx, "%zu times", repeats));
+  for (size_t i = 0; i < COUNT_OF(style); i++) set(frame, style[i][0], style[i][1]);
+  return frame;
+}
+
+static void add_edge(Context *cx, Agraph_t *graph, const Arrow *arrow, Agnode_t **nodes) {
+  Agedge_t *edge = agedge(graph, nodes[arrow->from], nodes[arrow->to], NULL, 1);
+  set(edge, "label", *arrow->label ? format_string(cx, " %s", arrow->label) : "");
+  if (!arrow->goes_back) return;
+  set(edge, "style", "dashed");
+  set(edge, "constraint", "false");
 }
 
 static void close_graph(void *graph) { agclose(graph); }
@@ -75,12 +95,16 @@ static Agraph_t *as_cgraph(const Picture *picture) {
   for (size_t i = 0; i < COUNT_OF(defaults); i++)
     agattr(graph, defaults[i].kind, (char *)defaults[i].name, (char *)defaults[i].value);
 
+  Agraph_t **frames = NEW_ARRAY(cx, Agraph_t *, picture->frames.count + 1);
+  frames[0] = graph;
+  for (size_t i = 0; i < picture->frames.count; i++)
+    frames[i + 1] = add_frame(cx, graph, i, picture->frames.items[i]);
+  double slowest_ms = 0;
+  FOR_EACH (box, &picture->boxes) slowest_ms = fmax(slowest_ms, box->milliseconds);
   Agnode_t **nodes = NEW_ARRAY(cx, Agnode_t *, picture->boxes.count);
   for (size_t i = 0; i < picture->boxes.count; i++)
-    nodes[i] = add_node(cx, graph, &picture->boxes.items[i], i);
-  FOR_EACH (arrow, &picture->arrows)
-    set(agedge(graph, nodes[arrow->from], nodes[arrow->to], NULL, 1), "label",
-        *arrow->label ? format_string(cx, " %s", arrow->label) : "");
+    nodes[i] = add_node(cx, frames[picture->boxes.items[i].frame], &picture->boxes.items[i], i, slowest_ms);
+  FOR_EACH (arrow, &picture->arrows) add_edge(cx, graph, arrow, nodes);
   return graph;
 }
 

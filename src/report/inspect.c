@@ -82,7 +82,10 @@ const char *inspect_graph(Context *cx, const char *path, const GraphFile *file) 
   Table params = section_table(cx, "lll"), inputs = section_table(cx, "llrl"),
         outputs = section_table(cx, "llr");
   FOR_EACH (param, &file->params)
-    TABLE_ROW(&params, param->name, param->value,
+    TABLE_ROW(&params, param->name,
+              strlen(param->value) > SHOWN_STRING_BYTES
+                  ? format_string(cx, "%.*s...", SHOWN_STRING_BYTES, param->value)
+                  : param->value,
               strcmp(param->value, param->default_value)
                   ? format_string(cx, "default %s", param->default_value)
                   : "");

@@ -6,11 +6,11 @@
 #include "base/pool.h"
 #include "base/version.h"
 #include "report/errors.h"
+#include "report/kernels.h"
 #include "report/steps.h"
 #include "run/baseline.h"
 
 #define REPORT_VERSION 1
-#define TRACE_LABEL_WIDTH 64
 
 static void put_hardware(JsonWriter *w, const Device *device) {
   json_open(w, "hardware", '{');
@@ -47,9 +47,10 @@ static void put_bench(JsonWriter *w, const Timing *timing) {
   json_close(w, '}');
 }
 
-static void put_step(JsonWriter *w, const char *key, const Record *record, StepId id, double total_ms) {
+static void put_step(JsonWriter *w, const char *key, const Record *record, StepId id,
+                     const KernelGroup *group, double total_ms) {
   const Step *step = &record->plan->steps.items[id];
-  StepRates rates = step_rates(record, id, total_ms);
+  StepRates rates = step_rates(record, step, record->step_ms[id], total_ms);
   json_open(w, key, '{');
   json_put_integer(w, "index", id);
   json_put_string(w, "kernel", step_label(w->text.cx, step));
@@ -61,14 +62,20 @@ static void put_step(JsonWriter *w, const char *key, const Record *record, StepI
   json_put_number(w, "gflop_per_s", rates.operations_per_second / 1e9);
   json_put_number(w, "share_of_peak", rates.share_of_peak);
   json_put_string(w, "lines", step_lines(w->text.cx, step, NULL));
+  json_put_string(w, "ops", group->ops);
+  json_put_string(w, "place", group->place);
+  json_put_string(w, "result", group->result);
+  json_put_string(w, "kind", work_kind_names[group->kind]);
+  json_put_integer(w, "first_index", group->steps.items[0]);
   json_close(w, '}');
 }
 
 static void put_profile(JsonWriter *w, const Record *record) {
   double total_ms = total_step_ms(record->plan, record->step_ms);
+  KernelGroups kernels = group_kernels(w->text.cx, record->plan);
   json_open(w, "profile", '[');
   for (StepId id = record->plan->prologue_count; id < (StepId)record->plan->steps.count; id++)
-    put_step(w, NULL, record, id, total_ms);
+    put_step(w, NULL, record, id, kernels.of_step[id], total_ms);
   json_close(w, ']');
 }
 
@@ -190,6 +197,7 @@ const char *trace_json(Context *cx, const Record *record) {
   json_open(w, "traceEvents", '[');
   name_track(w, TRACK_PHASES, "phases");
   name_track(w, TRACK_KERNELS, format_string(cx, "kernels on %s (median times)", record->device->id));
+  KernelGroups kernels = group_kernels(cx, record->plan);
   double now_ms = 0, total_ms = total_step_ms(record->plan, record->step_ms);
   FOR_EACH (phase, &record->phases) {
     open_slice(w, phase->name, TRACK_PHASES, phase->start_ms, phase->milliseconds);
@@ -197,9 +205,8 @@ const char *trace_json(Context *cx, const Record *record) {
     now_ms = phase->start_ms; // the kernels were timed in the last phase
   }
   for (StepId id = record->plan->prologue_count; id < (StepId)record->plan->steps.count; id++) {
-    const char *label = step_short_label(cx, &record->plan->steps.items[id], TRACE_LABEL_WIDTH);
-    open_slice(w, label, TRACK_KERNELS, now_ms, record->step_ms[id]);
-    put_step(w, "args", record, id, total_ms);
+    open_slice(w, kernels.of_step[id]->ops, TRACK_KERNELS, now_ms, record->step_ms[id]);
+    put_step(w, "args", record, id, kernels.of_step[id], total_ms);
     json_close(w, '}');
     now_ms += record->step_ms[id];
   }

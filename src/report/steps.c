@@ -81,7 +81,11 @@ const char *step_names(Context *cx, const Step *step) {
 }
 
 const Source *graph_source(const Graph *graph) {
-  return graph->outputs.count ? graph->outputs.items[0].node->at.source : NULL;
+  if (!graph->outputs.count) return NULL;
+  FOR_EACH (at, &graph->nodes)
+    for (const Caller *call = (*at)->caller; call; call = call->outer)
+      if (!call->outer && call->at.source) return call->at.source;
+  return graph->outputs.items[0].node->at.source;
 }
 
 double total_step_ms(const Plan *plan, const double *step_ms) {
@@ -102,9 +106,7 @@ static double share_of_peak(const Record *record, StepRates rates) {
   return share > 0 && share <= 1 + PEAK_SLACK ? fmin(share, 1) : NAN;
 }
 
-StepRates step_rates(const Record *record, StepId id, double total_ms) {
-  const Step *step = &record->plan->steps.items[id];
-  double milliseconds = record->step_ms[id];
+StepRates step_rates(const Record *record, const Step *step, double milliseconds, double total_ms) {
   StepRates rates = {.milliseconds = milliseconds,
                      .share_of_time = ratio(milliseconds, total_ms),
                      .bytes_per_second = ratio((double)step->bytes, milliseconds / 1e3),

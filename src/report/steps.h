@@ -25,4 +25,4 @@ typedef struct {
 } StepRates;
 
 double total_step_ms(const Plan *plan, const double *step_ms);
-StepRates step_rates(const Record *record, StepId id, double total_ms);
+StepRates step_rates(const Record *record, const Step *step, double milliseconds, double total_ms);

@@ -55,7 +55,7 @@ rejects '5%%,2\n' "'5%' is not a number"
 rejects 'a,b\n' "no row of numbers"
 rejects ',a\n7,1\n9,2\n' "the first column has no name"
 echo 1 >x.csv
-refuses "write --input NAME=" g.mlxg -i x.csv
+refuses "write --input NAME=" g.mlxg -i x.csv --set shape=1
 
 check "a JSON list in a file is read as one on the command line"
 printf '[[1, 2],\n [3, NaN]]\n' >x.json

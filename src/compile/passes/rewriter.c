@@ -71,6 +71,7 @@ static Node *copy_node(Rewriter *rw, const Node *node, Node *const *copies) {
   rw->current = node;
   rw->g->here = node->at;
   rw->g->op = node->op;
+  rw->g->caller = node->caller;
   Node *copy = node->prim == PRIM_INPUT ? graph_append(rw->g, &model) : graph_add(rw->g, model);
   if (!copy->name) copy->name = node->name;
   return copy;

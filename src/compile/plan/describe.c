@@ -108,6 +108,11 @@ void measure_step(const Plan *plan, Step *step) {
     measure_kernel(plan, step);
     return;
   }
+  if (step->call->prim == PRIM_SCATTER) { // it touches only the places that it updates
+    step->bytes = distinct_bytes(&step->operands[1]) + distinct_bytes(&step->operands[2]) +
+                  node_bytes(step->call->operands[2]);
+    return;
+  }
   for (int i = 0; i < step->operand_count; i++) step->bytes += operand_bytes(step, i);
   for (int i = 0; i < step->result_count; i++) step->bytes += distinct_bytes(&step->results[i]);
   step->operations = call_operations(step->call);

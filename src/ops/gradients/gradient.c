@@ -121,10 +121,12 @@ static void run_backward(Tape *tape) {
   Graph *g = tape->g;
   Loc here = g->here;
   const char *op = g->op;
+  const Caller *caller = g->caller;
   for (size_t i = tape->reached.count; i-- > 0;) {
     Entry *entry = tape->reached.items[i];
     g->here = entry->is_primal ? here : entry->node->at;
     g->op = entry->is_primal ? op : entry->node->op;
+    g->caller = COPY_ARRAY(g->cx, &(Caller){.outer = entry->is_primal ? caller : entry->node->caller}, 1);
     if (entry->terms.count)
       entry->cotangents[0] = build_cotangent_sum(g, entry->terms.items, entry->terms.count);
     if (entry->is_primal || !has_cotangent(entry)) continue;
@@ -135,6 +137,7 @@ static void run_backward(Tape *tape) {
   }
   g->here = here;
   g->op = op;
+  g->caller = caller;
 }
 
 void build_vjp(Graph *g, Node *const *outputs, Node *const *cotangents, size_t output_count,

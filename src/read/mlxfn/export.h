@@ -68,7 +68,7 @@ typedef struct {
   VEC(Application) tape;
 } Trace;
 
-typedef struct {
+typedef struct Export {
   const char *version;
   bool is_shapeless;
   VEC(Trace) traces;

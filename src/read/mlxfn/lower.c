@@ -203,6 +203,17 @@ static void build_tape(const Importer *importer, const Trace *trace) {
             importer->export.version, tape.is_reshaped ? ", with other input shapes" : "");
 }
 
+static NamedNodes build_trace(const Importer *importer, Trace *trace) {
+  Graph *g = importer->in->g;
+  FOR_EACH (slot, &trace->constants)
+    (*slot)->node = build_constant(g, (Tensor){(*slot)->recorded.dtype, (*slot)->recorded.shape, (*slot)->data});
+  build_tape(importer, trace);
+  NamedNodes outputs = {0};
+  for (size_t i = 0; i < trace->outputs.count; i++)
+    PUSH(g->cx, &outputs, (NamedNode){format_string(g->cx, "out%zu", i), trace->outputs.items[i]->node});
+  return outputs;
+}
+
 void read_mlxfn(Interpreter *in, Bytes bytes) {
   Graph *g = in->g;
   g->here = path_loc(in->cx, in->path);
@@ -212,10 +223,30 @@ void read_mlxfn(Interpreter *in, Bytes bytes) {
   index_given_inputs(&importer);
   Trace *trace = choose_trace(&importer);
   build_inputs(&importer, trace);
-  FOR_EACH (slot, &trace->constants)
-    (*slot)->node =
-        build_constant(g, (Tensor){(*slot)->recorded.dtype, (*slot)->recorded.shape, (*slot)->data});
-  build_tape(&importer, trace);
-  for (size_t i = 0; i < trace->outputs.count; i++)
-    graph_output(g, format_string(in->cx, "out%zu", i), trace->outputs.items[i]->node);
+  NamedNodes outputs = build_trace(&importer, trace);
+  FOR_EACH (output, &outputs) graph_output(g, output->name, output->node);
+}
+
+const Export *mlxfn_parse(Context *cx, const char *path, Bytes bytes) {
+  Export export = parse_export(cx, path_loc(cx, path), bytes);
+  return COPY_ARRAY(cx, &export, 1);
+}
+
+// As in MLX, a call converts nothing and leaves nothing out.
+NamedNodes mlxfn_apply(Interpreter *caller, const Export *export, NamedNodes arguments) {
+  // The primitives' meanings are expressions, which must not see the caller's variables.
+  Interpreter *in = interpreter_new(caller->cx, caller->file, caller->path, caller->options);
+  in->steps = caller->steps;
+  Importer importer = {.in = in, .export = *export};
+  Map nodes = {0};
+  FOR_EACH (argument, &arguments) {
+    map_put_name(in->cx, &nodes, argument->name, argument->node);
+    map_put_name(in->cx, &importer.given, argument->name, COPY_ARRAY(in->cx, &((Tensor){argument->node->dtype, argument->node->shape, NULL}), 1));
+  }
+  Trace *trace = choose_trace(&importer);
+  if (fit_of(&importer, trace) != FITS_EXACTLY || nodes.count != arguments.count) fail_no_trace(&importer);
+  for (size_t i = 0; i < trace->inputs.count; i++) trace->inputs.items[i]->node = map_get_name(&nodes, trace->input_names.items[i]);
+  NamedNodes outputs = build_trace(&importer, trace);
+  caller->steps = in->steps;
+  return outputs;
 }

@@ -5,6 +5,7 @@
 #include "ops/gradients/gradient.h"
 #include "ops/transforms/batch.h"
 #include "ops/transforms/custom.h"
+#include "read/callers.h"
 #include "read/journal.h"
 #include "read/text/objects.h"
 
@@ -22,6 +23,7 @@ void spend_on_lists(Interpreter *in, Value value) {
 static void spend_on_call(Interpreter *in, Arguments arguments) {
   spend(in, OP_STEPS);
   in->g->here = user_place(in);
+  in->g->caller = current_caller(in);
   for (size_t i = 0; i < arguments.positional_count; i++) spend_on_lists(in, arguments.positional[i]);
   for (size_t i = 0; i < arguments.keyword_count; i++) spend_on_lists(in, arguments.keyword_values[i]);
 }

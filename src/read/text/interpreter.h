@@ -70,6 +70,7 @@ typedef struct {
   int64_t steps;
   int depth, calls, catchers;
   Loc callers[MAX_CALL_DEPTH]; // of the calls in progress; never in the embedded library
+  const Caller *kept_callers[MAX_CALL_DEPTH];
 } Interpreter;
 
 typedef enum { FLOW_NEXT, FLOW_BREAK, FLOW_CONTINUE, FLOW_RETURN } Flow;

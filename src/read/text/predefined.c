@@ -7,7 +7,7 @@
 #include "read/text/modules.h"
 
 static const Builtin *const tables[] = {python_builtins,   number_builtins,   graph_builtins, math_builtins,
-                                        mlx_builtins,      gradient_builtins, load_builtins,  object_builtins,
+                                        mlx_builtins,      gradient_builtins, load_builtins, import_builtins,  object_builtins,
                                         iterator_builtins, transform_builtins};
 
 #define SEARCH_STEPS 200 // what a pass over all the names costs

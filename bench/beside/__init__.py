@@ -1,0 +1,1 @@
+"""Times any graph or ONNX model beside the frameworks that are installed."""
