@@ -85,6 +85,8 @@ typedef struct {
   Node *node;
 } NamedNode;
 
+typedef VEC(NamedNode) NamedNodes;
+
 typedef struct Graph {
   Context *cx;
   VEC(Node *) nodes;

@@ -136,6 +136,7 @@ static void append_line(Text *text, Loc at, const Source *home) {
 }
 
 static const char *place_text(Context *cx, const Step *step, const Node *lead, const Source *home) {
+  if (source_node(lead->at)) return source_node(lead->at);
   Text text = {.cx = cx};
   Loc last = lead->at;
   int shown = 0;
@@ -184,6 +185,7 @@ static KernelGroup described(Context *cx, const Plan *plan, const Step *step, co
   if (!*group.result && !lead->result_count)
     group.result = format_string(cx, "parts of %s", type_text(cx, lead->dtype, lead->shape));
   group.kind = kind_of(lead);
+  group.is_in_model = source_node(lead->at);
   group.work =
       format_string(cx, "%s %s %lld", op_of(lead), group.result, (long long)largest_read(plan, step));
   if (group.kind == WORK_MOVEMENT && !step->call && step->operations * 8 > (double)step->bytes)
@@ -214,9 +216,13 @@ KernelGroups group_kernels(Context *cx, const Plan *plan) {
   for (StepId id = 0; id < (StepId)plan->steps.count; id++) {
     const Step *step = &plan->steps.items[id];
     KernelGroup own = described(cx, plan, step, &origins);
-    const char *key = format_string(cx, "%s|%s|%s|%lld|%g|%d", own.ops, own.result, own.place,
-                                    (long long)step->bytes, step->operations, id < plan->prologue_count);
+    // A model's layers have no lines in common, but their nodes' names differ only in numbers.
+    const char *place = own.is_in_model ? name_pattern(cx, own.place, NULL) : own.place;
+    const char *key = format_string(cx, "%s|%s|%lld|%.2g|%d", own.work, place, (long long)step->bytes,
+                                    step->operations, id < plan->prologue_count);
     KernelGroup *group = map_get_name(&by_key, key);
+    if (group && group->is_in_model && own.is_in_model)
+      group->place = name_pattern(cx, group->place, own.place);
     if (!group) {
       map_put_name(cx, &by_key, key, group = COPY_ARRAY(cx, &own, 1));
       PUSH(cx, &all.groups, group);

@@ -21,6 +21,7 @@ typedef struct {
   const char *ops;    // "rms_norm + matmul + silu"
   const char *result; // the type of the largest array that it writes
   const char *place;  // "16 from 24": its lines, and the calls that led there
+  bool is_in_model;   // the place is a node's name instead
   WorkKind kind;
   const char *work;  // equal for kernels that do the same, wherever they come from
   VEC(StepId) steps; // all that are alike in these and in their cost

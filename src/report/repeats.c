@@ -1,10 +1,10 @@
 // Folding a picture: boxes that come again and again in a row, as a model's layers do, are drawn once.
-#include <ctype.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/text.h"
 #include "report/picture.h"
+#include "report/steps.h"
 
 enum { LONGEST_PERIOD = 2048, MOST_FOLDS = 64, FEWEST_SAVED = 3 };
 
@@ -73,14 +73,6 @@ static void fold_sequence(Folding *f) {
   }
 }
 
-static const char *without_numbers(Context *cx, const char *name) {
-  Text text = {.cx = cx};
-  for (const char *at = name; *at; at++)
-    if (!isdigit((unsigned char)*at) || !isdigit((unsigned char)at[1]))
-      text_append_bytes(&text, isdigit((unsigned char)*at) ? "*" : at, 1);
-  return text_string(&text);
-}
-
 // Outputs such as keys.0 and keys.1 become one, if the same box is drawn for their makers.
 static void fold_outputs(Folding *f) {
   Picture *p = f->picture;
@@ -88,7 +80,7 @@ static void fold_outputs(Folding *f) {
   FOR_EACH (arrow, &p->arrows) {
     Box *output = &p->boxes.items[arrow->to];
     if (output->kind != BOX_OUTPUT || !output->lines.count || !p->boxes.items[arrow->from].frame) continue;
-    const char *pattern = without_numbers(p->cx, output->lines.items[0]);
+    const char *pattern = name_pattern(p->cx, output->lines.items[0], NULL);
     const char *key = format_string(p->cx, "%zu %s", f->stand_in[arrow->from], pattern);
     Box *first = map_get_name(&by_key, key);
     if (!first) map_put_name(p->cx, &by_key, key, output);

@@ -11,6 +11,7 @@
 
 enum { MOST_RANGES = 8, MOST_NAMES = 6 };
 #define PEAK_SLACK 0.1
+#define NUMERALS "0123456789*"
 
 const char *plan_summary(Context *cx, const Plan *plan, const Device *device) {
   return format_string(cx, "%lld kernel%s on %s (%s); peak memory %s, inputs and outputs %s\n",
@@ -37,12 +38,6 @@ static const char *node_range(Context *cx, Loc first, Loc last) {
                                  : format_string(cx, "%s to %s", source_node(first), source_node(last));
 }
 
-bool step_is_from_model(const Step *step) {
-  FOR_EACH (member, &step->members)
-    if (source_node((*member)->at)) return true;
-  return false;
-}
-
 const char *step_lines(Context *cx, const Step *step, const Source *home) {
   VEC(Loc) places = {0};
   FOR_EACH (member, &step->members)
@@ -63,6 +58,20 @@ const char *step_lines(Context *cx, const Step *step, const Source *home) {
       last = places.items[i++];
     if (first.source != home) text_printf(&text, "%s:", path_base_name(first.source->path));
     text_printf(&text, last.line > first.line ? "%u-%u" : "%u", first.line, last.line);
+  }
+  return text_string(&text);
+}
+
+const char *name_pattern(Context *cx, const char *name, const char *other) {
+  Text text = {.cx = cx};
+  while (*name) {
+    size_t length = strspn(name, NUMERALS), other_length = other ? strspn(other, NUMERALS) : 0;
+    if (!length) length = other_length = 1;
+    bool is_kept =
+        !strchr(NUMERALS, *name) || (other && length == other_length && !strncmp(name, other, length));
+    text_append_bytes(&text, is_kept ? name : "*", is_kept ? length : 1);
+    name += length;
+    if (other) other += other_length;
   }
   return text_string(&text);
 }

@@ -9,9 +9,11 @@ const char *plan_summary(Context *cx, const Plan *plan, const Device *device);
 // The step's label, with its middle left out if it is longer than `most` characters.
 const char *step_short_label(Context *cx, const Step *step, size_t most);
 // The source lines of its members, such as "4-6, 9", with the file's name wherever that is not `home`'s.
+// Of a model, the names of its first and last nodes.
 const char *step_lines(Context *cx, const Step *step, const Source *home);
-// Whether those are the names of a model's first and last nodes instead.
-bool step_is_from_model(const Step *step);
+// With a star for each number, as in "h.*.attn". Unless NULL, `other` has the same pattern, and the numbers
+// that it shares stay.
+const char *name_pattern(Context *cx, const char *name, const char *other);
 // The user's names for its members, such as "h, y".
 const char *step_names(Context *cx, const Step *step);
 // The file that the graph was read from; NULL for an empty graph.

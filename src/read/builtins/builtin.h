@@ -34,8 +34,8 @@ typedef struct Builtin {
 
 // Members of a module have dotted names.
 extern const Builtin python_builtins[], number_builtins[], math_builtins[], mlx_builtins[],
-    gradient_builtins[], graph_builtins[], load_builtins[], import_builtins[], object_builtins[], iterator_builtins[],
-    transform_builtins[];
+    gradient_builtins[], graph_builtins[], load_builtins[], import_builtins[], object_builtins[],
+    iterator_builtins[], transform_builtins[];
 extern const Builtin list_methods[], sequence_methods[], dict_methods[], string_methods[], integer_methods[],
     float_methods[];
 

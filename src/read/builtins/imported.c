@@ -1,5 +1,6 @@
 // mx.import_function: an export or an ONNX model as a function, built anew into the graph at each call.
 #include "read/builtins/builtin.h"
+#include "read/callers.h"
 #include "read/files.h"
 #include "read/mlxfn/mlxfn.h"
 #include "read/onnx/onnx.h"
@@ -17,15 +18,20 @@ static void add_argument(Interpreter *in, NamedNodes *arguments, const char *nam
 
 // As in MLX, the arrays may also come as one list, one dict, or both.
 static NamedNodes named_arguments(Interpreter *in, const Imported *imported, Arguments given) {
-  Dict *dict = given.positional_count ? object_of(given.positional[given.positional_count - 1], DICT_TYPE) : NULL;
+  Dict *dict =
+      given.positional_count ? object_of(given.positional[given.positional_count - 1], DICT_TYPE) : NULL;
   ValueList positional = {(Value *)given.positional, given.positional_count - (dict != NULL), 0};
   if (positional.count == 1 && value_is_sequence(positional.items[0])) positional = *positional.items[0].list;
-  NamedNodes parameters = imported->model ? onnx_parameters(in->cx, imported->model) : (NamedNodes){0}, arguments = {0};
+  NamedNodes parameters = imported->model ? onnx_parameters(in->cx, imported->model) : (NamedNodes){0},
+             arguments = {0};
   if (imported->model && positional.count > parameters.count)
     fail_here(in, "'%s' takes %zu arrays, not %zu", imported->path, parameters.count, positional.count);
   for (size_t i = 0; i < positional.count; i++)
-    add_argument(in, &arguments, imported->model ? parameters.items[i].name : format_string(in->cx, "arg%zu", i), positional.items[i]);
-  for (size_t i = 0; i < given.keyword_count; i++) add_argument(in, &arguments, given.keywords[i], given.keyword_values[i]);
+    add_argument(in, &arguments,
+                 imported->model ? parameters.items[i].name : format_string(in->cx, "arg%zu", i),
+                 positional.items[i]);
+  for (size_t i = 0; i < given.keyword_count; i++)
+    add_argument(in, &arguments, given.keywords[i], given.keyword_values[i]);
   size_t position = 0;
   for (const DictEntry *entry; dict && (entry = dict_next(in, dict, &position));)
     add_argument(in, &arguments, string_from(in, entry->key, "an argument's name"), entry->value);
@@ -36,7 +42,9 @@ static Value call_imported(Interpreter *in, const Function *function, Arguments 
   const Imported *imported = function->data;
   NamedNodes arguments = named_arguments(in, imported, given);
   Loc here = in->g->here = user_place(in);
-  NamedNodes results = imported->model ? onnx_apply(in, imported->model, arguments) : mlxfn_apply(in, imported->export, arguments);
+  in->g->caller = COPY_ARRAY(in->cx, &((Caller){here, current_caller(in)}), 1);
+  NamedNodes results = imported->model ? onnx_apply(in, imported->model, arguments)
+                                       : mlxfn_apply(in, imported->export, arguments);
   in->g->here = here;
   Value list = sequence_value(in->cx, VALUE_LIST, NULL, 0);
   FOR_EACH (result, &results) PUSH(in->cx, list.list, array_value(in->cx, result->node));
@@ -54,7 +62,8 @@ static Value mlx_import_function(Call *call) {
     imported->model = onnx_parse(in->cx, imported->path, bytes);
   else
     fail_here(in, "'%s' is neither an MLX export nor an ONNX model", imported->path);
-  return function_value(in, (Function){.name = path_base_name(imported->path), .call = call_imported, .data = imported});
+  return function_value(
+      in, (Function){.name = path_base_name(imported->path), .call = call_imported, .data = imported});
 }
 
 const Builtin import_builtins[] = {

@@ -206,7 +206,8 @@ static void build_tape(const Importer *importer, const Trace *trace) {
 static NamedNodes build_trace(const Importer *importer, Trace *trace) {
   Graph *g = importer->in->g;
   FOR_EACH (slot, &trace->constants)
-    (*slot)->node = build_constant(g, (Tensor){(*slot)->recorded.dtype, (*slot)->recorded.shape, (*slot)->data});
+    (*slot)->node =
+        build_constant(g, (Tensor){(*slot)->recorded.dtype, (*slot)->recorded.shape, (*slot)->data});
   build_tape(importer, trace);
   NamedNodes outputs = {0};
   for (size_t i = 0; i < trace->outputs.count; i++)
@@ -237,15 +238,19 @@ NamedNodes mlxfn_apply(Interpreter *caller, const Export *export, NamedNodes arg
   // The primitives' meanings are expressions, which must not see the caller's variables.
   Interpreter *in = interpreter_new(caller->cx, caller->file, caller->path, caller->options);
   in->steps = caller->steps;
+  in->calls = caller->calls;
+  memcpy(in->callers, caller->callers, sizeof in->callers);
   Importer importer = {.in = in, .export = *export};
   Map nodes = {0};
   FOR_EACH (argument, &arguments) {
     map_put_name(in->cx, &nodes, argument->name, argument->node);
-    map_put_name(in->cx, &importer.given, argument->name, COPY_ARRAY(in->cx, &((Tensor){argument->node->dtype, argument->node->shape, NULL}), 1));
+    map_put_name(in->cx, &importer.given, argument->name,
+                 COPY_ARRAY(in->cx, &((Tensor){argument->node->dtype, argument->node->shape, NULL}), 1));
   }
   Trace *trace = choose_trace(&importer);
   if (fit_of(&importer, trace) != FITS_EXACTLY || nodes.count != arguments.count) fail_no_trace(&importer);
-  for (size_t i = 0; i < trace->inputs.count; i++) trace->inputs.items[i]->node = map_get_name(&nodes, trace->input_names.items[i]);
+  for (size_t i = 0; i < trace->inputs.count; i++)
+    trace->inputs.items[i]->node = map_get_name(&nodes, trace->input_names.items[i]);
   NamedNodes outputs = build_trace(&importer, trace);
   caller->steps = in->steps;
   return outputs;

@@ -12,7 +12,6 @@ typedef struct OnnxModel OnnxModel;
 // `bytes` must outlive the graphs. Fails, naming them all, on operators that mlxrun lacks.
 const OnnxModel *onnx_parse(Context *cx, const char *path, Bytes bytes);
 
-typedef VEC(NamedNode) NamedNodes;
 // The inputs that need an argument, in their order and with no nodes.
 NamedNodes onnx_parameters(Context *cx, const OnnxModel *model);
 // Builds the model into in->g on arguments that are matched by name, and gives its outputs. Where an

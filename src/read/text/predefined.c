@@ -6,8 +6,9 @@
 #include "read/builtins/builtin.h"
 #include "read/text/modules.h"
 
-static const Builtin *const tables[] = {python_builtins,   number_builtins,   graph_builtins, math_builtins,
-                                        mlx_builtins,      gradient_builtins, load_builtins, import_builtins,  object_builtins,
+static const Builtin *const tables[] = {python_builtins,   number_builtins,   graph_builtins,
+                                        math_builtins,     mlx_builtins,      gradient_builtins,
+                                        load_builtins,     import_builtins,   object_builtins,
                                         iterator_builtins, transform_builtins};
 
 #define SEARCH_STEPS 200 // what a pass over all the names costs
