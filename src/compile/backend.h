@@ -2,26 +2,8 @@
 // that the program was prepared with, and what a program holds is released with that context.
 #pragma once
 
-#include "compile/plan.h"
-
-// What the compiler's choices depend on. It is plain data, so that a dry run needs no device.
-typedef struct {
-  int cores;                  // threads, or multiprocessors
-  int64_t cache_bytes;        // the last level
-  double operations_per_byte; // scalar instructions in the time that a byte takes to or from memory
-  double launch_operations;   // and in the time that one more step costs
-  int64_t busy_rows;          // this many rows keep the device busy without being split
-  int64_t busy_columns;       // the same where a kernel reduces down columns
-  int64_t busy_filters; // a convolution with fewer in a group leaves lanes idle; 0 if that does not matter
-  int64_t short_row;    // a row up to this length is never worth splitting
-  int64_t short_column;
-  int64_t held_row; // a row up to this length stays on chip between sweeps
-  bool has_fma;
-  bool has_packed_matmul;
-  bool swaps_attention_axes; // its attention calls follow the strides of their results
-  bool narrows_sorts;        // its sorts take SortAttrs
-  double peak_bytes_per_second, peak_operations_per_second; // for reports; 0 if unknown
-} Target;
+#include "compile/contraction.h"
+#include "compile/target.h"
 
 typedef struct {
   int index;             // which GPU
@@ -61,14 +43,17 @@ struct Backend {
   // Lines on the devices, libraries and instruction sets found and missing. Never fails.
   const char *(*describe)(Context *cx);
 
-  // Whether it runs this composite as a call. It runs SCATTER, and every KIND_CALL primitive but
-  // PACKED_MATMUL, about which it is asked too.
+  // Whether it runs this composite as a call, or this form of CONTRACTION. It runs SCATTER, and every
+  // KIND_CALL primitive.
   bool (*claims)(const Device *device, const Node *node);
   // Whether a call takes this operand with these strides and offset; if not, it gets a row-major copy. Not
   // asked about a row-major layout at offset 0. The layout has no buffer yet.
   bool (*accepts)(const Device *device, const Node *call, int operand, const Layout *layout);
-  // Into how many parts to cut the rows of a kernel that can be split; 1 leaves it whole.
-  int64_t (*parts)(const Device *device, const Kernel *kernel);
+  // Whether `cores` contractions like this one, which share all but their weights, can be finished by one
+  // kernel of this kind. Not asked about one core with a pointwise kernel.
+  bool (*takes_epilogue)(const Device *device, const Node *contraction, int cores, EpilogueKind kind);
+  // Into how many parts to cut the rows of a step's kernel that can be split; 1 leaves it whole.
+  int64_t (*parts)(const Device *device, const Step *step);
   // In how many bands a kernel over rows could also do the sums of one over its columns. 0 if that is not
   // worth the bytes that it saves.
   int64_t (*bands)(const Device *device, const Kernel *rows, const Kernel *columns, int64_t saved_bytes);

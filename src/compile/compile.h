@@ -10,7 +10,7 @@ typedef enum {
   PASS_SIMPLIFY,        // exact rewrites of views, casts and reductions
   PASS_PACKED_WEIGHTS,  // a product reads quantised or gathered weights as they are stored
   PASS_ATTENTION,       // attention that is written out becomes the primitive
-  PASS_EPILOGUES,       // bias, activation and residual join a matrix product
+  PASS_EPILOGUES,       // what follows a product or a convolution joins it
   PASS_SPLIT_BROADCAST, // each kernel gets its own copy of a shared broadcast
   PASS_SPLIT_CHEAP,     // and of casts and other cheap producers
   PASS_FUSE,            // producers join their consumers' kernels
@@ -27,6 +27,8 @@ typedef struct {
   bool feedback;
   bool hoists_nothing; // with feedback: any input may change between steps
 } CompileOptions;
+
+static inline bool pass_enabled(CompileOptions options, Pass pass) { return !(options.disabled >> pass & 1); }
 
 #define STATE_PREFIX "next." // of the outputs that feedback writes to inputs
 

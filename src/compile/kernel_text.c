@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "compile/kernel.h"
+#include "compile/contraction.h"
 
 static void write_term(Text *text, size_t start, int64_t scale, char letter, int number) {
   if (scale == 0) return;
@@ -37,7 +37,9 @@ static void write_guards(Text *text, const Kernel *k, const Instr *instr, const 
 }
 
 static void write_element(Text *text, const Kernel *k, const Instr *instr) {
-  text_printf(text, "arg%d.%s[", instr->argument, dtype_name(instr->stored));
+  int core = core_of_sums(k->arguments[instr->argument].buffer);
+  text_printf(text, "%s%d.%s[", core < 0 ? "arg" : "sums", core < 0 ? instr->argument : core,
+              dtype_name(instr->stored));
   write_affine(text, k, &instr->index);
   text_append(text, "]");
 }

@@ -3,7 +3,7 @@
 Layout layout_row_major(Context *cx, BufferId buffer, DType dtype, Shape shape) {
   int64_t *strides = NEW_ARRAY(cx, int64_t, shape.rank);
   shape_row_major_strides(shape, strides);
-  return (Layout){buffer, dtype, shape, 0, strides};
+  return (Layout){buffer, dtype, shape, .strides = strides};
 }
 
 bool layout_is_row_major(const Layout *layout) {

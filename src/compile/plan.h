@@ -27,6 +27,7 @@ typedef struct {
   Shape shape;
   int64_t offset;
   const int64_t *strides;
+  bool is_fixed; // of a step's operand: no step ever writes it
 } Layout;
 
 Layout layout_row_major(Context *cx, BufferId buffer, DType dtype, Shape shape);
@@ -41,7 +42,8 @@ typedef struct {
 
 typedef int32_t StepId;
 
-// A fused kernel, or a call of one primitive that the back end implements.
+// A fused kernel, or a call of one primitive that the back end implements. A CONTRACTION has both: see
+// compile/contraction.h.
 typedef struct {
   Kernel *kernel;
   const Node *call;

@@ -20,7 +20,7 @@ static Target cpu_target(void) {
     .cores = threads, .cache_bytes = cache_bytes(), .operations_per_byte = (1 << isa_chosen()) / 2.0,
     .launch_operations = 2000, .busy_rows = is_alone ? 1 : BUSY_TILES_PER_THREAD * threads,
     .busy_columns = is_alone ? 1 : 1024 * threads, .short_row = 1 << 14, .short_column = 64,
-    .held_row = MAX_HELD_LANES, .busy_filters = 16, .narrows_sorts = true, .has_packed_matmul = true,
+    .held_row = MAX_HELD_LANES, .busy_filters = 16, .narrows_sorts = true, .gemv_rows = 8,
 #if defined __x86_64__
     .has_fma = isa_chosen() != ISA_BASELINE,
 #elif defined FP_FAST_FMAF
@@ -59,9 +59,7 @@ static const char *describe(Context *cx) {
 }
 
 static const CallRule *rule_of(const Node *node) {
-  if (node->prim == PRIM_QUANTIZED_MATMUL || node->prim == PRIM_PACKED_MATMUL)
-    return &cpu_quantized_matmul_rule;
-  return node->prim == PRIM_MATMUL ? &cpu_matmul_rule : call_rule(node);
+  return node->prim == PRIM_CONTRACTION ? contraction_rule(node) : call_rule(node);
 }
 
 static bool claims(__attribute__((unused)) const Device *device, const Node *node) {
@@ -85,7 +83,13 @@ static int64_t bands(const Device *device, const Kernel *rows, UNUSED const Kern
   return round_up(ceil_div(kernel_rows(rows), LONG_BAND), least);
 }
 
-static int64_t parts(const Device *device, const Kernel *kernel) {
+static bool takes_epilogue(UNUSED const Device *device, UNUSED const Node *contraction, UNUSED int cores,
+                           UNUSED EpilogueKind kind) {
+  return false;
+}
+
+static int64_t parts(const Device *device, const Step *step) {
+  const Kernel *kernel = step->kernel;
   if (device->target.cores == 1) return 1;
   Tiling alone = choose_tiling(kernel, 1);
   int64_t wanted =
@@ -109,9 +113,33 @@ static Traffic traffic_of(const Device *device, const Step *step) {
   return step->bytes > OWN_CACHE_BYTES ? TRAFFIC_SHARED_CACHE : TRAFFIC_OWN_CACHE;
 }
 
+// The sums go straight to the result if that is all that the epilogue does, and otherwise through the
+// workspace.
+static void lower_contraction(Context *cx, const Device *device, Step *step, CpuCode *code) {
+  const Node *call = step->call;
+  LinearEpilogue linear;
+  Layout sums = layout_row_major(cx, NO_BUFFER, call->dtype, call->shape);
+  step->results = COPY_ARRAY(cx, &sums, 1);
+  code->rule = rule_of(call);
+  code->state = code->rule->lower(cx, step);
+  const EpilogueMatrix *to = &linear.result;
+  int64_t m = node_dim(call, -2), n = node_dim(call, -1);
+  if (epilogue_is_linear(step, &linear) && linear.alpha == 1 && !linear.addend_count &&
+      to->dtype == call->dtype && (n == 1 || to->column_stride == 1) && (m == 1 || to->row_stride == n) &&
+      (node_size(call) == m * n || to->batch_stride == m * n)) {
+    step->results->buffer = step->kernel->arguments[to->argument].buffer;
+    step->results->offset = to->offset;
+    return;
+  }
+  code->sums_at = round_up(step->workspace_bytes, BUFFER_ALIGNMENT);
+  step->workspace_bytes = code->sums_at + node_bytes(call);
+  code->tiles = tile_lower(cx, step->kernel, device->target.cores, traffic_of(device, step));
+}
+
 static void lower(Context *cx, Device *device, Step *step) {
   CpuCode *code = step->code = NEW(cx, CpuCode);
   step->launches = 1;
+  if (is_contraction(step)) return lower_contraction(cx, device, step, code);
   if (step->kernel) {
     code->tiles = tile_lower(cx, step->kernel, device->target.cores, traffic_of(device, step));
     return;
@@ -140,6 +168,7 @@ const Backend cpu_backend = {
     .describe = describe,
     .claims = claims,
     .accepts = accepts,
+    .takes_epilogue = takes_epilogue,
     .parts = parts,
     .bands = bands,
     .lower = lower,

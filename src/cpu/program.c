@@ -35,8 +35,8 @@ Program *cpu_prepare(Context *cx, Device *device, const Plan *plan) {
   for (size_t i = 0; i < plan->steps.count; i++) {
     const Step *step = &plan->steps.items[i];
     const CpuCode *code = step->code;
-    most =
-        max64(most, step->kernel ? step->kernel->argument_count : step->operand_count + step->result_count);
+    most = max64(most, max64(step->kernel ? step->kernel->argument_count : 0,
+                             step->operand_count + step->result_count + 1));
     if (code->tiles)
       p->scratch_pitch = max64(p->scratch_pitch, round_up(code->tiles->scratch_bytes, PAGE_BYTES));
     for (int n = 0; code->rule && !code->rule->reads_unaligned && n < step->operand_count; n++) {
@@ -102,8 +102,16 @@ void cpu_allocate(Program *program) {
   p->scratch = aligned_memory(program->cx, p->scratch_pitch * pool_threads());
 }
 
-static void run_kernel(CpuProgram *p, const Kernel *kernel, const TileProgram *tiles) {
-  for (int i = 0; i < kernel->argument_count; i++) p->spans[i] = p->memory[kernel->arguments[i].buffer].span;
+static Span sums_span(const CpuProgram *p, const Step *step) {
+  Span workspace = p->memory[step->workspace].span;
+  return (Span){workspace.start + ((const CpuCode *)step->code)->sums_at, workspace.end};
+}
+
+static void run_kernel(CpuProgram *p, const Step *step, const TileProgram *tiles) {
+  for (int i = 0; i < step->kernel->argument_count; i++) {
+    BufferId buffer = step->kernel->arguments[i].buffer;
+    p->spans[i] = core_of_sums(buffer) < 0 ? p->memory[buffer].span : sums_span(p, step);
+  }
   tile_run(tiles, p->spans, p->scratch, p->scratch_pitch, &p->fault);
 }
 
@@ -116,6 +124,8 @@ static void run_call(CpuProgram *p, const Step *step, const CpuCode *code) {
   void **operands = p->addresses, **results = operands + step->operand_count;
   for (int i = 0; i < step->operand_count; i++) operands[i] = layout_address(p, &step->operands[i]);
   for (int i = 0; i < step->result_count; i++) results[i] = layout_address(p, &step->results[i]);
+  if (is_contraction(step))
+    results[0] = code->tiles ? sums_span(p, step).start : layout_address(p, step->results);
   code->rule->run(&(Call){.step = step,
                           .state = code->state,
                           .operands = (const void *const *)operands,
@@ -129,10 +139,8 @@ void cpu_run(Program *program, StepId first, StepId end) {
   for (StepId id = first; id < end; id++) {
     const Step *step = &program->plan->steps.items[id];
     const CpuCode *code = step->code;
-    if (code->tiles)
-      run_kernel(p, step->kernel, code->tiles);
-    else
-      run_call(p, step, code);
+    if (code->rule) run_call(p, step, code);
+    if (code->tiles) run_kernel(p, step, code->tiles);
   }
 }
 

@@ -10,6 +10,7 @@ typedef struct {
   const TileProgram *tiles;
   const CallRule *rule;
   const void *state;
+  int64_t sums_at; // in the workspace, where a contraction leaves them for its tile program
 } CpuCode;
 
 Program *cpu_prepare(Context *cx, Device *device, const Plan *plan);

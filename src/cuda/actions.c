@@ -9,14 +9,21 @@
 #define PLAIN_THREADS 256
 
 Place add_workspace(Lowering *lowering, int64_t bytes) {
-  Place place = {PLACE_WORKSPACE, 0, lowering->step->workspace_bytes};
+  Place place = {PLACE_WORKSPACE, .value = lowering->step->workspace_bytes};
   lowering->step->workspace_bytes += round_up(max64(bytes, 1), BUFFER_ALIGNMENT);
   return place;
 }
 
+Place add_counters(Lowering *lowering, int64_t count) {
+  Place place = {PLACE_COUNTERS, .value = lowering->device->counter_bytes};
+  lowering->device->counter_bytes += count * (int64_t)sizeof(uint32_t);
+  return place;
+}
+
 static void add_action(Lowering *lowering, Action action) {
+  action.variant = lowering->variant;
   PUSH(lowering->cx, (Actions *)lowering->step->code, action);
-  lowering->step->launches++;
+  lowering->step->launches += lowering->variant == 0;
 }
 
 void add_library_call(Lowering *lowering, LibraryCall call) { add_action(lowering, (Action){.call = call}); }
@@ -25,6 +32,18 @@ void add_launch(Lowering *lowering, GpuKernel kernel, const Place *arguments, in
   add_action(lowering, (Action){.kernel = kernel,
                                 .arguments = COPY_ARRAY(lowering->cx, arguments, argument_count),
                                 .argument_count = argument_count});
+}
+
+void add_kernel_launch(Lowering *lowering, const Place *sums) {
+  const Kernel *kernel = lowering->step->kernel;
+  GpuKernel generated = generate_kernel(lowering->cx, &lowering->device->limits, kernel);
+  Place arguments[kernel->argument_count + 1];
+  for (int i = 0; i < kernel->argument_count; i++) {
+    int core = core_of_sums(kernel->arguments[i].buffer);
+    arguments[i] = place_after(core < 0 ? argument_place(i, 0) : sums[core], generated.skipped_bytes[i]);
+  }
+  arguments[kernel->argument_count] = FAULT_PLACE;
+  add_launch(lowering, generated, arguments, kernel->argument_count + generated.takes_fault);
 }
 
 static const char *template_source(Context *cx, TemplateLaunch launch, const Place *arguments, int count) {
@@ -67,11 +86,13 @@ static char *layout_address(const Running *running, const Layout *layout) {
 void *place_address(const Running *running, Place place) {
   const Step *step = running->step;
   switch (place.kind) {
+  case PLACE_TENSOR_MAP:
   case PLACE_OPERAND: return layout_address(running, &step->operands[place.index]) + place.value;
   case PLACE_RESULT: return layout_address(running, &step->results[place.index]) + place.value;
   case PLACE_WORKSPACE: return running->addresses[step->workspace] + place.value;
   case PLACE_ARGUMENT: return running->addresses[step->kernel->arguments[place.index].buffer] + place.value;
   case PLACE_FAULT: return running->fault;
+  case PLACE_COUNTERS: return running->counters + place.value;
   case PLACE_NUMBER:
   case PLACE_NULL: break;
   }
@@ -83,12 +104,15 @@ static void launch(const Running *running, const Action *action) {
   union {
     void *address;
     int64_t number;
+    TensorMap map;
   } values[action->argument_count + 1];
   void *pointers[action->argument_count + 1];
   for (int i = 0; i < action->argument_count; i++) {
     Place place = action->arguments[i];
     if (place.kind == PLACE_NUMBER)
       values[i].number = place.value;
+    else if (place.kind == PLACE_TENSOR_MAP)
+      encode_tensor_map(running->cx, &values[i].map, place_address(running, place), place.boxes);
     else
       values[i].address = place_address(running, place);
     pointers[i] = &values[i];
@@ -117,8 +141,11 @@ bool step_is_exclusive(const Step *step) {
   return false;
 }
 
-void step_record(const Running *running) {
+void step_record(const Running *running) { step_record_variant(running, 0); }
+
+void step_record_variant(const Running *running, int variant) {
   FOR_EACH (action, (Actions *)running->step->code) {
+    if (action->variant != variant) continue;
     if (action->call.record)
       action->call.record(running, action->call.state);
     else

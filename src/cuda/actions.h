@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/modules.h"
+#include "cuda/tensor_map.h"
 
 // An argument. Buffers have no address yet when a step is lowered, so they are named by their role in it.
 typedef struct {
@@ -12,29 +13,39 @@ typedef struct {
     PLACE_RESULT,
     PLACE_WORKSPACE,
     PLACE_ARGUMENT,
-    PLACE_FAULT
+    PLACE_FAULT,
+    PLACE_COUNTERS,
+    PLACE_TENSOR_MAP
   } kind;
   int index;
-  int64_t value; // a number, or an offset in bytes
+  int64_t value;            // a number, or an offset in bytes
+  const TensorBoxes *boxes; // of a tensor map over operand `index`, which is passed by value
 } Place;
 
 // An operand's place is that of its element [0, 0, ...].
-static inline Place operand_place(int index) { return (Place){PLACE_OPERAND, index, 0}; }
-static inline Place result_place(int index) { return (Place){PLACE_RESULT, index, 0}; }
-static inline Place place_after(Place p, int64_t bytes) { return (Place){p.kind, p.index, p.value + bytes}; }
-static inline Place number_place(int64_t value) { return (Place){PLACE_NUMBER, 0, value}; }
-#define NULL_PLACE ((Place){PLACE_NULL, 0, 0})
+static inline Place operand_place(int index) { return (Place){PLACE_OPERAND, .index = index}; }
+static inline Place result_place(int index) { return (Place){PLACE_RESULT, .index = index}; }
+static inline Place place_after(Place p, int64_t bytes) {
+  return (Place){p.kind, p.index, .value = p.value + bytes};
+}
+static inline Place number_place(int64_t value) { return (Place){PLACE_NUMBER, .value = value}; }
+static inline Place argument_place(int index, int64_t bytes) {
+  return (Place){PLACE_ARGUMENT, index, .value = bytes};
+}
+#define NULL_PLACE ((Place){.kind = PLACE_NULL})
 // The word that faults are recorded in with atomicMin.
-#define FAULT_PLACE ((Place){PLACE_FAULT, 0, 0})
+#define FAULT_PLACE ((Place){.kind = PLACE_FAULT})
 
 // A step whose buffers are allocated.
 typedef struct {
   Context *cx;
   CudaDevice *device;
   cudaStream_t stream;
+  const Plan *plan;
   const Step *step;
   char *const *addresses; // by BufferId
   uint32_t *fault;
+  char *counters;
 } Running;
 
 void *place_address(const Running *running, Place place);
@@ -52,9 +63,10 @@ typedef struct {
 typedef struct {
   LibraryCall call; // if it has `record`; otherwise a launch
   GpuKernel kernel;
-  Place *arguments; // 8 bytes each
+  Place *arguments; // 8 bytes each, but for tensor maps
   int argument_count;
   Module *module;
+  int variant;
 } Action;
 
 // What Step.code points to.
@@ -64,10 +76,14 @@ typedef struct {
   Context *cx;
   CudaDevice *device;
   Step *step;
+  // With --tune a step may have several variants, of which the fastest is kept. This is the one being added.
+  int variant;
 } Lowering;
 
 // Uninitialised memory that the step has to itself while it runs, aligned to BUFFER_ALIGNMENT.
 Place add_workspace(Lowering *lowering, int64_t bytes);
+// Words of the step's own that are zero at first, and that it leaves so.
+Place add_counters(Lowering *lowering, int64_t count);
 void add_library_call(Lowering *lowering, LibraryCall call);
 void add_launch(Lowering *lowering, GpuKernel kernel, const Place *arguments, int argument_count);
 
@@ -87,5 +103,9 @@ void add_template_launch(Lowering *lowering, TemplateLaunch launch, const Place 
                          int argument_count);
 #define PLACES(...) (const Place[]){__VA_ARGS__}, sizeof((const Place[]){__VA_ARGS__}) / sizeof(Place)
 
+// The step's kernel as a launch of its own. `sums` stands for each core's, if it is an epilogue.
+void add_kernel_launch(Lowering *lowering, const Place *sums);
+
 bool step_is_exclusive(const Step *step);
 void step_record(const Running *running);
+void step_record_variant(const Running *running, int variant);

@@ -1,8 +1,7 @@
 #include "cuda/calls.h"
 
 static const CallRule *const rules[PRIM_COUNT] = {
-    [PRIM_MATMUL] = &matmul_rule,
-    [PRIM_QUANTIZED_MATMUL] = &quantized_matmul_rule,
+    [PRIM_CONTRACTION] = &contraction_rule,
     [PRIM_CONVOLUTION] = &convolution_rule,
     [PRIM_ATTENTION] = &attention_rule,
     [PRIM_ATTENTION_VJP] = &attention_vjp_rule,

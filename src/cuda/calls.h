@@ -15,8 +15,8 @@ typedef struct {
   void (*lower)(Lowering *lowering);
 } CallRule;
 
-extern const CallRule matmul_rule, quantized_matmul_rule, scatter_rule, sort_rule, fft_rule, cholesky_rule,
-    lu_rule, triangular_solve_rule, qr_rule, svd_rule, eigh_rule, eig_rule, convolution_rule, attention_rule,
+extern const CallRule contraction_rule, scatter_rule, sort_rule, fft_rule, cholesky_rule, lu_rule,
+    triangular_solve_rule, qr_rule, svd_rule, eigh_rule, eig_rule, convolution_rule, attention_rule,
     attention_vjp_rule, gated_delta_rule;
 
 extern CudaLibrary cublas_lt_library, cufft_library, cusolver_library;
@@ -25,6 +25,8 @@ extern CudaLibrary cublas_lt_library, cufft_library, cusolver_library;
 bool call_claims(const Device *device, const Node *node);
 bool call_accepts(const Device *device, const Node *call, int operand, const Layout *layout);
 void call_lower(Lowering *lowering);
+bool contraction_takes_epilogue(const Device *device, const Node *node, int cores, EpilogueKind kind);
+int64_t contraction_parts(const CudaDevice *device, const Step *step);
 
 // Fails if the call's first operand is complex.
 void require_real(const Lowering *lowering);

@@ -14,6 +14,7 @@ typedef struct {
   bool is_integrated; // it shares the host's memory
   Cache cache;
   Map shared;
+  int64_t counter_bytes; // handed out to steps so far
 
   pthread_t starter; // creates the CUDA context while the graph compiles
   bool is_starting;

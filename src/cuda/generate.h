@@ -31,6 +31,24 @@ typedef struct {
 // Its parameters point `skipped_bytes` into the kernel's arguments, in order, each aligned to
 // BUFFER_ALIGNMENT.
 GpuKernel generate_kernel(Context *cx, const GpuLimits *gpu, const Kernel *given);
+
+// How the kernel of a contraction calls its epilogue: for one column of several rows, or the other way round.
+#define EPILOGUE_RUN 8 // neighbours along N that are finished together, or items that are reduced together
+typedef struct {
+  int64_t rows, columns; // of the sums; rows go through the batch
+  int cores, steps;
+  int width; // of the runs of sums that it is given
+  bool steps_are_columns;
+} EpilogueFrame;
+
+// `source` defines the type Epilogue that products/finish.cuh calls. Its members are the addresses of the
+// kernel's arguments but for the sums, as in a GpuKernel, and then the fault word.
+typedef struct {
+  const char *source;
+  const int64_t *skipped_bytes;
+} GpuEpilogue;
+GpuEpilogue generate_epilogue(Context *cx, const Kernel *given, EpilogueFrame frame);
+
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *kernel);
 int64_t generate_bands(const GpuLimits *gpu, const Kernel *rows, const Kernel *columns);
 // Sets the fields of the target that follow from the schedules here: busy_, short_ and held_.

@@ -50,6 +50,30 @@ INTRINSIC unsigned floats_to_bfloats(float low, float high) {
 }
 #endif
 
+// Two E4M3 numbers, the first in the low byte, as a pair of halves.
+INTRINSIC unsigned e4m3s_to_halves(unsigned short bytes) {
+#if __CUDA_ARCH__ >= 890
+  unsigned pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(bytes));
+#else
+  unsigned spread = __byte_perm(bytes, 0, 0x1404), magnitudes = (spread & 0x7f007f00) >> 1;
+  unsigned nans = ((magnitudes + 0x00800080) & 0x40004000) / 0x4000 * 0x7e00;
+  unsigned pair = (spread & 0x80008000) | magnitudes | nans;
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(pair) : "r"(0x5c005c00)); // by 256, for the difference of the biases
+#endif
+  return pair;
+}
+
+// a * b + c in each half, rounded once. bfloat16 needs sm_80.
+template <bool IS_BFLOAT> INTRINSIC unsigned fma_pairs(unsigned a, unsigned b, unsigned c) {
+  unsigned pair;
+  if constexpr (IS_BFLOAT)
+    asm("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  else
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  return pair;
+}
+
 // Within 2 ULP. Subnormal results become zero.
 INTRINSIC float flushing_exp2(float x) {
   float result;
@@ -86,6 +110,21 @@ INTRINSIC unsigned masked_or(unsigned word, unsigned mask, unsigned bits) {
 INTRINSIC void forget_origin(unsigned &word) { asm volatile("" : "+r"(word)); }
 
 INTRINSIC void prefetch_to_l2(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
+
+// `at` and `bytes` are multiples of 16.
+INTRINSIC void prefetch_run_to_l2(const void *at, unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
+#endif
+}
+
+// What another block of the same launch has written, which the first-level cache may not have.
+INTRINSIC void load_four_from_l2(float (&to)[4], const float *from) {
+  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
+               : "l"(from)
+               : "memory");
+}
 
 // The shared memory that the launch asked for.
 INTRINSIC void *dynamic_shared() {

@@ -6,6 +6,7 @@
 #include "cuda/calls.h"
 #include "cuda/calls/cudnn/cudnn.h"
 #include "cuda/transfer.h"
+#include "cuda/tune.h"
 
 static CudaDevice *device_of(const Program *program) { return (CudaDevice *)program->device; }
 
@@ -25,34 +26,26 @@ static int64_t bands(const Device *device, const Kernel *rows, const Kernel *col
   return generate_bands(&((const CudaDevice *)device)->limits, rows, columns);
 }
 
-static int64_t parts(const Device *device, const Kernel *kernel) {
-  return generate_parts(&((const CudaDevice *)device)->limits, kernel);
-}
-
-static void lower_kernel(Lowering *lowering) {
-  const Kernel *kernel = lowering->step->kernel;
-  GpuKernel generated = generate_kernel(lowering->cx, &lowering->device->limits, kernel);
-  Place arguments[kernel->argument_count + 1];
-  for (int i = 0; i < kernel->argument_count; i++)
-    arguments[i] = (Place){PLACE_ARGUMENT, i, generated.skipped_bytes[i]};
-  arguments[kernel->argument_count] = FAULT_PLACE;
-  add_launch(lowering, generated, arguments, kernel->argument_count + generated.takes_fault);
+static int64_t parts(const Device *device, const Step *step) {
+  const CudaDevice *gpu = (const CudaDevice *)device;
+  return step->call ? contraction_parts(gpu, step) : generate_parts(&gpu->limits, step->kernel);
 }
 
 static void lower(Context *cx, Device *device, Step *step) {
-  Lowering lowering = {cx, (CudaDevice *)device, step};
+  Lowering lowering = {cx, (CudaDevice *)device, .step = step};
   step->code = NEW(cx, Actions);
   step->launches = 0;
   step->workspace_bytes = 0;
-  if (step->kernel)
-    lower_kernel(&lowering);
-  else
+  if (step->call)
     call_lower(&lowering);
+  else
+    add_kernel_launch(&lowering, NULL);
 }
 
 static Program *prepare(Context *cx, Device *device, const Plan *plan) {
   CudaProgram *program = NEW(cx, CudaProgram);
   program->base = (Program){cx, device, plan, NULL};
+  program->counter_bytes = ((CudaDevice *)device)->counter_bytes;
   for (size_t i = 0; i < plan->steps.count; i++) {
     const Step *step = &plan->steps.items[i];
     FOR_EACH (action, (Actions *)step->code) {
@@ -124,8 +117,14 @@ static void place_together(CudaProgram *program) {
 
 Running program_running(const CudaProgram *program, StepId step) {
   CudaDevice *device = device_of(&program->base);
-  return (Running){program->base.cx,   device,        device->stream, &program->base.plan->steps.items[step],
-                   program->addresses, program->fault};
+  return (Running){program->base.cx,
+                   device,
+                   device->stream,
+                   program->base.plan,
+                   &program->base.plan->steps.items[step],
+                   program->addresses,
+                   program->fault,
+                   program->counters};
 }
 
 static void set_up_calls(const CudaProgram *program) {
@@ -134,6 +133,7 @@ static void set_up_calls(const CudaProgram *program) {
     FOR_EACH (action, (Actions *)running.step->code) {
       if (action->call.setup) action->call.setup(&running, action->call.state);
     }
+    keep_fastest_variant(&running);
   }
 }
 
@@ -158,6 +158,10 @@ static void allocate_program(Program *base) {
   else
     place_together(program);
   modules_load(cx, &program->modules, device_of(base));
+  if (program->counter_bytes) {
+    program->counters = cuda_allocate(cx, program->counter_bytes);
+    CUDA(cx, cudaMemsetAsync, program->counters, 0, (size_t)program->counter_bytes, stream);
+  }
   set_up_calls(program);
 
   _Static_assert(NO_FAULT == UINT32_MAX, "every byte of NO_FAULT is 0xFF");
@@ -189,6 +193,7 @@ const Backend cuda_backend = {
     .describe = describe,
     .claims = call_claims,
     .accepts = call_accepts,
+    .takes_epilogue = contraction_takes_epilogue,
     .parts = parts,
     .bands = bands,
     .lower = lower,

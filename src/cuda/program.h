@@ -9,6 +9,8 @@ typedef struct {
   char **addresses; // by BufferId
   void **copies;    // on the host, of the buffers that have been read
   uint32_t *fault;
+  char *counters;
+  int64_t counter_bytes;
   Map ranges;          // what has been captured, by first and end step
   cudaEvent_t *events; // for timing
   double event_ms;     // what a pair of them measures with nothing between, once known

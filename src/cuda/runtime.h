@@ -25,7 +25,7 @@
   X(cudaLibraryGetKernel) X(cudaKernelSetAttributeForDevice) X(cudaLaunchKernelExC)                          \
   X(cudaStreamBeginCapture) X(cudaStreamEndCapture) X(cudaStreamGetCaptureInfo)                              \
   X(cudaStreamUpdateCaptureDependencies) X(cudaGraphInstantiate) X(cudaGraphDestroy) X(cudaGraphLaunch)      \
-  X(cudaGraphExecDestroy) X(cudaOccupancyMaxPotentialClusterSize)
+  X(cudaGraphExecDestroy) X(cudaOccupancyMaxPotentialClusterSize) X(cudaGetDriverEntryPointByVersion)
 // clang-format on
 
 typedef struct {

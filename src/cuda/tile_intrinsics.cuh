@@ -3,11 +3,16 @@
 
 #include "intrinsics.cuh"
 
+// The driver's CUtensorMap.
+struct alignas(64) TensorMap {
+  unsigned long long words[16];
+};
+
+INTRINSIC unsigned shared_address(const void *at) { return (unsigned)__cvta_generic_to_shared(at); }
+
 #if __CUDA_ARCH__ >= 800
 #define HAS_ASYNC_COPIES 1
 #define HAS_MATRIX_UNITS 1
-
-INTRINSIC unsigned shared_address(const void *at) { return (unsigned)__cvta_generic_to_shared(at); }
 
 // Starts to copy 4, 8 or 16 bytes to shared memory, or to clear them without reading `from`.
 template <int BYTES> INTRINSIC void start_copy(void *to, const void *from, bool is_live) {
@@ -58,6 +63,12 @@ INTRINSIC void multiply_matrices(float (&upper)[2], float (&lower)[2], const uns
 #else
 #define HAS_ASYNC_COPIES 0
 #define HAS_MATRIX_UNITS 0
+
+// Declared for templates that name them, and never used.
+template <bool TRANSPOSED> INTRINSIC void load_matrices(unsigned (&m)[4], const void *row);
+template <bool IS_BFLOAT>
+INTRINSIC void multiply_matrices(float (&upper)[2], float (&lower)[2], const unsigned (&a)[4],
+                                 unsigned b_left, unsigned b_right);
 
 INTRINSIC void end_copy_group() {}
 template <int PENDING> INTRINSIC void await_copy_groups() {}

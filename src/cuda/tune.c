@@ -27,15 +27,40 @@ static void fill_with_noise(const Running *running, char *memory, int64_t bytes)
          cudaMemcpyDeviceToDevice, running->stream);
 }
 
+// Each expert in turn, since one for all would be read from the cache.
+static void fill_with_experts(const Running *running, int32_t *memory, int64_t count, int64_t experts) {
+  int32_t *indices = NEW_ARRAY(running->cx, int32_t, count);
+  for (int64_t i = 0; i < count; i++) indices[i] = (int32_t)(i % experts);
+  upload(running->cx, running->device, memory, indices, count * (int64_t)sizeof *indices);
+}
+
+static void fill_operand(const Running *running, int operand) {
+  const Step *step = running->step;
+  const Layout *layout = &step->operands[operand];
+  int64_t first = 0, last = 0, size = dtype_size(layout->dtype);
+  for (int axis = 0; axis < layout->shape.rank; axis++)
+    *(layout->strides[axis] < 0 ? &first : &last) += layout->strides[axis] * (layout->shape.dims[axis] - 1);
+  char *start = place_address(running, place_after(operand_place(operand), first * size));
+  bool has_experts =
+      is_contraction(step) && ATTRS(ContractionAttrs, step->call)->grouping == GROUPING_EXPERTS;
+  if (layout->dtype != DT_INT32)
+    fill_with_noise(running, start, (last - first + 1) * size);
+  else if (has_experts && operand % step->call->operand_count == contraction_of(step->call).groups)
+    fill_with_experts(running, (int32_t *)start, last - first + 1,
+                      step->operands[CONTRACTION_WEIGHTS].shape.dims[0]);
+  else
+    CUDA(running->cx, cudaMemsetAsync, start, 0, (size_t)((last - first + 1) * size), running->stream);
+}
+
+// An epilogue may use what it loads as an index, and zero is always in range.
 static void fill_operands(const Running *running) {
-  for (int i = 0; i < running->step->operand_count; i++) {
-    const Layout *layout = &running->step->operands[i];
-    int64_t last = 0;
-    for (int axis = 0; axis < layout->shape.rank; axis++)
-      last += max64(layout->strides[axis], 0) * (layout->shape.dims[axis] - 1);
-    if (dtype_is_inexact(layout->dtype))
-      fill_with_noise(running, place_address(running, operand_place(i)),
-                      (last + 1) * dtype_size(layout->dtype));
+  const Kernel *epilogue = running->step->kernel;
+  for (int i = 0; i < running->step->operand_count; i++) fill_operand(running, i);
+  for (int i = 0; epilogue && i < epilogue->argument_count; i++) {
+    BufferId buffer = epilogue->arguments[i].buffer;
+    if (core_of_sums(buffer) < 0 && epilogue->arguments[i].is_read)
+      CUDA(running->cx, cudaMemsetAsync, running->addresses[buffer], 0,
+           (size_t)running->plan->buffers.items[buffer].bytes, running->stream);
   }
 }
 
@@ -92,4 +117,26 @@ int tune(const Running *running, CacheKey key, int count, Candidate *candidate, 
   best = find_fastest(&trial, count);
   cache_write(cache, key, &best, sizeof best);
   return best;
+}
+
+static bool try_variant(const Running *running, __attribute__((unused)) void *state, int index) {
+  step_record_variant(running, index);
+  return true;
+}
+
+void keep_fastest_variant(const Running *running) {
+  Actions *actions = running->step->code;
+  int count = actions->count ? actions->items[actions->count - 1].variant + 1 : 1;
+  if (count == 1) return;
+  CacheKey key = {0};
+  FOR_EACH (action, actions)
+    key = cache_key_string(key, action->call.record ? "library" : action->kernel.source);
+  int fastest = tune(running, key, count, try_variant, NULL);
+  size_t kept = 0;
+  FOR_EACH (action, actions) {
+    if (action->variant != fastest) continue;
+    action->variant = 0;
+    actions->items[kept++] = *action;
+  }
+  actions->count = kept;
 }

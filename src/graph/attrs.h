@@ -15,6 +15,12 @@
 // IOTA is 0, 1, 2, ... as a vector of int32 or int64.
 // REINTERPRET(x) reads x's row-major bytes as the node's type and shape.
 
+// An ASTYPE has attributes only if no user asked for it: it gives an op's result its type, and fusion may
+// leave the rounding out.
+typedef struct {
+  int32_t is_implicit;
+} CastAttrs;
+
 // CHECK_INDEX(any integers) gives int32 or int64 in [0, extent). With `wraps`, a negative index has the
 // extent added first. An index out of range gives 0 and ends the run with an error that names `op`.
 typedef struct {
@@ -106,55 +112,68 @@ typedef struct {
   double eps;
 } NormAttrs;
 
-// MATMUL(a [..., M, K], b [..., K, N]), with an optional c [..., M, N] and after it an optional bias [N],
-// gives activation(alpha * a @ b + beta * c + bias), for inexact types. The batch axes are equal. Only the
-// compiler adds a bias or an activation, and only where the back end claims the node with it.
-typedef enum { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_GELU_TANH } Activation;
+// MATMUL(a [..., M, K], b [..., K, N]), with an optional c [..., M, N], gives alpha * a @ b + beta * c, for
+// inexact types. The batch axes are equal.
 typedef struct {
   double alpha, beta;
-  int64_t activation;
 } MatmulAttrs;
 
-// QUANTIZED_MATMUL(x [M, K], uint32 w [N, K * bits / 32], scales, biases [N, K / group_size]) gives [M, N]:
-// MLX's affine mode with transposed weights. Other forms are a dequantisation and a MATMUL.
-typedef struct {
-  int32_t group_size, bits;
-} QuantizedAttrs;
+// SEGMENTED_MATMUL(a [M, K], b [K, N], int32 bounds [..., 2]) gives [..., M, N]: for each pair of bounds,
+// which lie in [0, K], the product over that range of K.
 
-// How a row of weights is stored. PACKED_PLAIN is floats as they are; the others are MLX's modes, which keep
-// their scales in an array apart, and ggml's blocks.
+// How a row of numbers is stored; graph/packed/formats.h has a row of facts for each.
 typedef enum {
-  PACKED_PLAIN,
+  PACKED_PLAIN, // floats as they are
+  PACKED_FP8,   // E4M3 bytes
+  // MLX's modes, which keep their scales in an array apart
   PACKED_AFFINE,
   PACKED_MXFP4,
   PACKED_MXFP8,
   PACKED_NVFP4,
+  // ggml's blocks
   PACKED_Q4_0,
   PACKED_Q4_1,
   PACKED_Q5_0,
   PACKED_Q5_1,
   PACKED_Q8_0,
   PACKED_IQ4_NL,
+  PACKED_GGML_MXFP4,
+  PACKED_Q2_K,
+  PACKED_Q3_K,
   PACKED_Q4_K,
   PACKED_Q5_K,
   PACKED_Q6_K,
+  PACKED_IQ4_XS,
   PACKED_FORMAT_COUNT
 } PackedFormat;
+
+// DEQUANTIZE(codes, scales, biases), with the parts that its format has, decodes along the last axis. It
+// gives float32, or float64 from such scales.
+#define MAX_PACKED_PARTS 3
 typedef struct {
   PackedFormat format;
-  QuantizedAttrs groups; // in MLX's modes
+  int32_t group_size, bits; // in MLX's modes
 } PackedForm;
 
-// PACKED_MATMUL(x [M, K], parts..., int32 picks [M]) gives [M, N]: each row of x times the matrix that it
-// picks, which is [N, K] if `is_transposed` and otherwise [K, N]. The parts are those of a Decoding, each [E,
-// rows, its own length], or without picks [rows, its own length]. Weights are decoded to float32 and rounded
-// to `rounding`. x and the result are any floats of up to 32 bits. Only the compiler adds one, and only where
-// the back end claims it.
+// CONTRACTION(x, the parts of the weights, indices...) gives [..., M, N]. It is a matrix product whose
+// operands are read as they are stored. Only the compiler adds one, and only where the back end claims it.
+// The matrices of x are [M, K]; those of the weights are [N, K] if `is_transposed`, which plain ones are only
+// with experts, and otherwise [K, N]. Sums are kept in the widened type, which the result may have too.
+typedef enum {
+  GROUPING_NONE, // x and the parts have the result's batch axes
+  // The parts are [E, ...], and int32 experts [...] says which matrix each of the batch takes. With
+  // `gathers_x`, x is [X, M, K] and a second such index follows.
+  GROUPING_EXPERTS,
+  GROUPING_SEGMENTS, // as in SEGMENTED_MATMUL
+} Grouping;
 typedef struct {
-  PackedForm form;
-  DType rounding;
-  int32_t is_transposed, has_picks;
-} PackedAttrs;
+  PackedFormat x_format; // plain or FP8
+  PackedForm weights;
+  DType operand_type; // both operands may be rounded to it, and x is exact in it
+  DType rounding;     // the weights must first be rounded to this type, unless it is DT_BOOL
+  Grouping grouping;
+  int16_t is_transposed, gathers_x;
+} ContractionAttrs;
 
 // CONVOLUTION(x [N, spatial..., C], w [O, taps..., C / groups]) gives [N, out..., O], over 1 to 3 spatial
 // axes. Output o and tap t read position o * stride - pad_low + t * tap_dilation of x spread out by

@@ -34,6 +34,11 @@ static inline Node *build_divide(Graph *g, Node *a, Node *b) { return build_bina
 
 Node *build_astype(Graph *g, Node *x, DType dtype);
 Node *build_widened(Graph *g, Node *x);
+// A cast back from the widened type, whose rounding a fused kernel may leave out.
+Node *build_narrowed(Graph *g, Node *x, DType dtype);
+static inline bool is_explicit_cast(const Node *node) {
+  return node->prim == PRIM_ASTYPE && !node->attrs_size;
+}
 // mx.view: the last extent scales by the ratio of the element sizes.
 Node *build_view(Graph *g, Node *x, DType dtype);
 Node *build_check_index(Graph *g, Node *index, int64_t extent, bool wraps);
@@ -85,6 +90,7 @@ Node *build_norm(Graph *g, Prim prim, Node *x, double eps);
 // Of rank 2 or more; these promote, and broadcast the batch axes and `c`.
 Node *build_matmul(Graph *g, Node *a, Node *b);
 Node *build_addmm(Graph *g, Node *c, Node *a, Node *b, double alpha, double beta);
+Node *build_segmented_matmul(Graph *g, Node *a, Node *b, Node *bounds);
 // SORT or ARGSORT along any axis.
 Node *build_sort(Graph *g, Prim prim, Node *x, int axis);
 Node *build_result(Graph *g, Node *several, int index);

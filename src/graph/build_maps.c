@@ -96,6 +96,13 @@ Node *build_astype(Graph *g, Node *x, DType dtype) {
 
 Node *build_widened(Graph *g, Node *x) { return build_astype(g, x, dtype_widened(x->dtype)); }
 
+Node *build_narrowed(Graph *g, Node *x, DType dtype) {
+  if (!dtype_is_half(dtype) || x->dtype != DT_FLOAT32) return build_astype(g, x, dtype);
+  CastAttrs attrs = {.is_implicit = true};
+  return graph_add(
+      g, (Node){.prim = PRIM_ASTYPE, .dtype = dtype, .shape = x->shape, OPERANDS(x), WITH_ATTRS(attrs)});
+}
+
 Node *build_view(Graph *g, Node *x, DType dtype) {
   if (x->dtype == dtype) return x;
   int from = dtype_size(x->dtype), to = dtype_size(dtype);

@@ -136,6 +136,14 @@ Node *build_addmm(Graph *g, Node *c, Node *a, Node *b, double alpha, double beta
 
 Node *build_matmul(Graph *g, Node *a, Node *b) { return build_addmm(g, NULL, a, b, 1, 0); }
 
+Node *build_segmented_matmul(Graph *g, Node *a, Node *b, Node *bounds) {
+  Shape batch = {bounds->shape.rank - 1, bounds->shape.dims};
+  return graph_add(g, (Node){.prim = PRIM_SEGMENTED_MATMUL,
+                             .dtype = a->dtype,
+                             .shape = with_matrix(g, batch, node_dim(a, 0), node_dim(b, 1)),
+                             OPERANDS(a, b, bounds)});
+}
+
 Node *build_sort(Graph *g, Prim prim, Node *x, int axis) {
   if (prim == PRIM_ARGSORT && node_dim(x, axis) > UINT32_MAX)
     graph_fail(g, "a position in %s does not fit in uint32", node_type_text(g, x));

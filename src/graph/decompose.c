@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "graph/build.h"
+#include "graph/arithmetic.h"
 
 void decompose(Graph *g, const Node *node, Node *const *operands, Node **results) {
   static Decomposition *const rules[PRIM_COUNT] = {
@@ -14,7 +14,8 @@ void decompose(Graph *g, const Node *node, Node *const *operands, Node **results
       [PRIM_RMS_NORM] = decompose_norm,
       [PRIM_LAYER_NORM] = decompose_norm,
       [PRIM_MATMUL] = decompose_matmul,
-      [PRIM_QUANTIZED_MATMUL] = decompose_quantized_matmul,
+      [PRIM_SEGMENTED_MATMUL] = decompose_segmented_matmul,
+      [PRIM_DEQUANTIZE] = decompose_dequantize,
       [PRIM_CONVOLUTION] = decompose_convolution,
       [PRIM_ATTENTION] = decompose_attention,
       [PRIM_ATTENTION_VJP] = decompose_attention_vjp,
@@ -23,19 +24,15 @@ void decompose(Graph *g, const Node *node, Node *const *operands, Node **results
   rules[node->prim](g, node, operands, results);
 }
 
-static Node *scaled(Graph *g, Node *x, double factor) {
-  return factor == 1 ? x : build_with_number(g, PRIM_MULTIPLY, x, factor);
-}
-
 // The factor between 0 and 1 that GELU applies. (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
 static Node *gelu_gate(Graph *g, Node *x, GeluForm form) {
-  if (form == GELU_SIGMOID) return build_unary(g, PRIM_SIGMOID, scaled(g, x, 1.702));
+  if (form == GELU_SIGMOID) return build_unary(g, PRIM_SIGMOID, times(g, x, 1.702));
   if (form == GELU_EXACT)
-    return build_with_number(g, PRIM_ADD, scaled(g, build_unary(g, PRIM_ERF, scaled(g, x, M_SQRT1_2)), 0.5),
+    return build_with_number(g, PRIM_ADD, times(g, build_unary(g, PRIM_ERF, times(g, x, M_SQRT1_2)), 0.5),
                              0.5);
   double slope = 2 * sqrt(2 / M_PI);
   Node *curve =
-      build_with_number(g, PRIM_ADD, scaled(g, build_unary(g, PRIM_SQUARE, x), slope * 0.044715), slope);
+      build_with_number(g, PRIM_ADD, times(g, build_unary(g, PRIM_SQUARE, x), slope * 0.044715), slope);
   return build_unary(g, PRIM_SIGMOID, build_multiply(g, x, curve));
 }
 
@@ -96,10 +93,18 @@ void decompose_matmul(Graph *g, const Node *node, Node *const *operands, Node **
   Node *a = build_expand_dims(g, build_widened(g, operands[0]), rank - 1);
   Node *b =
       build_expand_dims(g, build_swap_axes(g, build_widened(g, operands[1]), rank - 2, rank - 1), rank - 2);
-  Node *y = scaled(g, build_reshape(g, build_dot(g, a, b, rank), node->shape), attrs->alpha);
-  if (node->operand_count > 2) y = build_add(g, y, scaled(g, build_widened(g, operands[2]), attrs->beta));
-  if (node->operand_count > 3) y = build_add(g, y, build_widened(g, operands[3]));
-  if (attrs->activation == ACTIVATION_RELU) y = build_with_number(g, PRIM_MAXIMUM, y, 0);
-  if (attrs->activation == ACTIVATION_GELU_TANH) y = build_gelu(g, y, GELU_TANH);
-  results[0] = build_astype(g, y, node->dtype);
+  Node *y = times(g, build_reshape(g, build_dot(g, a, b, rank), node->shape), attrs->alpha);
+  if (node->operand_count > 2) y = build_add(g, y, times(g, build_widened(g, operands[2]), attrs->beta));
+  results[0] = build_narrowed(g, y, node->dtype);
+}
+
+// Both operands are masked, so that a NaN outside a segment stays out of its product.
+void decompose_segmented_matmul(Graph *g, const Node *node, Node *const *operands, Node **results) {
+  Node *a = operands[0], *b = operands[1], *bounds = operands[2], *k = build_iota(g, node_dim(a, -1));
+  int last = node->shape.rank - 2;
+  Node *has_started = build_binary(g, PRIM_GREATER_EQUAL, k, build_slice_axis(g, bounds, last, 0, 1, 1));
+  Node *has_ended = build_binary(g, PRIM_GREATER_EQUAL, k, build_slice_axis(g, bounds, last, 1, 1, 1));
+  Node *is_inside = build_binary(g, PRIM_GREATER, has_started, has_ended);
+  results[0] = build_matmul(g, kept_where(g, build_expand_dims(g, is_inside, last), a),
+                            kept_where(g, build_expand_dims(g, is_inside, last + 1), b));
 }

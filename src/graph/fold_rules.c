@@ -218,8 +218,7 @@ bool has_fold_rule(const Node *node) {
   case PRIM_SCATTER: return ATTRS(ScatterAttrs, node)->op == SCATTER_SET;
   case PRIM_REDUCE: return reducer_info[ATTRS(ReduceAttrs, node)->reducer].field_count == 1;
   case PRIM_MATMUL:
-    return dtype_is_float(node->dtype) && node->operand_count == 2 && ATTRS(MatmulAttrs, node)->alpha == 1 &&
-           !ATTRS(MatmulAttrs, node)->activation;
+    return dtype_is_float(node->dtype) && node->operand_count == 2 && ATTRS(MatmulAttrs, node)->alpha == 1;
   default: return node_kind(node) != KIND_COMPOSITE && node_kind(node) != KIND_CALL;
   }
 }

@@ -50,11 +50,6 @@ Node *graph_add(Graph *g, Node model) {
   return g->intercept ? g->intercept(g, &model) : graph_append(g, &model);
 }
 
-Node *graph_summarize(Graph *g, Node *node, Summary summary) {
-  node->summary = COPY_ARRAY(g->cx, &summary, 1);
-  return node;
-}
-
 Node *graph_input(Graph *g, const char *name, DType dtype, Shape shape, InputSource source) {
   InputAttrs attrs = {(int64_t)g->inputs.count};
   Node *node = graph_add(g, (Node){.prim = PRIM_INPUT, .dtype = dtype, .shape = shape, WITH_ATTRS(attrs)});
@@ -79,6 +74,16 @@ void graph_fail(const Graph *g, const char *format, ...) {
   vsnprintf(message, sizeof message, format, arguments);
   va_end(arguments);
   fail(g->cx, g->here, "%s%s%s", g->op ? g->op : "", g->op ? ": " : "", message);
+}
+
+uint32_t *count_consumers(Context *cx, const Graph *g) {
+  uint32_t *consumers = NEW_ARRAY(cx, uint32_t, g->nodes.count);
+  FOR_EACH (output, &g->outputs) consumers[output->node->id]++;
+  for (size_t id = g->nodes.count; id-- > 0;) {
+    const Node *node = g->nodes.items[id];
+    for (int i = 0; consumers[id] && i < node->operand_count; i++) consumers[node->operands[i]->id]++;
+  }
+  return consumers;
 }
 
 const char *node_label(const Node *node) {

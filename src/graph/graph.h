@@ -1,5 +1,5 @@
 // A graph of primitives with every shape and type fixed. Nodes never change once built, apart from their
-// name and summary, and stand in dependency order.
+// name, and stand in dependency order.
 #pragma once
 
 #include "base/vec.h"
@@ -10,21 +10,6 @@ typedef struct {
   DType dtype;
   Shape shape;
 } ArrayType;
-
-// The arrays whose rows decode to the rows of a float32 value: the codes, then any scales, then any biases.
-#define MAX_PACKED_PARTS 3
-typedef struct {
-  PackedForm form;
-  struct Node *parts[MAX_PACKED_PARTS];
-} Decoding;
-
-// What an op knows of a value that it spelled out in primitives, for a back end with a faster way to it. The
-// nodes are among those that the value depends on. Passes do not copy it.
-typedef struct {
-  enum { SUMMARY_DECODING, SUMMARY_PRODUCT } kind;
-  Decoding decoding;
-  struct Node *left, *right; // of a matrix product, whose batch axes broadcast
-} Summary;
 
 // A call that was in progress when a node was made. One with no place stands for taking a gradient.
 typedef struct Caller {
@@ -48,7 +33,6 @@ typedef struct Node {
   const Caller *caller;      // of the function that `at` is in, or NULL
   const char *name;          // the user's name for it, or NULL
   const struct Node *origin; // after a pass: the node with this value in the graph as written, or NULL
-  const Summary *summary;    // or NULL
 } Node;
 
 #define ATTRS(Type, node) ((const Type *)(node)->attrs)
@@ -115,12 +99,12 @@ Node *graph_append(Graph *g, const Node *model);
   .operand_count = sizeof((Node *[]){__VA_ARGS__}) / sizeof(Node *), .operands = (Node *[]) { __VA_ARGS__ }
 #define WITH_ATTRS(value) .attrs = &(value), .attrs_size = sizeof(value)
 
-// Gives `node` back.
-Node *graph_summarize(Graph *g, Node *node, Summary summary);
-
 Node *graph_input(Graph *g, const char *name, DType dtype, Shape shape, InputSource source);
 Node *graph_seed(Graph *g);
 void graph_output(Graph *g, const char *name, Node *node);
+
+// For each node, how many operands of live nodes, and outputs, it is. Zero means dead.
+uint32_t *count_consumers(Context *cx, const Graph *g);
 
 // Fails at the current place, with the current op's name in front.
 PRINTF_LIKE(2, 3) _Noreturn void graph_fail(const Graph *g, const char *format, ...);

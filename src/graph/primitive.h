@@ -13,15 +13,16 @@ typedef enum {
 } Prim;
 
 typedef enum {
-  KIND_SOURCE,    // has no operands
-  KIND_MAP,       // elementwise
-  KIND_VIEW,      // a strided index map of one operand
-  KIND_PICK,      // an index map with a condition or a loaded index
-  KIND_ALIAS,     // another name for stored bytes
-  KIND_UPDATE,    // its first operand with some elements replaced
-  KIND_SWEEP,     // a reduction or a scan
-  KIND_COMPOSITE, // decomposed before fusion unless the back end claims it
-  KIND_CALL,      // always a step of its own
+  KIND_SOURCE,      // has no operands
+  KIND_MAP,         // elementwise
+  KIND_VIEW,        // a strided index map of one operand
+  KIND_PICK,        // an index map with a condition or a loaded index
+  KIND_ALIAS,       // another name for stored bytes
+  KIND_UPDATE,      // its first operand with some elements replaced
+  KIND_SWEEP,       // a reduction or a scan
+  KIND_COMPOSITE,   // decomposed before fusion unless the back end claims it
+  KIND_CONTRACTION, // the root of a step, which may go on to compute what follows from it
+  KIND_CALL,        // always a step of its own
 } PrimKind;
 
 enum {

@@ -24,11 +24,13 @@ static const GgmlType ggml_types[] = {
     [2] = {"q4_0", DT_UINT8, 32, 18}, [3] = {"q4_1", DT_UINT8, 32, 20}, [6] = {"q5_0", DT_UINT8, 32, 22},
     [7] = {"q5_1", DT_UINT8, 32, 24}, [8] = {"q8_0", DT_UINT8, 32, 34}, [20] = {"iq4_nl", DT_UINT8, 32, 18},
     [12] = {"q4_k", DT_UINT8, 256, 144}, [13] = {"q5_k", DT_UINT8, 256, 176},
-    [14] = {"q6_k", DT_UINT8, 256, 210},
-    [9].name = "q8_1", [10].name = "q2_k", [11].name = "q3_k", [15].name = "q8_k", [16].name = "iq2_xxs",
+    [14] = {"q6_k", DT_UINT8, 256, 210}, [10] = {"q2_k", DT_UINT8, 256, 84},
+    [11] = {"q3_k", DT_UINT8, 256, 110}, [23] = {"iq4_xs", DT_UINT8, 256, 136},
+    [39] = {"mxfp4", DT_UINT8, 32, 17},
+    [9].name = "q8_1", [15].name = "q8_k", [16].name = "iq2_xxs",
     [17].name = "iq2_xs", [18].name = "iq3_xxs", [19].name = "iq1_s", [21].name = "iq3_s",
-    [22].name = "iq2_s", [23].name = "iq4_xs", [29].name = "iq1_m", [34].name = "tq1_0",
-    [35].name = "tq2_0", [39].name = "mxfp4",
+    [22].name = "iq2_s", [29].name = "iq1_m", [34].name = "tq1_0",
+    [35].name = "tq2_0",
 };
 // clang-format on
 

@@ -1,7 +1,7 @@
 // Building blocks that several families of ops share.
 #pragma once
 
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/table.h"
 
 // Shapes.

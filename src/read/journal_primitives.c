@@ -1,4 +1,5 @@
 // Primitives as the API calls that would build them, for a reader that makes no such calls itself.
+#include "graph/packed/formats.h"
 #include "ops/lowering.h"
 #include "read/journal.h"
 
@@ -226,6 +227,19 @@ static void spell_fft(const Spelling *s) {
 }
 
 // One that is left without a note has no form in JSON, which the export then reports.
+static void spell_dequantize(const Spelling *s) {
+  PackedForm form = *ATTRS(PackedForm, s->node);
+  Value name = string_value(packed_info[form.format].name), dtype = dtype_value(s->node->dtype);
+  if (form.format == PACKED_FP8)
+    GIVES(s, "from_fp8", operand(s, 0), dtype);
+  else if (is_ggml_format(form.format))
+    GIVES(s, "ext.ggml_dequantize", operand(s, 0), name, dtype);
+  else
+    GIVES(s, "dequantize", operand(s, 0), operand(s, 1),
+          form.format == PACKED_AFFINE ? operand(s, 2) : none_value(), int_value(form.group_size),
+          int_value(form.bits), name, none_value(), dtype);
+}
+
 static void spell(const Spelling *s) {
   static const char *const gelus[] = {"nn.gelu", "nn.gelu_approx", "nn.gelu_fast_approx"};
   const Node *node = s->node;
@@ -277,10 +291,7 @@ static void spell(const Spelling *s) {
     GIVES(s, "fast.layer_norm", x, none_value(), none_value(), float_value(ATTRS(NormAttrs, node)->eps));
     break;
   case PRIM_MATMUL: spell_matmul(s); break;
-  case PRIM_QUANTIZED_MATMUL:
-    GIVES(s, "quantized_matmul", x, operand(s, 1), operand(s, 2), operand(s, 3), bool_value(true),
-          int_value(ATTRS(QuantizedAttrs, node)->group_size), int_value(ATTRS(QuantizedAttrs, node)->bits));
-    break;
+  case PRIM_DEQUANTIZE: spell_dequantize(s); break;
   case PRIM_CONVOLUTION: spell_convolution(s); break;
   case PRIM_RESULT: spell_result(s); break;
   case PRIM_ARGSORT: GIVES(s, "argsort", x); break;

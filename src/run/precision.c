@@ -35,14 +35,15 @@ static bool only_moves(const Node *node) {
 }
 
 static bool has_no_float64_form(const Node *node) {
-  return node->prim == PRIM_QUANTIZED_MATMUL || node->prim == PRIM_GATED_DELTA || involves(node, is_complex);
+  return node->prim == PRIM_DEQUANTIZE || node->prim == PRIM_GATED_DELTA || involves(node, is_complex);
 }
 
 bool graph_can_widen(const Graph *graph) {
   const bool *needed = nodes_needed(graph);
   FOR_EACH (at, &graph->nodes) {
     const Node *node = *at;
-    if (!needed[node->id] || only_moves(node) || involves(node, is_half)) continue;
+    if (!needed[node->id] || only_moves(node) || node->prim == PRIM_DEQUANTIZE || involves(node, is_half))
+      continue;
     if (has_no_float64_form(node) || involves(node, is_double)) return false;
   }
   return true;

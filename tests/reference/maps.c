@@ -1,6 +1,7 @@
 // Elementwise primitives. The slack of a result comes from trying the ends of each operand's interval.
 #include <float.h>
 
+#include "graph/build.h"
 #include "reference/rules.h"
 
 #define MAX_ARITY 3
@@ -168,7 +169,12 @@ Element map_element(Context *cx, const Node *node, const Element *operands) {
     values[i] = operands[i].value;
   }
   if (isinf(slack)) return UNKNOWN;
-  if (prim == PRIM_ASTYPE) return convert(dtype, node->dtype, operands[0]);
+  if (prim == PRIM_ASTYPE) {
+    Element cast = convert(dtype, node->dtype, operands[0]);
+    double value = scalar_to_double(node->dtype, cast.value);
+    if (!is_explicit_cast(node)) cast.slack += isfinite(value) ? unit_in_last_place(node->dtype, value) : 0;
+    return cast;
+  }
   if (prim == PRIM_CHECK_INDEX) return check_index(cx, node, operands[0]);
   if (prim == PRIM_BITCAST) // a NaN may have any payload
     return slack > 0 || isnan(cabs(element_number(dtype, operands[0]))) ? UNKNOWN : operands[0];

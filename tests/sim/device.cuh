@@ -16,6 +16,7 @@ extern "C" {
 #define __forceinline__ inline
 #define __noinline__ __attribute__((noinline))
 #define __shared__ static
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
@@ -78,15 +79,22 @@ static inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long 
 static inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return ((unsigned long long)high << 32 | low) >> (shift & 31);
 }
+static inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned word = 0;
+  for (int i = 0; i < 4; i++) word |= (unsigned)(bytes >> 8 * (selectors >> 4 * i & 7) & 255) << 8 * i;
+  return word;
+}
 static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 static inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 
-// The entry of a kernel, whose parameters take 8 bytes each.
+// The entry of a kernel.
 template <class... Parameter> struct Entry {
-  static constexpr int parameter_count = sizeof...(Parameter);
+  static constexpr int sizes[] = {(int)sizeof(Parameter)..., 0};
 
   template <class T> static T next(const char *&values) {
-    static_assert(sizeof(T) == 8, "a parameter is a pointer or a 64-bit integer");
+    static_assert(sizeof(T) == 8 || sizeof(T) == 128,
+                  "a parameter is a pointer, a 64-bit integer or a tensor map");
     T value;
     memcpy(&value, values, sizeof value);
     values += sizeof value;
@@ -103,5 +111,5 @@ template <class... Parameter> Entry<Parameter...> entry_of(void (*)(Parameter...
 
 #define EXPORT_KERNEL(index)                                                                                 \
   using Entry##index = decltype(entry_of(kernel_##index));                                                   \
-  extern "C" const int parameter_count_##index = Entry##index::parameter_count;                              \
+  extern "C" const int *const parameter_sizes_##index = Entry##index::sizes;                                 \
   extern "C" void run_##index(const char *values) { Entry##index::run(kernel_##index, values); }

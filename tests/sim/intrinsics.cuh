@@ -39,6 +39,16 @@ INTRINSIC unsigned floats_to_bfloats(float low, float high) {
   return float_to_bfloat(low) | (unsigned)float_to_bfloat(high) << 16;
 }
 
+INTRINSIC unsigned e4m3s_to_halves(unsigned short bytes) {
+  return floats_to_halves(sim_e4m3(bytes & 255), sim_e4m3(bytes >> 8));
+}
+
+template <bool IS_BFLOAT> INTRINSIC unsigned fma_pairs(unsigned a, unsigned b, unsigned c) {
+  auto widen = IS_BFLOAT ? bfloat_to_float : half_to_float;
+  return (IS_BFLOAT ? floats_to_bfloats : floats_to_halves)(
+      fmaf(widen(a), widen(b), widen(c)), fmaf(widen(a >> 16), widen(b >> 16), widen(c >> 16)));
+}
+
 INTRINSIC float flush_subnormal(float x) { return __builtin_fabsf(x) < 0x1p-126f ? x * 0.0f : x; }
 
 INTRINSIC float flushing_exp2(float x) { return flush_subnormal(__builtin_exp2f(x)); }
@@ -48,6 +58,8 @@ INTRINSIC float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 INTRINSIC unsigned masked_or(unsigned word, unsigned mask, unsigned bits) { return (word & mask) | bits; }
 INTRINSIC void forget_origin(unsigned &) {}
 INTRINSIC void prefetch_to_l2(const void *) {}
+INTRINSIC void prefetch_run_to_l2(const void *, unsigned) {}
+INTRINSIC void load_four_from_l2(float (&to)[4], const float *from) { memcpy(to, from, sizeof to); }
 INTRINSIC void *dynamic_shared() { return sim_dynamic_shared(); }
 INTRINSIC void let_dependents_launch() {}
 INTRINSIC void wait_for_dependencies() {}

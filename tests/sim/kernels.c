@@ -25,7 +25,7 @@ typedef struct CUlib_st {
   char *source;
   size_t shared_bytes; // the most that a launch may ask for
   void (*run)(void *values);
-  int parameter_count;
+  const int *parameter_sizes; // up to a zero
   struct CUlib_st *next_pending;
 } Kernel;
 
@@ -57,7 +57,7 @@ cudaError_t cudaLibraryGetKernel(cudaKernel_t *kernel, cudaLibrary_t library, co
 
 cudaError_t cudaKernelSetAttributeForDevice(cudaKernel_t kernel, enum cudaFuncAttribute attribute, int value,
                                             int device) {
-  REQUIRE(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize && value <= MAX_SHARED_BYTES);
+  REQUIRE(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize && value <= sim_shared_bytes());
   ((Kernel *)kernel)->shared_bytes = (size_t)value;
   return cudaSuccess;
 }
@@ -102,6 +102,7 @@ static void run_compiler(char *optimisation, char *source, char *library) {
                                     "-std=c++17",
                                     optimisation,
                                     "-w",
+                                    "-Wno-psabi",
                                     "-pipe",
                                     "-fPIC",
                                     "-shared",
@@ -160,7 +161,7 @@ static void compile_pending(void) {
   if (!library) sim_abort("%s", dlerror());
   for (int index = 0; pending; pending = pending->next_pending, index++) {
     pending->run = exported(library, "run", index);
-    pending->parameter_count = *(const int *)exported(library, "parameter_count", index);
+    pending->parameter_sizes = *(const int **)exported(library, "parameter_sizes", index);
   }
 }
 
@@ -182,11 +183,15 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *fu
   dim3 grid = config->gridDim, block = config->blockDim;
   REQUIRE(grid.x && grid.y && grid.z && grid.x <= INT32_MAX && grid.y <= UINT16_MAX && grid.z <= UINT16_MAX);
   REQUIRE(block.x * block.y * block.z - 1 < MAX_BLOCK_THREADS && block.z <= 64);
-  REQUIRE(config->stream && !config->numAttrs && config->dynamicSmemBytes <= kernel->shared_bytes);
-  REQUIRE(kernel->parameter_count <= MAX_PARAMETERS);
+  REQUIRE(config->stream && config->dynamicSmemBytes <= kernel->shared_bytes);
+  for (unsigned i = 0; i < config->numAttrs; i++)
+    REQUIRE(sim_arch() == 90 && config->attrs[i].id == cudaLaunchAttributeProgrammaticStreamSerialization);
   Launch launch = {kernel, *config, {0}};
-  for (int i = 0; i < kernel->parameter_count; i++) memcpy(&launch.values[i], arguments[i], sizeof(uint64_t));
-  stream_submit(run_launch, &launch,
-                offsetof(Launch, values) + (size_t)kernel->parameter_count * sizeof(uint64_t));
+  size_t used = 0;
+  for (const int *size = kernel->parameter_sizes; *size; used += (size_t)*size++) {
+    REQUIRE(used + (size_t)*size <= sizeof launch.values);
+    memcpy((char *)launch.values + used, *arguments++, (size_t)*size);
+  }
+  stream_submit(run_launch, &launch, offsetof(Launch, values) + used);
   return cudaSuccess;
 }

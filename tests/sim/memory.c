@@ -55,14 +55,19 @@ cudaError_t cudaSetDevice(int device) {
   return cudaSuccess;
 }
 
+int sim_arch(void) {
+  const char *setting = getenv("MLXRUN_SIM_ARCH");
+  return setting ? (int)strtol(setting, NULL, 10) : 86;
+}
+
 // Few multiprocessors, so that small arrays reach the schedules of large ones. No clusters.
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device) {
   *properties = (struct cudaDeviceProp){.name = "Simulated GPU",
-                                        .major = 8,
-                                        .minor = 6,
+                                        .major = sim_arch() / 10,
+                                        .minor = sim_arch() % 10,
                                         .multiProcessorCount = 4,
                                         .maxThreadsPerMultiProcessor = 1536,
-                                        .sharedMemPerBlockOptin = MAX_SHARED_BYTES,
+                                        .sharedMemPerBlockOptin = sim_shared_bytes(),
                                         .l2CacheSize = 1 << 20,
                                         .memoryBusWidth = 32};
   const char *memory = getenv("MLXRUN_SIM_MEMORY");

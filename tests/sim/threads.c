@@ -11,8 +11,9 @@
 
 #define STACK_BYTES (512 << 10)
 #define MAX_GATHER_BYTES 64
+#define SHARED_START 64
 
-typedef enum { FINISHED, READY, AT_WARP_SYNC, AT_BARRIER } FibreState;
+typedef enum { FINISHED, READY, AT_WARP_SYNC, AT_BARRIER, POLLING } FibreState;
 
 typedef struct {
   void *jump[5];
@@ -29,7 +30,9 @@ SimIndex threadIdx, blockIdx, blockDim, gridDim;
 static Fibre fibres[MAX_BLOCK_THREADS], *current;
 static void *scheduler[5];
 static void (*thread_body)(void *argument), *thread_argument;
-static _Alignas(64) char gathered[WARP_LANES * MAX_GATHER_BYTES], shared[MAX_SHARED_BYTES];
+static _Alignas(64) char gathered[WARP_LANES * MAX_GATHER_BYTES];
+static _Alignas(1024) char shared[SHARED_START + MAX_SHARED_BYTES];
+static bool has_progressed;
 static size_t shared_in_use;
 static int votes_cast, votes_counted;
 
@@ -71,7 +74,11 @@ __attribute__((noinline)) static void resume(Fibre *fibre) {
 
 unsigned sim_lane(void) { return (unsigned)(current - fibres) % WARP_LANES; }
 
-void *sim_dynamic_shared(void) { return shared; }
+char *sim_shared_base(void) { return shared; }
+void *sim_dynamic_shared(void) { return shared + SHARED_START; }
+
+void sim_poll(void) { pause_fibre(POLLING); }
+void sim_progress(void) { has_progressed = true; }
 
 int sim_barrier(int vote) {
   votes_cast += vote != 0;
@@ -98,8 +105,9 @@ static bool all_have_arrived(const Fibre *warp, const Fibre *waiting) {
 
 // Completes one warp-wide operation, if any lane waits at one.
 static bool release_lanes(Fibre *warp) {
-  bool any_waits = false;
+  bool any_waits = false, any_polls = false;
   for (const Fibre *first = warp; first < warp + WARP_LANES; first++) {
+    any_polls |= first->state == POLLING;
     if (first->state != AT_WARP_SYNC) continue;
     any_waits = true;
     if (!all_have_arrived(warp, first)) continue;
@@ -113,7 +121,7 @@ static bool release_lanes(Fibre *warp) {
     }
     return true;
   }
-  if (any_waits) sim_abort("a warp waits for lanes that never arrive, in block %u", blockIdx.x);
+  if (any_waits && !any_polls) sim_abort("a warp waits for lanes that never arrive, in block %u", blockIdx.x);
   return false;
 }
 
@@ -126,18 +134,30 @@ static void run_warp(Fibre *warp, bool backwards) {
   } while (release_lanes(warp));
 }
 
+static bool wake(unsigned threads, FibreState state) {
+  bool any = false;
+  for (unsigned i = 0; i < threads; i++)
+    if (fibres[i].state == state) fibres[i].state = READY, any = true;
+  return any;
+}
+
 static void run_block(unsigned threads, bool backwards) {
   unsigned warps = (threads + WARP_LANES - 1) / WARP_LANES;
-  memset(shared, 0xFF, shared_in_use);
+  memset(shared + SHARED_START, 0xFF, shared_in_use);
   for (unsigned i = 0; i < threads; i++) fibres[i].state = READY;
-  for (bool any_ready = true; any_ready;) {
+  for (has_progressed = true;;) {
+    bool had_progressed = has_progressed;
+    has_progressed = false;
     for (unsigned i = 0; i < warps; i++)
       run_warp(&fibres[(backwards ? warps - 1 - i : i) * WARP_LANES], backwards);
+    if (wake(threads, POLLING)) {
+      if (!had_progressed && !has_progressed)
+        sim_abort("block %u waits for an mbarrier that never completes", blockIdx.x);
+      continue;
+    }
     votes_counted = votes_cast;
     votes_cast = 0;
-    any_ready = false;
-    for (unsigned i = 0; i < threads; i++)
-      if (fibres[i].state == AT_BARRIER) fibres[i].state = READY, any_ready = true;
+    if (!(has_progressed = wake(threads, AT_BARRIER))) return;
   }
 }
 

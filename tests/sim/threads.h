@@ -16,3 +16,20 @@ int sim_barrier(int vote);
 // Waits for the lanes of `mask`, and gives an array of each lane's `size` bytes, zero for lanes that are
 // absent.
 const void *sim_warp_gather(unsigned mask, const void *mine, int size);
+// Lets the block's other threads run. A block whose threads only poll, with no sim_progress, is stuck.
+void sim_poll(void);
+void sim_progress(void);
+// Where shared addresses count from. Dynamic shared memory starts a little after it, as on a GPU it may.
+char *sim_shared_base(void);
+
+// In hopper.c.
+float sim_e4m3(unsigned byte);
+// Gives the bytes of the box.
+unsigned sim_tma_load(void *to, const void *map, int x, int y, int z);
+// One thread's share of a wgmma.
+typedef struct {
+  float *sums;
+  int count, type, a_is_k_major, b_is_k_major, adds;
+  unsigned long long a, b;
+} SimWgmma;
+void sim_wgmma(const SimWgmma *product);

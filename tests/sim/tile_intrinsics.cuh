@@ -6,6 +6,12 @@
 #define HAS_ASYNC_COPIES 1
 #define HAS_MATRIX_UNITS 1
 
+struct alignas(64) TensorMap {
+  unsigned long long words[16];
+};
+
+INTRINSIC unsigned shared_address(const void *at) { return (const char *)at - sim_shared_base(); }
+
 // A copy fills its place with NaNs at once, and with its bytes only when it is waited for.
 struct CopyQueue {
   static constexpr unsigned ROOM = 4096;

@@ -1,28 +1,12 @@
 // Products that read quantised or gathered weights as they are stored.
-#include "cpu_expressions.h"
-
-// Each gives the operands that stand for weights of this shape. No scale is infinite or NaN.
-static const char weights[] =
-    "def words(shape, bits): return x(shape[:-1] + [shape[-1] * bits // 32], 'uint32', 0, 2 ** 32)\n"
-    "def groups(shape, size, *how): return x(shape[:-1] + [shape[-1] // size], *how)\n"
-    "def affine(shape, size, bits, dtype='float32'):\n"
-    "    return [words(shape, bits), groups(shape, size, dtype), groups(shape, size, dtype)]\n"
-    "def floats(shape, mode):\n"
-    "    if mode == 'nvfp4': return [words(shape, 4), groups(shape, 16, 'uint8', 0, 127)]\n"
-    "    codes = words(shape, 4) if mode == 'mxfp4' else words(shape, 8) & 0xfefdf7ef\n"
-    "    return [codes, groups(shape, 32, 'uint8', 120, 130)]\n"
-    "def ggml(shape, name, length, size, exponents, dtype='float32'):\n"
-    "    mask = mx.array([0xbf if i in exponents else 0xff for i in range(size)], mx.uint8)\n"
-    "    raw = x(shape[:-1] + [shape[-1] // length, size], 'uint8', 0, 256) & mask\n"
-    "    return ext.ggml_dequantize(raw.flatten(-2), name, dtype)\n"
-    "def picks(shape, count): return x(shape, 'uint32', 0, count)\n";
+#include "packed_weights.h"
 
 static Graph *product_of(Context *cx, const char *expression) {
   return graph_from_text(cx, "%s%soutput('y', %s)", prelude, weights, expression);
 }
 
 static void check_packed(Context *cx, const char *expression) {
-  assert_call_matches_reference(cx, PRIM_PACKED_MATMUL, product_of(cx, expression));
+  assert_call_matches_reference(cx, PRIM_CONTRACTION, product_of(cx, expression));
 }
 
 TEST(affine_weights_of_every_width_meet_one_row_or_several_either_way_up) {
@@ -32,7 +16,7 @@ TEST(affine_weights_of_every_width_meet_one_row_or_several_either_way_up) {
       const char *form = TEXT("%1$d, %2$d), group_size=%1$d, bits=%2$d", group, widths[i]);
       int rows = group == 64 ? 7 : 1;
       assert_call_matches_reference(
-          cx, PRIM_QUANTIZED_MATMUL,
+          cx, PRIM_CONTRACTION,
           product_of(cx, TEXT("mx.quantized_matmul(x([%1$d, %2$d]), *affine([21, %2$d], %3$s)", rows,
                               11 * group, form)));
       check_packed(
@@ -87,8 +71,7 @@ TEST(batches_of_weights_broadcast) {
 
 TEST(many_rows_and_columns_take_several_bands_and_panels) {
   assert_call_matches_reference(
-      cx, PRIM_QUANTIZED_MATMUL,
-      product_of(cx, "mx.quantized_matmul(x([101, 64]), *affine([300, 64], 64, 4))"));
+      cx, PRIM_CONTRACTION, product_of(cx, "mx.quantized_matmul(x([101, 64]), *affine([300, 64], 64, 4))"));
   check_packed(cx, "mx.quantized_matmul(x([97, 1056]), *floats([6, 1056], 'mxfp4'), mode='mxfp4')");
   check_packed(
       cx, "mx.quantized_matmul(x([101, 9]), *affine([9, 640], 128, 4), transpose=False, group_size=128)");

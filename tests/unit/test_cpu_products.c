@@ -2,7 +2,7 @@
 #include "cpu_expressions.h"
 
 static void check_call(Context *cx, const char *expression) {
-  assert_call_matches_reference(cx, PRIM_MATMUL, graph_of(cx, expression));
+  assert_call_matches_reference(cx, PRIM_CONTRACTION, graph_of(cx, expression));
 }
 
 TEST(products_take_batches_views_and_epilogues_in_every_inexact_type) {

@@ -25,10 +25,15 @@ static void require_real_gpu(void) {
   if (!gpu || strcmp(gpu, "real") != 0) skip();
 }
 
+// Our own kernels have tests of their own.
+__attribute__((constructor)) static void prefer_the_library(void) {
+  setenv("MLXRUN_CUDA_TACTIC", "library", true);
+}
+
 #define DRAW "def draw(name, shape, dtype=mx.float32): return input(name, dtype, shape, normal=1.0)\n"
 
 TEST(products_of_every_inexact_type_go_to_the_library) {
-  check_calls(cx, PRIM_MATMUL, 5,
+  check_calls(cx, PRIM_CONTRACTION, 5,
               DRAW "for i, t in enumerate([mx.float16, mx.bfloat16, mx.float32, mx.float64, mx.complex64]):\n"
                    "    output(f'y{i}', draw(f'a{i}', [17, 9], t) @ draw(f'b{i}', [9, 23], t))\n");
 }
@@ -40,11 +45,11 @@ TEST(products_read_transposed_sliced_and_broadcast_operands_in_place) {
                           "output('sliced', a[0, 1:, 1:12] @ b[3:14, 5:])\n"
                           "output('shared_left', b[:, :20] @ a)\n"
                           "output('shared_right', a @ b.T)\n";
-  assert_int_equal(check_calls(cx, PRIM_MATMUL, 4, text), 4);
+  assert_int_equal(check_calls(cx, PRIM_CONTRACTION, 4, text), 4);
 }
 
 TEST(products_copy_operands_that_the_library_cannot_read) {
-  check_calls(cx, PRIM_MATMUL, 3,
+  check_calls(cx, PRIM_CONTRACTION, 3,
               DRAW "a = draw('a', [2, 12, 3, 12])\n"
                    "heads = mx.transpose(a, [0, 2, 1, 3])\n"
                    "output('heads', heads @ mx.swapaxes(heads, 2, 3))\n"
@@ -53,12 +58,12 @@ TEST(products_copy_operands_that_the_library_cannot_read) {
 }
 
 TEST(products_add_a_row_a_column_or_a_matrix) {
-  check_calls(cx, PRIM_MATMUL, 4,
-              DRAW "a, b = draw('a', [2, 10, 12]), draw('b', [2, 12, 16])\n"
-                   "output('row', mx.addmm(draw('r', [16]), a, b))\n"
-                   "output('scaled_row', mx.addmm(draw('s', [16]), a, b, alpha=0.5, beta=3))\n"
-                   "output('column', mx.addmm(draw('c', [10, 1]), a, b))\n"
-                   "output('matrix', mx.addmm(draw('m', [10, 16]), a, b, beta=-1))\n");
+  check_calls(cx, PRIM_CONTRACTION, 4,
+              DRAW "a, b = draw('a', [2, 10, 12]), draw('b', [4, 2, 12, 16])\n"
+                   "output('row', mx.addmm(draw('r', [16]), a, b[0]))\n"
+                   "output('scaled_row', mx.addmm(draw('s', [16]), a, b[1], alpha=0.5, beta=3))\n"
+                   "output('column', mx.addmm(draw('c', [10, 1]), a, b[2]))\n"
+                   "output('matrix', mx.addmm(draw('m', [10, 16]), a, b[3], beta=-1))\n");
 }
 
 TEST(large_16_bit_products_of_odd_sizes_go_through_padded_copies) {
@@ -82,13 +87,12 @@ TEST(large_16_bit_products_of_odd_sizes_go_through_padded_copies) {
   }
 }
 
-TEST(bias_and_activation_join_a_product) {
-  const char *text = DRAW "x, w = draw('x', [16, 32], mx.bfloat16), draw('w', [24, 32], mx.bfloat16)\n"
-                          "output('y', nn.gelu_approx(mx.addmm(draw('b', [24], mx.bfloat16), x, w.T)))\n";
-  Graph *g = graph_from_text(cx, "%s", text);
-  Results results = evaluate_gpu(cx, g);
-  assert_int_equal(results.plan->launches, 1);
-  assert_close(results.outputs[0], evaluate(cx, g).outputs[0], 0.01);
+TEST(a_bias_and_a_residual_join_the_library_and_an_activation_follows_it) {
+#define PRODUCT                                                                                              \
+  DRAW                                                                                                       \
+      "def half(name, *shape): return draw(name, shape, mx.bfloat16)\ny = mx.addmm(half('b', 24), half('x', 16, 32), half('w', 24, 32).T)\n"
+  assert_int_equal(check_calls(cx, PRIM_CONTRACTION, 1, PRODUCT "output('y', y + half('r', 16, 24))"), 1);
+  assert_int_equal(check_calls(cx, PRIM_CONTRACTION, 1, PRODUCT "output('y', nn.gelu_approx(y))"), 2);
 }
 
 TEST(a_nan_survives_relu_after_a_product) {
@@ -102,7 +106,7 @@ TEST(a_nan_survives_relu_after_a_product) {
 }
 
 TEST(a_product_of_one_row_is_left_to_fusion) {
-  check_calls(cx, PRIM_MATMUL, 0, DRAW "output('y', draw('x', [1, 40]) @ draw('w', [40, 50]))\n");
+  check_calls(cx, PRIM_CONTRACTION, 0, DRAW "output('y', draw('x', [1, 40]) @ draw('w', [40, 50]))\n");
 }
 
 TEST(sorts_are_stable_in_every_type_on_chip_and_off) {

@@ -108,7 +108,7 @@ static void mark_varying(Context *cx, const Case *cases, size_t count, DType dty
 
 TEST(every_primitive_that_a_graph_can_hold_is_batched_in_a_case) {
   bool covered[PRIM_COUNT] = {
-      [PRIM_CONSTANT] = true, [PRIM_IOTA] = true, [PRIM_FMA] = true, [PRIM_PACKED_MATMUL] = true};
+      [PRIM_CONSTANT] = true, [PRIM_IOTA] = true, [PRIM_FMA] = true, [PRIM_CONTRACTION] = true};
   for (int order = 1; order <= 2; order++) {
     mark_varying(cx, double_cases, COUNT_OF(double_cases), DT_FLOAT64, order, covered);
     mark_varying(cx, single_cases, COUNT_OF(single_cases), DT_FLOAT32, order, covered);

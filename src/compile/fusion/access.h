@@ -2,9 +2,9 @@
 #pragma once
 
 #include "compile/fusion/index.h"
+#include "compile/target.h"
 
-#define MAX_FUSED_PIECES 32 // of a concatenation that is read through conditions
-#define MAX_UNROLLED 8      // elements of a reduction that becomes scalar ops
+#define MAX_UNROLLED 8 // elements of a reduction that becomes scalar ops
 #define MAX_ACCESSES MAX_FUSED_PIECES
 
 typedef struct {

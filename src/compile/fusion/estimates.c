@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "compile/fusion/groups.h"
+#include "graph/build.h"
 
 enum {
   LOAD_COST = 2,
@@ -24,7 +25,7 @@ static Estimate loaded(const Node *node) {
 // What an operand adds to each element of its consumer.
 static Estimate as_operand(const Fusion *f, const Node *node) {
   const NodeFacts *facts = facts_of(f, node);
-  bool is_shared = facts->consumers > 1 && facts->estimate.operations > CHEAP &&
+  bool is_shared = facts->consumers > 1 && (facts->estimate.operations > CHEAP || facts->estimate.product) &&
                    node_kind(node) == KIND_MAP && !is_widening_cast(node);
   Estimate estimate = is_shared || is_sweep(f, node) ? loaded(node) : facts->estimate;
   estimate.row_length = facts->estimate.row_length;
@@ -72,6 +73,24 @@ static Estimate estimate_computed(const Fusion *f, const Node *node) {
   return total;
 }
 
+static const Node *sole_product(const Fusion *f, const Node *operand) {
+  return facts_of(f, operand)->consumers == 1 ? facts_of(f, operand)->estimate.product : NULL;
+}
+
+static const Node *product_followed(const Fusion *f, const Node *node) {
+  if (node->prim == PRIM_CONTRACTION) return node;
+  if (node->prim == PRIM_RESHAPE || (node->prim == PRIM_ASTYPE && !is_explicit_cast(node)))
+    return sole_product(f, node->operands[0]);
+  for (int i = 0; i < 2 && (node->prim == PRIM_ADD || node->prim == PRIM_MULTIPLY); i++) {
+    const Node *other = node->operands[1 - i], *product = sole_product(f, node->operands[i]);
+    Scalar factor;
+    bool is_linear = node->prim == PRIM_ADD ? as_operand(f, other).operations <= LOAD_COST + HIDDEN
+                                            : node_is_uniform(other, &factor);
+    if (product && is_linear) return product;
+  }
+  return NULL;
+}
+
 static Estimate estimate_node(const Fusion *f, const Node *node) {
   switch (node_kind(node)) {
   case KIND_SOURCE:
@@ -91,8 +110,12 @@ static Estimate estimate_node(const Fusion *f, const Node *node) {
 }
 
 void estimate_nodes(Fusion *f) {
-  FOR_EACH (node, &f->graph->nodes)
-    if (facts_of(f, *node)->consumers) facts_of(f, *node)->estimate = estimate_node(f, *node);
+  FOR_EACH (node, &f->graph->nodes) {
+    NodeFacts *facts = facts_of(f, *node);
+    if (!facts->consumers) continue;
+    facts->estimate = estimate_node(f, *node);
+    facts->estimate.product = product_followed(f, *node);
+  }
 }
 
 bool worth_assembling(const Fusion *f, const Node *node) {

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "compile/fusion/groups.h"
-#include "compile/passes/rewriter.h"
 
 enum { SMALL_OPERAND = 128 }; // operations
 

@@ -47,17 +47,22 @@ struct Group {
 
   const Node *call;
   Layout *operands; // whose buffers are storage ids
+  // The contractions that it finishes, of which `call` is the first. Its position is then their own.
+  const Node *cores[MAX_CORES];
+  int core_count;
 
   int64_t size;       // of the position
   const Index *inner; // the position in a row, or NULL
   int64_t row_length;
   bool may_resweep; // its rows are not split, so what a reduction finds can return to them
+  bool resweeps;    // and does
   bool has_scan;
   VEC(Store) stores;
   VEC(Use *) uses;
   int instructions, arguments; // against the limits of a kernel; arguments counts open uses too
   Storage *copy_of;            // it only copies this, for an update that might work in place instead
   Group *update;               // that update
+  const Node *updated;         // the array that it writes part of, or NULL
 };
 
 // The work of computing one element from stored values.
@@ -65,7 +70,8 @@ typedef struct {
   float operations, bytes;
   int64_t row_length; // of the reduction that it follows elementwise, or 0
   int view_depth;
-  bool has_function; // some primitive in it is far dearer than an addition
+  const Node *product; // the contraction that it follows by scaling and adding alone, or NULL
+  bool has_function;   // some primitive in it is far dearer than an addition
 } Estimate;
 
 typedef struct {
@@ -146,6 +152,15 @@ double use_evaluations(Fusion *f, const Use *use, const Node *node, bool sweeps)
 
 // siblings.c
 void merge_siblings(Fusion *f, const Node *node);
+// Whether the group's indices stay as simple when `position`, an index in another position, is put for its
+// own.
+bool group_can_move(Fusion *f, const Group *group, const Index *position);
+void group_move(Fusion *f, Group *group, const Index *position);
+
+// epilogues.c
+// Why the use's group cannot be the epilogue of `contraction`, which it would use at the same index; or NULL.
+const char *epilogue_obstacle(Fusion *f, const Use *use, const Node *contraction);
+void epilogue_attach(Fusion *f, Use *use, const Node *contraction);
 
 // place.c
 void place_fusable(Fusion *f, const Node *node);
@@ -155,6 +170,10 @@ void collect_uses(Fusion *f, const Node *node);
 bool groups_fit_together(const Group *a, const Group *b);
 
 // writers.c
+// The array that a call would read for this operand, and where in it. The layout has no buffer.
+const Node *operand_source(Fusion *f, const Node *call, int which, Layout *layout);
+// The same, stored and read by the group.
+Layout operand_layout(Fusion *f, Group *group, const Node *call, int which);
 void place_call(Fusion *f, const Node *node);
 void place_update(Fusion *f, const Node *node);
 void place_assembled(Fusion *f, const Node *node);

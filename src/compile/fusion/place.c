@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "compile/fusion/groups.h"
-#include "compile/passes/rewriter.h"
 
 // What one kernel can hold.
 enum { MAX_INSTRUCTIONS = 512, MAX_USES = 1536, MAX_ARGUMENTS = 96, MAX_INDEX_WEIGHT = 24 };
@@ -75,12 +74,14 @@ static const char *obstacle(Fusion *f, const Use *use, const Node *node) {
     return "its consumer's kernel is full";
   if (group->arguments + node->operand_count > MAX_ARGUMENTS && node->operand_count > 1)
     return "its consumer's kernel has too many arguments";
+  if (node->prim == PRIM_CONTRACTION) return epilogue_obstacle(f, use, node);
   if (node->prim == PRIM_CHECK_INDEX && use->is_guarded) return "its indices must all be checked";
   if (is_sweep(f, node) && !rows_admit(f, use, node)) return "its rows do not suit its consumer's kernel";
   return indices_stay_simple(f, use, node) ? NULL : "the views after it are too tangled to follow";
 }
 
 static void compute_at(Fusion *f, Use *use, const Node *node) {
+  if (node->prim == PRIM_CONTRACTION) return epilogue_attach(f, use, node);
   Group *group = use->group;
   bool sweeps = is_sweep(f, node);
   if (sweeps) rows_take(f, use, node);
@@ -109,7 +110,8 @@ static const char *group_obstacle(Fusion *f, const Node *node, size_t first, siz
   const Group *group = f->current.items[first]->group;
   for (*end = first; *end < f->current.count && f->current.items[*end]->group == group; ++*end)
     if (!why) why = obstacle(f, f->current.items[*end], node);
-  if (!why && is_sweep(f, node) && !group->inner && *end - first > 1) why = "it is read in several places";
+  bool is_computed_once = node->prim == PRIM_CONTRACTION || (is_sweep(f, node) && !group->inner);
+  if (!why && is_computed_once && *end - first > 1) why = "it is read in several places";
   if (!why && group->uses.count + (*end - first) * (size_t)node->operand_count > 2 * MAX_USES)
     why = "its consumer's kernel is full";
   return why;
@@ -125,7 +127,7 @@ static bool belongs_in_prologue(const Fusion *f, const Node *node) {
   bool is_wanted_later = false;
   FOR_EACH (use, &f->current) is_wanted_later |= !(*use)->group->is_invariant;
   if (facts->is_variant || !is_wanted_later) return false;
-  return node_kind(node) == KIND_SWEEP || node_bytes(node) <= SMALL_BYTES ||
+  return node_kind(node) == KIND_SWEEP || node->prim == PRIM_CONTRACTION || node_bytes(node) <= SMALL_BYTES ||
          facts->estimate.bytes >= (float)dtype_size(node->dtype);
 }
 
@@ -142,7 +144,8 @@ static const char *rule_against(const Fusion *f, const Node *node) {
   if (is_index_map(node)) return NULL;
   if (!is_widening_cast(node) && belongs_in_prologue(f, node)) return "no step changes it";
   // Two schedules would add up a row in different orders.
-  bool may_copy = !is_sweep(f, node) && pass_enabled(f->options, PASS_SPLIT_CHEAP);
+  bool may_copy =
+      !is_sweep(f, node) && node->prim != PRIM_CONTRACTION && pass_enabled(f->options, PASS_SPLIT_CHEAP);
   return spans_groups(f) && !may_copy ? "several kernels read it" : NULL;
 }
 
@@ -159,6 +162,15 @@ static bool closes_cycle(Fusion *f, const Node *node, Group *host) {
   return group_follows_marked(f, host);
 }
 
+// The product that a value follows is stored unless the value's kernel can finish it, and then it is better
+// to store the value, whose bias and residual cost nothing there.
+static const Node *product_to_finish(const Fusion *f, const Node *node) {
+  const Node *product = facts_of(f, node)->estimate.product;
+  bool is_worth_it = product && node_kind(node) == KIND_MAP &&
+                     dtype_size(node->dtype) <= dtype_size(ATTRS(ContractionAttrs, product)->operand_type);
+  return is_worth_it && pass_enabled(f->options, PASS_EPILOGUES) ? product : NULL;
+}
+
 // A use from which its group could store the whole node.
 static Use *find_host(Fusion *f, const Node *node) {
   if (!pass_enabled(f->options, PASS_FUSE)) return NULL;
@@ -173,6 +185,8 @@ static Use *find_host(Fusion *f, const Node *node) {
       if (use_covers(f->current.items[i], node)) covering = f->current.items[i];
     // Other uses in the host cannot load what it writes, so they would compute it again.
     if (!covering || (end - first > 1 && facts_of(f, node)->estimate.operations > 8)) continue;
+    const Node *product = product_to_finish(f, node);
+    if (product && epilogue_obstacle(f, covering, product)) continue;
     if (!closes_cycle(f, node, group)) return covering;
     tried++;
   }
@@ -199,6 +213,9 @@ static const char *first_obstacle(Fusion *f, const Node *node) {
   const char *why = rule_against(f, node);
   for (size_t first = 0, end; !why && first < f->current.count; first = end)
     why = group_obstacle(f, node, first, &end);
+  const Node *product = why ? NULL : product_to_finish(f, node);
+  if (product && (f->current.count > 1 || epilogue_obstacle(f, f->current.items[0], product)))
+    return "it is a product with its bias and residual";
   return why;
 }
 

@@ -1,7 +1,7 @@
 // Rounding points, FMAs and cheaper functions. They are decided once per node, after what is stored is known,
 // so that a value has the same bits in every kernel that computes it.
 #include "compile/fusion/groups.h"
-#include "compile/passes/rewriter.h"
+#include "graph/build.h"
 
 static bool passes_values(const Node *node) {
   return node_kind(node) == KIND_VIEW || node_kind(node) == KIND_PICK;
@@ -23,6 +23,12 @@ static bool is_continuous(const Node *node) {
   case PRIM_POWER: return false;
   default: return is_sum(node) || (node_kind(node) == KIND_MAP && dtype_is_float(node->dtype));
   }
+}
+
+// Rounding commutes with it, and would double the work of an epilogue that does nothing else.
+static bool is_extreme_of_sums(const Node *node) {
+  if (node->prim != PRIM_REDUCE || node->operands[0]->prim != PRIM_CONTRACTION) return false;
+  return ATTRS(ReduceAttrs, node)->reducer == REDUCER_MAX || ATTRS(ReduceAttrs, node)->reducer == REDUCER_MIN;
 }
 
 // Whether a small relative error in the operand stays as small in the result.
@@ -61,12 +67,13 @@ void decide_precision(Fusion *f) {
     const Node *node = f->graph->nodes.items[id];
     NodeFacts *facts = &f->facts[id];
     if (!facts->consumers) continue;
-    facts->stays_wide &= facts->consumers == 1 && !facts->storage && node->prim != PRIM_ASTYPE;
+    facts->stays_wide &= facts->consumers == 1 && !facts->storage && !is_explicit_cast(node);
     facts->is_relaxed = dtype_is_half(node->dtype) || (node->dtype == DT_FLOAT32 && !needs_exact[id]);
     for (int i = 0; i < node->operand_count; i++) {
       const Node *operand = node->operands[i];
       facts_of(f, operand)->stays_wide =
-          dtype_is_half(operand->dtype) && (passes_values(node) ? facts->stays_wide : is_continuous(node));
+          dtype_is_half(operand->dtype) &&
+          (passes_values(node) ? facts->stays_wide : is_continuous(node) || is_extreme_of_sums(node));
       needs_exact[operand->id] |= !facts->is_relaxed || !keeps_relative_error(node, operand);
     }
     bool adds = node->prim == PRIM_ADD || node->prim == PRIM_SUBTRACT || (is_sum(node) && facts->is_unrolled);

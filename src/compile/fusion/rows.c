@@ -1,7 +1,6 @@
 // When a reduction or a scan can run inside the kernel that uses it.
 #include "base/numbers.h"
 #include "compile/fusion/groups.h"
-#include "compile/passes/passes.h"
 
 // The digits that the use does not tell apart, if there are `length` positions in them.
 static const Index *spare_digits(Fusion *f, const Use *use, int64_t length) {
@@ -29,7 +28,8 @@ static bool is_column_sweep(const Node *node) {
 
 void rows_anticipate(Fusion *f, const Use *use, const Node *node) {
   int64_t length = facts_of(f, node)->estimate.row_length;
-  if (use->group->inner || length <= 1 || !pass_enabled(f->options, PASS_FUSE)) return;
+  if (use->group->inner || use->group->core_count || length <= 1 || !pass_enabled(f->options, PASS_FUSE))
+    return;
   const Index *inner = spare_digits(f, use, length);
   if (!inner) return;
   bool is_column = steps_over_digits(inner) || (node->prim == PRIM_REDUCE && is_column_sweep(node));
@@ -47,6 +47,7 @@ static const Index *scan_position(Fusion *f, const Use *use, const Node *scan) {
 
 bool rows_admit(Fusion *f, const Use *use, const Node *sweep) {
   const Group *group = use->group;
+  if (group->core_count) return false;
   if (sweep->prim == PRIM_SCAN) {
     const Index *position = scan_position(f, use, sweep);
     return position &&
@@ -64,9 +65,11 @@ bool rows_admit(Fusion *f, const Use *use, const Node *sweep) {
 void rows_take(Fusion *f, const Use *use, const Node *sweep) {
   Group *group = use->group;
   group->has_scan |= sweep->prim == PRIM_SCAN;
+  group->resweeps |= group->inner && use->in_sweep;
   if (group->inner) return;
   const Index *inner =
       sweep->prim == PRIM_SCAN ? scan_position(f, use, sweep) : spare_digits(f, use, reduction_length(sweep));
+  group->resweeps |= inner != NULL;
   if (!inner) {
     // All that the group holds so far becomes a value per row, under new digits.
     inner = index_digit(&f->indexes, group->size, reduction_length(sweep));

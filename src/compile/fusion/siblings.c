@@ -1,10 +1,30 @@
 // Groups that visit every element of the same node become one, so that it is read or computed once.
 #include "compile/fusion/groups.h"
-#include "compile/passes/rewriter.h"
 
 enum { OPEN_CANDIDATES = 4 };
 
 static bool fills_group(const Use *use, const Node *node) { return use->group->size == node_size(node); }
+
+bool group_can_move(Fusion *f, const Group *group, const Index *position) {
+  FOR_EACH (store, &group->stores)
+    if (!index_is_permutation(index_substitute(&f->indexes, store->from, position), node_size(store->value)))
+      return false;
+  FOR_EACH (use, &group->uses)
+    if (!(*use)->is_settled &&
+        index_substitute(&f->indexes, (*use)->index, position)->weight > (*use)->index->weight)
+      return false;
+  return true;
+}
+
+void group_move(Fusion *f, Group *group, const Index *position) {
+  if (group->inner) group->inner = index_substitute(&f->indexes, group->inner, position);
+  FOR_EACH (store, &group->stores) {
+    store->from = index_substitute(&f->indexes, store->from, position);
+    store->to = index_substitute(&f->indexes, store->to, position);
+  }
+  FOR_EACH (use, &group->uses)
+    if (!(*use)->is_settled) (*use)->index = index_substitute(&f->indexes, (*use)->index, position);
+}
 
 // `position` is the guest's position in terms of the host's.
 static bool stays_regular(Fusion *f, const Group *host, const Group *guest, const Index *position) {
@@ -14,35 +34,25 @@ static bool stays_regular(Fusion *f, const Group *host, const Group *guest, cons
     if (host->inner ? inner != host->inner : !index_is_permutation(inner, guest->row_length)) return false;
     if (host->inner && host->may_resweep != guest->may_resweep) return false;
   }
-  FOR_EACH (store, &guest->stores)
-    if (!index_is_permutation(index_substitute(&f->indexes, store->from, position), node_size(store->value)))
-      return false;
-  FOR_EACH (use, &guest->uses)
-    if (!(*use)->is_settled &&
-        index_substitute(&f->indexes, (*use)->index, position)->weight > (*use)->index->weight)
-      return false;
-  return true;
+  return group_can_move(f, guest, position);
 }
 
 static void absorb(Fusion *f, Group *host, Group *guest, const Index *position) {
+  group_move(f, guest, position);
   if (guest->inner && !host->inner) {
-    host->inner = index_substitute(&f->indexes, guest->inner, position);
+    host->inner = guest->inner;
     host->row_length = guest->row_length;
     host->may_resweep = guest->may_resweep;
   }
-  FOR_EACH (store, &guest->stores) {
-    store->from = index_substitute(&f->indexes, store->from, position);
-    store->to = index_substitute(&f->indexes, store->to, position);
-    PUSH(f->cx, &host->stores, *store);
-  }
+  FOR_EACH (store, &guest->stores) PUSH(f->cx, &host->stores, *store);
   FOR_EACH (use, &guest->uses) {
     if ((*use)->is_settled) continue;
     (*use)->group = host;
-    (*use)->index = index_substitute(&f->indexes, (*use)->index, position);
     PUSH(f->cx, &host->uses, *use);
   }
   FOR_EACH (producer, &guest->producers) PUSH(f->cx, &host->producers, *producer);
   host->has_scan |= guest->has_scan;
+  host->resweeps |= guest->resweeps;
   host->instructions += guest->instructions;
   host->arguments += guest->arguments;
   if (guest->last_node > host->last_node) host->last_node = guest->last_node;
@@ -81,7 +91,7 @@ void merge_siblings(Fusion *f, const Node *node) {
   int open_count = 0, oldest = 0;
   FOR_EACH (at, &f->current) {
     const Use *use = *at;
-    if (use->group->copy_of || !use_covers(use, node)) continue;
+    if (use->group->copy_of || use->group->core_count || !use_covers(use, node)) continue;
     bool merged = false;
     for (int i = 0; i < open_count && !merged; i++)
       merged = use_covers(open[i], node) && merge_either_way(f, node, open[i], use);

@@ -27,7 +27,7 @@ static const Node *see_through_views(Fusion *f, const Node *call, int which, Lay
       node_kind(base) == KIND_MAP && facts->consumers == 1 && index_reach(index) < node_size(base);
   if (base == operand || index->weight || is_mostly_unread) return NULL;
   int64_t *strides = COPY_ARRAY(f->cx, layout->strides, operand->shape.rank);
-  Layout strided = {NO_BUFFER, operand->dtype, operand->shape, index->offset, strides};
+  Layout strided = {NO_BUFFER, operand->dtype, operand->shape, index->offset, .strides = strides};
   if (!read_strides(f, index, operand->shape, strides)) return NULL;
   bool is_plain = strided.offset == 0 && layout_is_row_major(&strided);
   if (!is_plain && !f->device->backend->accepts(f->device, call, which, &strided)) return NULL;
@@ -35,11 +35,16 @@ static const Node *see_through_views(Fusion *f, const Node *call, int which, Lay
   return base;
 }
 
-static Layout operand_layout(Fusion *f, Group *group, int which) {
-  const Node *operand = group->call->operands[which];
-  Layout layout = layout_row_major(f->cx, NO_BUFFER, operand->dtype, operand->shape);
-  const Node *base = see_through_views(f, group->call, which, &layout);
-  Storage *storage = storage_require(f, base ? base : operand, "a call reads it");
+const Node *operand_source(Fusion *f, const Node *call, int which, Layout *layout) {
+  const Node *operand = call->operands[which];
+  *layout = layout_row_major(f->cx, NO_BUFFER, operand->dtype, operand->shape);
+  const Node *base = see_through_views(f, call, which, layout);
+  return base ? base : operand;
+}
+
+Layout operand_layout(Fusion *f, Group *group, const Node *call, int which) {
+  Layout layout;
+  Storage *storage = storage_require(f, operand_source(f, call, which, &layout), "a call reads it");
   storage_add_reader(f, storage, group);
   layout.buffer = storage->id;
   return layout;
@@ -57,7 +62,8 @@ static Group *call_group(Fusion *f, const Node *node, int first_operand) {
   Group *group = facts_of(f, node)->host = group_new(f, node, "it is a call");
   group->call = node;
   group->operands = NEW_ARRAY(f->cx, Layout, node->operand_count);
-  for (int i = first_operand; i < node->operand_count; i++) group->operands[i] = operand_layout(f, group, i);
+  for (int i = first_operand; i < node->operand_count; i++)
+    group->operands[i] = operand_layout(f, group, node, i);
   return group;
 }
 
@@ -104,6 +110,7 @@ static Group *patch_group(Fusion *f, const Node *node, Storage *storage) {
 void place_update(Fusion *f, const Node *node) {
   Storage *storage = stored_for_uses(f, node);
   Group *update = patch_group(f, node, storage);
+  update->updated = beneath_views(node->operands[0]);
   Group *fill = group_storing(f, storage, node->operands[0], NULL, "part of it is then updated");
   PUSH(f->cx, &update->producers, fill);
   if (is_always_stored(node->operands[0])) {

@@ -85,8 +85,7 @@ ValueId draft_narrow(Draft *d, ValueId value, DType stored) {
                                    .exact_in = stored});
 }
 
-int draft_argument(Draft *d, Storage *storage) {
-  BufferId id = storage_resolve(storage)->id;
+int draft_argument(Draft *d, BufferId id) {
   for (size_t i = 0; i < d->arguments.count; i++)
     if (d->arguments.items[i].buffer == id) return (int)i;
   PUSH(d->f->scratch, &d->arguments, (KernelArgument){.buffer = id});

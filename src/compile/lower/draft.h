@@ -39,7 +39,7 @@ ValueId draft_binary(Draft *d, Prim prim, ValueId a, ValueId b);
 ValueId draft_select(Draft *d, ValueId condition, ValueId a, ValueId b);
 ValueId draft_convert(Draft *d, ValueId value, DType type);
 ValueId draft_narrow(Draft *d, ValueId value, DType stored);
-int draft_argument(Draft *d, Storage *storage);
+int draft_argument(Draft *d, BufferId id);
 
 // addresses.c
 // Makes the digits of the index axes of their own where earlier cuts allow it.

@@ -29,7 +29,7 @@ static void draft_store(Draft *d, const PendingStore *pending) {
   DraftInstr source = d->instrs.items[value];
   if (source.instr.kind == INSTR_NARROW && source.instr.stored == stored) value = source.instr.operands[0];
   if (source.instr.kind == INSTR_LOAD && source.instr.stored == stored && dtype_is_half(stored) &&
-      d->group->stores.count == 1) {
+      d->group->stores.count == 1 && !d->group->core_count) {
     source.exact_in = source.instr.stored = stored = DT_UINT16;
     source.instr.type = DT_UINT32;
     value = draft_add(d, source);
@@ -39,7 +39,7 @@ static void draft_store(Draft *d, const PendingStore *pending) {
                  .operand_count = 1,
                  .operands = {value},
                  .stored = stored,
-                 .argument = draft_argument(d, pending->store->storage)};
+                 .argument = draft_argument(d, storage_resolve(pending->store->storage)->id)};
   draft_access(d, (DraftInstr){.instr = store, .is_per_row = is_row_store(d->group, pending->store)},
                pending->to);
 }
@@ -75,6 +75,9 @@ static Draft write_draft(Fusion *f, const Group *group, Choices choices) {
              .index_type = choices.index_type,
              .cut_count = group->size > 1 ? 2 : 1,
              .cuts = {1, group->size}};
+  if (group->core_count)
+    draft_cut(&d, index_digit(&f->indexes, node_dim(group->call, -1), node_dim(group->call, -2)));
+  if (group->core_count) draft_cut(&d, whole_index(f, node_dim(group->call, -1)));
   if (d.inner) draft_cut(&d, d.inner);
   draft_stores(&d, choices.unrolled);
   return d;
@@ -157,7 +160,7 @@ Kernel *lower_group(Fusion *f, const Group *group, NodeList *members) {
   int64_t lows[MAX_CUTS];
   Kernel *k = draft_finish(&d, choices.unrolled, lows);
   choices.unrolled = digits_to_unroll(&f->indexes, k, lows);
-  if (!choices.unrolled->count || group->has_scan) return k;
+  if (!choices.unrolled->count || group->has_scan || group->core_count) return k;
   d = write_draft(f, group, choices);
   return d.overflows ? k : draft_finish(&d, choices.unrolled, lows);
 }

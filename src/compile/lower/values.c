@@ -12,9 +12,17 @@ static ValueId draft_load(Draft *d, const Node *node, const Index *index) {
   Instr load = {.kind = INSTR_LOAD,
                 .type = type,
                 .stored = node->dtype,
-                .argument = draft_argument(d, facts_of(d->f, node)->storage)};
+                .argument = draft_argument(d, storage_resolve(facts_of(d->f, node)->storage)->id)};
   return draft_access(d, (DraftInstr){.instr = load, .exact_in = type == node->dtype ? DT_BOOL : node->dtype},
                       index);
+}
+
+static ValueId draft_sums(Draft *d, const Node *contraction) {
+  Instr load = {.kind = INSTR_LOAD,
+                .type = dtype_widened(contraction->dtype),
+                .stored = contraction->dtype,
+                .argument = draft_argument(d, sums_of_core(contraction != d->group->call))};
+  return draft_access(d, (DraftInstr){.instr = load}, whole_index(d->f, d->group->size));
 }
 
 static ValueId draft_cast(Draft *d, ValueId value, DType from, DType to) {
@@ -162,6 +170,7 @@ static ValueId draft_computed(Draft *d, const Node *node, const Index *index) {
   case KIND_SOURCE: return draft_index(d, index, node->dtype);
   case KIND_VIEW: return draft_value(d, node->operands[0], view_index(&d->f->indexes, node, index));
   case KIND_PICK: return draft_picked(d, node, index);
+  case KIND_CONTRACTION: value = draft_sums(d, node); break;
   case KIND_MAP: value = draft_elementwise(d, node, index); break;
   default: value = is_sweep(d->f, node) ? draft_sweep(d, node, index) : draft_unrolled(d, node, index);
   }

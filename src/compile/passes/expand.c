@@ -1,21 +1,10 @@
 // The rewrites that depend on the target.
 #include "base/numbers.h"
-#include "compile/fusion/access.h"
+#include "compile/passes/loaders.h"
 #include "compile/passes/passes.h"
 #include "graph/decompose.h"
 
-enum { FEW_ROWS = 8, SCAN_BLOCK = 4096, COLUMN_SCAN_BLOCK = 128 };
-
-bool rows_need_no_split(const Target *target, int64_t rows, int64_t length, bool is_column) {
-  return is_column ? rows >= target->busy_columns || length <= target->short_column
-                   : rows >= target->busy_rows || length <= target->short_row;
-}
-
-bool reduces_columns(Shape shape, Axes axes) {
-  int last = shape.rank - 1;
-  while (last >= 0 && shape.dims[last] == 1) last--;
-  return last >= 0 && !axes_have(axes, last);
-}
+enum { SCAN_BLOCK = 4096, COLUMN_SCAN_BLOCK = 128 };
 
 static bool need_no_split(const Target *target, const Node *x, Axes axes) {
   int64_t length = shape_size_of(x->shape, axes);
@@ -52,34 +41,22 @@ static Node *expand_in_one_pass(Rewriter *rw, const Node *node) {
   return build_astype(g, result, node->dtype);
 }
 
-// Whether it is computed from narrower integers, as dequantised weights are.
-static bool is_unpacked(const Node *node, int depth) {
-  node = beneath_views(node);
-  bool is_computed = node_kind(node) == KIND_MAP || node_kind(node) == KIND_PICK;
-  if (!is_computed || depth == 0) return false;
-  if (node->prim == PRIM_ASTYPE && dtype_is_integer(node->operands[0]->dtype)) return true;
-  if (node->prim == PRIM_GATHER && node_size(node) > node_size(node->operands[0])) return true;
-  for (int i = 0; i < node->operand_count && i < 3; i++)
-    if (node_size(beneath_views(node->operands[i])) > 1 && is_unpacked(node->operands[i], depth - 1))
-      return true;
+// With few queries to use them, packed keys and values are decoded inside the products and never stored.
+static bool reads_packed_cache(const Rewriter *rw, const Node *node) {
+  return node->prim == PRIM_ATTENTION && pass_enabled(rw->options, PASS_FUSE) &&
+         node_dim(node->operands[0], 2) <= rw->device->target.gemv_rows &&
+         (is_decoded(node->operands[1]) || is_decoded(node->operands[2]));
+}
+
+static bool has_empty_operand(const Node *node) {
+  for (int i = 0; i < node->operand_count; i++)
+    if (node_size(node->operands[i]) == 0) return true;
   return false;
 }
 
-// With few rows to use them, packed weights are decoded inside the product and never stored.
-static bool reads_packed_operand(const Node *node) {
-  enum { DEPTH = 6 };
-  if (node->prim == PRIM_MATMUL)
-    return node_dim(node, -2) <= FEW_ROWS && is_unpacked(node->operands[1], DEPTH);
-  if (node->prim != PRIM_ATTENTION) return false;
-  return node_dim(node->operands[0], 2) <= FEW_ROWS &&
-         (is_unpacked(node->operands[1], DEPTH) || is_unpacked(node->operands[2], DEPTH));
-}
-
 static bool is_claimed(const Rewriter *rw, const Node *node) {
-  for (int i = 0; i < node->operand_count; i++)
-    if (node_size(node->operands[i]) == 0) return false;
-  if (pass_enabled(rw->options, PASS_FUSE) && reads_packed_operand(node)) return false;
-  return rw->device->backend->claims(rw->device, node);
+  return !has_empty_operand(node) && !reads_packed_cache(rw, node) &&
+         rw->device->backend->claims(rw->device, node);
 }
 
 static bool comes_from_transpose(const Node *node) {
@@ -126,6 +103,9 @@ static Node *keep_token_order(Rewriter *rw, const Node *node) {
 }
 
 static Node *expand_composite(Rewriter *rw, const Node *node) {
+  bool is_product = node->prim == PRIM_MATMUL || node->prim == PRIM_SEGMENTED_MATMUL;
+  Node *contraction = is_product && !has_empty_operand(node) ? form_contraction(rw, node) : NULL;
+  if (contraction) return contraction;
   if (is_claimed(rw, node)) return keep_token_order(rw, node);
   bool has_one_pass_form =
       node->prim == PRIM_SOFTMAX || node->prim == PRIM_LOGSUMEXP || node->prim == PRIM_VARIANCE;
@@ -201,7 +181,7 @@ static Node *join_in_stages(Rewriter *rw, const Node *node) {
 Node *expand_for_target(Rewriter *rw, const Node *node) {
   Node *subpixel = node->prim == PRIM_CONVOLUTION ? as_subpixel_convolution(rw, node) : NULL;
   if (subpixel) return subpixel;
-  if (node_kind(node) == KIND_COMPOSITE) return expand_composite(rw, node);
+  if (node_kind(node) == KIND_COMPOSITE && node->prim != PRIM_DEQUANTIZE) return expand_composite(rw, node);
   switch (node->prim) {
   case PRIM_RESULT:
     return node->operands[0]->prim == PRIM_COPY ? node->operands[0]->operands[ATTRS(ResultAttrs, node)->index]
@@ -211,4 +191,8 @@ Node *expand_for_target(Rewriter *rw, const Node *node) {
   case PRIM_SCATTER: return expand_scatter(rw->g, node);
   default: return NULL;
   }
+}
+
+Node *expand_dequantize(Rewriter *rw, const Node *node) {
+  return node->prim == PRIM_DEQUANTIZE ? expand_composite(rw, node) : NULL;
 }

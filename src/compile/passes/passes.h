@@ -12,11 +12,16 @@ Rule as_subpixel_convolution;
 Rule fold_constants;
 Rule simplify;
 
-// Products with decoded or gathered weights become PACKED_MATMUL. It reads summaries, so it comes first.
-const Graph *keep_weights_packed(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+// Its part for a MATMUL or a SEGMENTED_MATMUL.
+Rule form_contraction;
+// Before that: a scatter that sums products by expert becomes a SEGMENTED_MATMUL.
+Rule sum_by_expert;
+// After it: what no contraction reads as it is stored is decoded in a kernel.
+Rule expand_dequantize;
 
-// A pass of its own, as it needs to know that a product has one consumer.
-Graph *attach_epilogues(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+// A pass of its own, as it needs to know that a convolution has one consumer.
+Graph *attach_convolution_epilogues(Context *cx, const Graph *in, const Device *device,
+                                    CompileOptions options);
 
 // A reduction over more axes than another of the same data goes in two stages, the first of which can then
 // share the other's pass over it.
@@ -33,9 +38,3 @@ const Graph *recognise_attention(Context *cx, const Graph *in, const Device *dev
 
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
-
-// Whether a kernel over rows like these keeps the device busy without splitting them, and so may sweep them
-// several times.
-bool rows_need_no_split(const Target *target, int64_t rows, int64_t length, bool is_column);
-// Whether reducing `axes` of `shape` steps over other axes in memory.
-bool reduces_columns(Shape shape, Axes axes);

@@ -4,16 +4,6 @@
 
 #include "base/hash.h"
 
-uint32_t *count_consumers(Context *cx, const Graph *g) {
-  uint32_t *consumers = NEW_ARRAY(cx, uint32_t, g->nodes.count);
-  FOR_EACH (output, &g->outputs) consumers[output->node->id]++;
-  for (size_t id = g->nodes.count; id-- > 0;) {
-    const Node *node = g->nodes.items[id];
-    for (int i = 0; consumers[id] && i < node->operand_count; i++) consumers[node->operands[i]->id]++;
-  }
-  return consumers;
-}
-
 static uint64_t hash_bytes(const void *bytes, size_t size, uint64_t seed) {
   return XXH3_64bits_withSeed(size ? bytes : "", size, seed);
 }

@@ -25,8 +25,3 @@ struct Rewriter {
 };
 
 Graph *rewrite(Context *cx, const Graph *in, Rewriter rw);
-
-// For each node, how many operands of live nodes, and outputs, it is. Zero means dead.
-uint32_t *count_consumers(Context *cx, const Graph *g);
-
-static inline bool pass_enabled(CompileOptions options, Pass pass) { return !(options.disabled >> pass & 1); }

@@ -40,6 +40,7 @@ static void measure_kernel(const Plan *plan, Step *step) {
   Shape positions = {k->axis_count, k->extents};
   Axes distinct = k->is_split ? ~axis_bit(0) : ~(Axes)0; // the parts share the inner positions out
   for (int argument = 0; argument < k->argument_count; argument++) {
+    if (core_of_sums(k->arguments[argument].buffer) >= 0) continue;
     int64_t size = plan->buffers.items[k->arguments[argument].buffer].bytes, read = 0, written = 0;
     for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
       if (!instr_has_argument(instr) || instr->argument != argument) continue;
@@ -83,9 +84,6 @@ static double convolution_operations(const Node *call) {
 static double call_operations(const Node *call) {
   const Node *first = call->operands[0];
   switch (call->prim) {
-  case PRIM_MATMUL:
-  case PRIM_PACKED_MATMUL:
-  case PRIM_QUANTIZED_MATMUL: return 2 * (double)node_size(call) * (double)node_dim(first, -1);
   case PRIM_CONVOLUTION: return convolution_operations(call);
   case PRIM_ATTENTION: return attention_operations(call);
   case PRIM_ATTENTION_VJP: return 2.5 * attention_operations(call);
@@ -94,26 +92,33 @@ static double call_operations(const Node *call) {
   }
 }
 
-// Of the matrices to pick from, no more are read than there are rows to pick them.
-static int64_t operand_bytes(const Step *step, int operand) {
-  const Layout *layout = &step->operands[operand];
-  if (step->call->prim != PRIM_PACKED_MATMUL || layout->shape.rank < 3 || !layout->strides[0])
-    return distinct_bytes(layout);
-  int64_t matrices = layout->shape.dims[0];
-  return distinct_bytes(layout) / matrices * min64(matrices, node_dim(step->call, 0));
+// No more experts are read than the batch has places. Segments are taken to share out the depth.
+static void measure_contraction(Step *step) {
+  Contraction c = contraction_of(step->call);
+  for (int i = 0; i < step->operand_count; i++) {
+    const Layout *layout = &step->operands[i];
+    int operand = i % step->call->operand_count;
+    bool is_part = operand >= CONTRACTION_WEIGHTS && operand < CONTRACTION_WEIGHTS + c.part_count;
+    int64_t bytes = is_part || i == operand ? distinct_bytes(layout) : 0,
+            matrices = is_part ? layout->shape.dims[0] : 1;
+    step->bytes += is_part && c.attrs->grouping == GROUPING_EXPERTS && layout->strides[0]
+                       ? bytes / matrices * min64(matrices, c.batch)
+                       : bytes;
+  }
+  double matrices = c.attrs->grouping == GROUPING_SEGMENTS ? 1 : (double)c.batch;
+  step->operations += 2 * matrices * (double)(c.m * c.n) * (double)c.k * step_cores(step);
 }
 
 void measure_step(const Plan *plan, Step *step) {
-  if (step->kernel) {
-    measure_kernel(plan, step);
-    return;
-  }
+  if (step->kernel) measure_kernel(plan, step);
+  if (is_contraction(step)) measure_contraction(step);
+  if (step->kernel) return;
   if (step->call->prim == PRIM_SCATTER) { // it touches only the places that it updates
     step->bytes = distinct_bytes(&step->operands[1]) + distinct_bytes(&step->operands[2]) +
                   node_bytes(step->call->operands[2]);
     return;
   }
-  for (int i = 0; i < step->operand_count; i++) step->bytes += operand_bytes(step, i);
+  for (int i = 0; i < step->operand_count; i++) step->bytes += distinct_bytes(&step->operands[i]);
   for (int i = 0; i < step->result_count; i++) step->bytes += distinct_bytes(&step->results[i]);
   step->operations = call_operations(step->call);
 }

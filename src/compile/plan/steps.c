@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "compile/passes/rewriter.h"
 #include "compile/plan/planner.h"
 
 enum { NEARBY_STEPS = 16 };
@@ -63,11 +62,18 @@ static bool follows_large_write(const Planner *p, const Step *step) {
   return false;
 }
 
+static bool is_fixed(const Buffer *buffer) { return buffer->kind != BUFFER_ARENA && !buffer->is_state; }
+
 static void lower_step(Planner *p, Step *step) {
+  for (int i = 0; i < step->operand_count; i++) {
+    const Buffer *buffer = &p->plan->buffers.items[step->operands[i].buffer];
+    step->operands[i].is_fixed = is_fixed(buffer);
+    PUSH(p->cx, &step->reads, step->operands[i].buffer);
+  }
   for (int i = 0; step->kernel && i < step->kernel->argument_count; i++) {
     KernelArgument *argument = &step->kernel->arguments[i];
-    const Buffer *buffer = &p->plan->buffers.items[argument->buffer];
-    argument->is_fixed = buffer->kind != BUFFER_ARENA && !buffer->is_state;
+    if (core_of_sums(argument->buffer) >= 0) continue;
+    argument->is_fixed = is_fixed(&p->plan->buffers.items[argument->buffer]);
     if (argument->is_read) PUSH(p->cx, &step->reads, argument->buffer);
     if (argument->is_written) PUSH(p->cx, &step->writes, argument->buffer);
   }
@@ -99,7 +105,7 @@ static StepId find_rows_to_join(const Planner *p, const Step *columns, int64_t *
   int64_t first = max64((int64_t)p->plan->steps.count - NEARBY_STEPS, p->plan->prologue_count);
   FOR_EACH (earlier, &columns->after) first = max64(first, *earlier);
   for (StepId id = (StepId)p->plan->steps.count - 1; id >= first; id--) {
-    const Kernel *rows = p->plan->steps.items[id].kernel;
+    const Kernel *rows = p->plan->steps.items[id].call ? NULL : p->plan->steps.items[id].kernel;
     int64_t saved = rows ? column_sums_saving(rows, columns->kernel) : 0;
     *bands = saved ? device->backend->bands(device, rows, columns->kernel, saved) : 0;
     if (*bands) return id;
@@ -135,6 +141,14 @@ static StepId add_halves(Planner *p, const Step *whole, int64_t parts) {
   return add_finish(p, whole, halves.finish, add_step(p, partial));
 }
 
+static void take_call(Planner *p, const Group *group, Step *step) {
+  step->call = group->call;
+  step->operand_count = group->call->operand_count * (int)max64(group->core_count, 1);
+  step->operands = group->operands;
+  for (int i = 0; i < step->operand_count; i++)
+    step->operands[i].buffer = buffer_of(p, step->operands[i].buffer);
+}
+
 static StepId add_kernel(Planner *p, const Group *group, Step step) {
   NodeList members;
   Kernel *k = step.kernel = lower_group(p->f, group, &members);
@@ -145,12 +159,15 @@ static StepId add_kernel(Planner *p, const Group *group, Step step) {
                    (!step.members.count || step.members.items[step.members.count - 1] != written);
     if (is_part) PUSH(p->cx, &step.members, written);
   }
-  for (int i = 0; i < k->argument_count; i++) k->arguments[i].buffer = buffer_of(p, k->arguments[i].buffer);
+  for (KernelArgument *argument = k->arguments; argument < k->arguments + k->argument_count; argument++)
+    if (core_of_sums(argument->buffer) < 0) argument->buffer = buffer_of(p, argument->buffer);
+  if (epilogue_sums(k)) take_call(p, group, &step);
   if (!kernel_can_split(k)) return add_step(p, step);
   int64_t bands = 0;
-  StepId rows = pass_enabled(p->f->options, PASS_SIBLINGS) ? find_rows_to_join(p, &step, &bands) : -1;
+  StepId rows =
+      pass_enabled(p->f->options, PASS_SIBLINGS) && !step.call ? find_rows_to_join(p, &step, &bands) : -1;
   if (rows >= 0) return join_rows(p, &step, rows, bands);
-  int64_t parts = p->f->device->backend->parts(p->f->device, k);
+  int64_t parts = p->f->device->backend->parts(p->f->device, &step);
   return parts > 1 ? add_halves(p, &step, parts) : add_step(p, step);
 }
 
@@ -167,14 +184,9 @@ static Layout heads_first(Context *cx, Layout layout) {
 }
 
 static StepId add_call(Planner *p, const Group *group, Step step) {
-  const Node *call = step.call = group->call;
+  const Node *call = group->call;
+  take_call(p, group, &step);
   step.fault = facts_of(p->f, call)->fault;
-  step.operand_count = call->operand_count;
-  step.operands = group->operands;
-  for (int i = 0; i < call->operand_count; i++) {
-    step.operands[i].buffer = buffer_of(p, step.operands[i].buffer);
-    PUSH(p->cx, &step.reads, step.operands[i].buffer);
-  }
   step.result_count = call->result_count ? call->result_count : 1;
   step.results = NEW_ARRAY(p->cx, Layout, step.result_count);
   for (int i = 0; i < step.result_count; i++) {
@@ -226,7 +238,8 @@ static void add_steps(Planner *p, GroupList order) {
     const Group *group = *at;
     Step step = {.boundary = group->boundary, .fault = NO_FAULT};
     FOR_EACH (producer, &group->producers) wait_for(p, &step, *producer);
-    p->last_step[group->id] = group->call ? add_call(p, group, step) : add_kernel(p, group, step);
+    p->last_step[group->id] =
+        group->call && !group->core_count ? add_call(p, group, step) : add_kernel(p, group, step);
     if (group->is_invariant) plan->prologue_count = (StepId)plan->steps.count;
   }
   for (size_t i = 0; i < p->f->graph->outputs.count; i++) {

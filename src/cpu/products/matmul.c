@@ -16,6 +16,10 @@ static bool uses_blas(DType dtype) {
 }
 
 static bool claims(const Node *node) {
+  const ContractionAttrs *attrs = node->attrs;
+  if (node->operands[MATMUL_LEFT]->dtype != node->operands[MATMUL_RIGHT]->dtype ||
+      attrs->x_format != PACKED_PLAIN || attrs->rounding != DT_BOOL)
+    return false;
   double m = (double)node_dim(node, -2), n = (double)node_dim(node, -1);
   double k = (double)node_dim(node->operands[MATMUL_LEFT], -1);
   if (m * n * k <= SMALL_MATRIX_OPERATIONS || (double)node_size(node) * k <= SMALL_PRODUCT_OPERATIONS)
@@ -24,18 +28,18 @@ static bool claims(const Node *node) {
   // A kernel shares the right operand among rows only if it lies transposed, as weights usually do.
   double few_rows = node->operands[MATMUL_RIGHT]->prim == PRIM_TRANSPOSE ? FEW_ROWS : 1;
   if (dtype_widens_to_float32(node->dtype)) return m > few_rows && n > FEW_ROWS;
-  return node->operand_count <= MATMUL_BIAS && ATTRS(MatmulAttrs, node)->activation == ACTIVATION_NONE;
+  return true;
 }
 
-static bool accepts(const Node *node, int operand, const Layout *layout) {
-  return operand >= MATMUL_ADDEND || !uses_blas(node->dtype) ||
+static bool accepts(__attribute__((unused)) const Node *node, int operand, const Layout *layout) {
+  return operand >= MATMUL_ADDEND || !uses_blas(layout->dtype) ||
          blas_takes(layout_dim(layout, -2), layout_dim(layout, -1), stride_from_end(layout, 2),
                     stride_from_end(layout, 1));
 }
 
 static const void *lower(Context *cx, Step *step) {
   PanelGrid *grid = NEW(cx, PanelGrid);
-  *grid = choose_grid(step, uses_blas(step->call->dtype));
+  *grid = choose_grid(step, uses_blas(step->operands->dtype));
   if (grid->uses_blas) blas_load(cx);
   return grid;
 }
@@ -81,8 +85,10 @@ static inline BlasMatrix operand_at(const Call *call, int operand, int64_t batch
 static void describe_panel(const Call *call, Corner corner, Panel *panel) {
   const PanelGrid *grid = call->state;
   int64_t first = corner.part * grid->part_depth;
-  panel->dtype = panel->result_dtype = call->step->call->dtype;
-  panel->attrs = ATTRS(MatmulAttrs, call->step->call);
+  static const MatmulAttrs plain = {.alpha = 1};
+  panel->dtype = call->step->operands->dtype;
+  panel->result_dtype = call->step->call->dtype;
+  panel->attrs = &plain;
   panel->rows = min64(grid->panel_rows, grid->m - corner.row);
   panel->columns = min64(grid->panel_columns, grid->n - corner.column);
   panel->depth = min64(grid->part_depth, grid->k - first);
@@ -92,7 +98,7 @@ static void describe_panel(const Call *call, Corner corner, Panel *panel) {
   panel->bias = operand_at(call, MATMUL_BIAS, 0, 0, corner.column);
   panel->result =
       (char *)call->results[0] +
-      ((corner.batch * grid->m + corner.row) * grid->n + corner.column) * dtype_size(panel->dtype);
+      ((corner.batch * grid->m + corner.row) * grid->n + corner.column) * dtype_size(panel->result_dtype);
   panel->result_pitch = grid->n;
 }
 
@@ -105,12 +111,10 @@ static float *partial_sums(const Call *call, Corner corner) {
 
 // A part of the depth gives plain sums, which merge_parts finishes.
 static void describe_task_panel(const Call *call, int64_t index, Panel *panel) {
-  static const MatmulAttrs plain = {.alpha = 1};
   const PanelGrid *grid = call->state;
   Corner corner = corner_of(grid, index);
   describe_panel(call, corner, panel);
   if (grid->parts == 1) return;
-  panel->attrs = &plain;
   panel->addend = panel->bias = (BlasMatrix){0};
   panel->result_dtype = DT_FLOAT32;
   panel->result = (char *)partial_sums(call, corner);

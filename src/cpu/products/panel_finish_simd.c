@@ -7,11 +7,6 @@
 // Room for a row of a complex panel, which is finished as twice as many floats.
 typedef float Row[2 * MAX_PANEL];
 
-SIMD Floats gelu_tanh(Floats x) {
-  const float slope = 1.5957691216057308F; // 2 * sqrt(2 / pi)
-  return x * sigmoid_floats(x * multiply_add(x * x, splat(slope * 0.044715F), splat(slope)));
-}
-
 // A row of the addend or the bias with its elements together, or NULL if there is none.
 SIMD const char *dense_row(DType dtype, BlasMatrix matrix, const PanelSums *sums, int64_t row, int64_t size,
                            Row spare) {
@@ -30,7 +25,7 @@ SIMD const char *dense_row(DType dtype, BlasMatrix matrix, const PanelSums *sums
 
 SIMD void finish_rows(DType dtype, const Panel *panel, const PanelSums *sums) {
   Floats alpha = splat((float)panel->attrs->alpha), beta = splat((float)panel->attrs->beta);
-  int64_t activation = panel->attrs->activation, size = stored_size(dtype);
+  int64_t size = stored_size(dtype);
   int64_t parts = panel->result_dtype == DT_COMPLEX64 ? 2 : 1, count = sums->columns * parts;
   Row spare_bias, spare_addend;
   const char *bias = dense_row(dtype, panel->bias, sums, 0, size * parts, spare_bias);
@@ -43,8 +38,6 @@ SIMD void finish_rows(DType dtype, const Panel *panel, const PanelSums *sums) {
       Floats y = load_stored(DT_FLOAT32, values + x, count - x) * alpha;
       if (addend) y = multiply_add(load_stored(dtype, addend + x * size, count - x), beta, y);
       if (bias) y += load_stored(dtype, bias + x * size, count - x);
-      if (activation == ACTIVATION_RELU) y = maximum_floats(y, splat(0));
-      if (activation == ACTIVATION_GELU_TANH) y = gelu_tanh(y);
       store_stored(dtype, to + x * size, y, count - x);
     }
   }
@@ -52,8 +45,7 @@ SIMD void finish_rows(DType dtype, const Panel *panel, const PanelSums *sums) {
 
 void ISA_NAME(finish_sums)(const Panel *panel, const PanelSums *sums) {
   DType dtype = panel->result_dtype == DT_COMPLEX64 ? DT_FLOAT32 : panel->result_dtype;
-  bool is_plain =
-      !panel->addend.data && panel->attrs->activation == ACTIVATION_NONE && panel->attrs->alpha == 1;
+  bool is_plain = !panel->addend.data && panel->attrs->alpha == 1;
   if (is_plain && sums->are_in_result) return;
   FOR_STORED_TYPE(dtype, finish_rows, panel, sums);
 }

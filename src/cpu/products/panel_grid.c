@@ -32,7 +32,7 @@ static double try_packing(const PanelGrid *grid, const Step *step, bool is_swapp
   int64_t streamed = is_swapped ? grid->n : grid->m, packed = is_swapped ? grid->m : grid->n;
   int64_t depth_stride = is_swapped ? stride_from_end(&step->operands[MATMUL_RIGHT], 2)
                                     : stride_from_end(&step->operands[MATMUL_LEFT], 1);
-  bool is_staged = dtype_is_half(step->call->dtype) || depth_stride != 1;
+  bool is_staged = dtype_is_half(step->operands->dtype) || depth_stride != 1;
   // Staged lines are copied again for every block of packed ones, so those blocks are wide and shallow.
   int64_t lines = min64(MOST_PACKED_LINES, round_up(packed, STRIP_LINES));
   int64_t most_depth =

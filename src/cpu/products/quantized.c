@@ -30,7 +30,9 @@ typedef struct {
 } Band;
 
 typedef struct {
-  PackedAttrs attrs;
+  ContractionAttrs attrs;
+  bool has_picks;
+  int groups, x_places;
   const Decoder *decoder;
   int64_t m, n, k, matrices;
   int part_count;
@@ -49,29 +51,31 @@ typedef struct {
 } Work;
 
 static Product product_of(const Node *node) {
-  Product p = {.m = node_dim(node, 0), .n = node_dim(node, 1), .k = node_dim(node->operands[ACTIVATIONS], 1)};
-  p.attrs =
-      node->prim == PRIM_PACKED_MATMUL
-          ? *ATTRS(PackedAttrs, node)
-          : (PackedAttrs){{PACKED_AFFINE, *ATTRS(QuantizedAttrs, node)}, DT_FLOAT32, .is_transposed = true};
+  Contraction c = contraction_of(node);
+  Product p = {*c.attrs,           c.attrs->grouping == GROUPING_EXPERTS,
+               c.groups,           c.x_places,
+               .m = c.batch * c.m, .n = c.n,
+               .k = c.k,           .part_count = c.part_count};
   const Node *codes = node->operands[CODES];
-  if (p.attrs.rounding == codes->dtype) p.attrs.rounding = DT_FLOAT32;
-  p.decoder = ISA_PICK(find_decoder)(p.attrs.form, codes->dtype);
-  p.matrices = p.attrs.has_picks ? node_dim(codes, 0) : 1;
-  p.part_count = node->operand_count - 1 - p.attrs.has_picks;
+  if (p.attrs.rounding == DT_BOOL) p.attrs.rounding = DT_FLOAT32;
+  p.decoder = ISA_PICK(find_decoder)(p.attrs.weights, codes->dtype);
+  p.matrices = p.has_picks ? node_dim(codes, 0) : 1;
   return p;
 }
 
 static bool claims(const Node *node) {
   Product p = product_of(node);
+  if (p.attrs.x_format != PACKED_PLAIN || p.attrs.grouping == GROUPING_SEGMENTS ||
+      (!p.has_picks && p.m != node_dim(node, -2)))
+    return false;
   if (!p.decoder || !dtype_widens_to_float32(node->dtype)) return false;
   if ((p.attrs.is_transposed ? p.k : p.n) % WEIGHT_UNIT) return false;
-  if (!p.attrs.has_picks && p.m > MOST_ROWS) return false;
+  if (!p.has_picks && p.m > MOST_ROWS) return false;
   if (!p.attrs.is_transposed && p.k > MAX_UPRIGHT_DEPTH) return false;
-  if (p.attrs.has_picks && (p.n * p.k < LEAST_PICKED_WEIGHTS || p.n < LEAST_PICKED_COLUMNS)) return false;
-  int group = p.attrs.form.groups.group_size;
-  return p.attrs.form.format != PACKED_AFFINE || (group % WEIGHT_UNIT == 0 && MAX_GROUP % group == 0 &&
-                                                  dtype_widens_to_float32(node->operands[SCALES]->dtype));
+  if (p.has_picks && (p.n * p.k < LEAST_PICKED_WEIGHTS || p.n < LEAST_PICKED_COLUMNS)) return false;
+  int group = p.attrs.weights.group_size;
+  return p.attrs.weights.format != PACKED_AFFINE || (group % WEIGHT_UNIT == 0 && MAX_GROUP % group == 0 &&
+                                                     dtype_widens_to_float32(node->operands[SCALES]->dtype));
 }
 
 static bool accepts(const Node *node, int operand, const Layout *layout) {
@@ -89,7 +93,7 @@ static void choose_panels(Product *p) {
       (int64_t)fmin(operations / (16.0 * POOL_WORTHY_OPERATIONS), TASKS_PER_THREAD * pool_threads());
   int64_t unit = p->attrs.is_transposed
                      ? PANEL_COLUMN_UNIT
-                     : max64(max64(p->decoder->block_length, p->attrs.form.groups.group_size), WEIGHT_UNIT);
+                     : max64(max64(p->decoder->block_length, p->attrs.weights.group_size), WEIGHT_UNIT);
   p->threads = tasks > 1 ? pool_threads() : 1;
   p->band_rows = min64(p->m, MAX_PANEL_ROWS);
   int64_t panels = ceil_div(p->n, MAX_PANEL_SUMS / p->band_rows / unit * unit);
@@ -112,15 +116,28 @@ static const void *lower(Context *cx, Step *step) {
   return p;
 }
 
+// Of the matrix with this row-major place in the batch.
+static int64_t batch_offset(const Layout *layout, int batch_rank, int64_t place) {
+  int64_t offset = 0;
+  for (int axis = batch_rank - 1; axis >= 0; place /= layout->shape.dims[axis--])
+    offset += place % layout->shape.dims[axis] * layout->strides[axis];
+  return offset;
+}
+
+static int64_t index_of_row(const Call *call, int operand, int64_t row) {
+  const Layout *layout = &call->step->operands[operand];
+  int32_t index;
+  memcpy(&index,
+         (const char *)call->operands[operand] +
+             batch_offset(layout, layout->shape.rank, row / node_dim(call->step->call, -2)) *
+                 (int64_t)sizeof index,
+         sizeof index);
+  return index;
+}
+
 static int64_t pick_of(const Call *call, int64_t row) {
-  if (!((const Product *)call->state)->attrs.has_picks) return 0;
-  int last = call->step->operand_count - 1;
-  int32_t pick;
-  memcpy(&pick,
-         (const char *)call->operands[last] +
-             row * call->step->operands[last].strides[0] * (int64_t)sizeof pick,
-         sizeof pick);
-  return pick;
+  const Product *p = call->state;
+  return p->has_picks ? index_of_row(call, p->groups, row) : 0;
 }
 
 // A counting sort, and then bands of even size.
@@ -147,8 +164,11 @@ static void arrange_band(void *argument, int64_t index, UNUSED int thread) {
   for (int64_t place = band.first; place < band.first + band.rows; place++) {
     const char *from = work->call->operands[ACTIVATIONS];
     float *to = work->x + place * p->x_pitch;
-    widen_row(layout->dtype, to, from + work->order[place] * layout->strides[0] * dtype_size(layout->dtype),
-              layout->strides[1], p->k);
+    int rank = layout->shape.rank;
+    int64_t row = work->order[place], rows = layout->shape.dims[rank - 2];
+    int64_t matrix = p->x_places ? index_of_row(work->call, p->x_places, row) : row / rows;
+    int64_t offset = batch_offset(layout, rank - 2, matrix) + row % rows * layout->strides[rank - 2];
+    widen_row(layout->dtype, to, from + offset * dtype_size(layout->dtype), layout->strides[rank - 1], p->k);
     if (p->attrs.is_transposed && p->decoder->splits_pairs) ISA_PICK(panel_loops)->split_pairs(to, p->k);
   }
 }

@@ -45,7 +45,7 @@ typedef struct {
 #define MAX_PANEL_SUMS (MAX_PANEL_ROWS * 256)
 #define PANEL_COLUMN_UNIT 16
 typedef struct {
-  const PackedAttrs *attrs;
+  const ContractionAttrs *attrs;
   const Decoder *decoder;
   StoredRows codes, scales, biases;
   int64_t rows, depth, first_column, columns;

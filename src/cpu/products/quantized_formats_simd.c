@@ -340,6 +340,6 @@ const Decoder *ISA_NAME(find_decoder)(PackedForm form, DType stored) {
       [PACKED_Q4_0] = &q4_0_decoder,   [PACKED_Q4_1] = &q4_1_decoder,   [PACKED_Q5_0] = &q5_0_decoder,
       [PACKED_Q5_1] = &q5_1_decoder,   [PACKED_Q8_0] = &q8_0_decoder,   [PACKED_IQ4_NL] = &iq4_nl_decoder,
       [PACKED_Q4_K] = &q4_k_decoder,   [PACKED_Q5_K] = &q5_k_decoder,   [PACKED_Q6_K] = &q6_k_decoder};
-  if (form.format == PACKED_AFFINE) return by_width[form.groups.bits];
+  if (form.format == PACKED_AFFINE) return by_width[form.bits];
   return form.format == PACKED_PLAIN ? by_type[stored] : by_format[form.format];
 }

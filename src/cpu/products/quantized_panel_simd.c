@@ -55,10 +55,11 @@ static WeightTile tile_at(const WeightPanel *p, Scratch *scratch, int64_t first_
                      .biases = scratch->biases,
                      .rounding = p->attrs->rounding};
   if (!p->scales.at) return tile;
-  tile.group_shift = __builtin_ctz((unsigned)p->attrs->form.groups.group_size);
+  tile.group_shift = __builtin_ctz((unsigned)p->attrs->weights.group_size);
   tile.group_pitch = round_up(length >> tile.group_shift, LANES);
-  widen_factors(p->attrs->form.format, p->scales, &tile, first_row, start, scratch->scales);
-  if (p->biases.at) widen_factors(p->attrs->form.format, p->biases, &tile, first_row, start, scratch->biases);
+  widen_factors(p->attrs->weights.format, p->scales, &tile, first_row, start, scratch->scales);
+  if (p->biases.at)
+    widen_factors(p->attrs->weights.format, p->biases, &tile, first_row, start, scratch->biases);
   return tile;
 }
 

@@ -118,3 +118,13 @@ void choose_vectors(const Kernel *k, Frame *frame, int max_width, bool may_peel)
   frame->width = allows_vectors ? (int)min64(max_width, VECTOR_BYTES / widest_heavy_type(k, axis)) : 1;
   while (allows_vectors && !try_width(k, frame, leader, may_peel)) frame->width /= 2;
 }
+
+// Cells and spans reach a little past the positions that the compiler proved to fit.
+bool needs_long_indices(const Kernel *k) {
+  const int64_t limit = 1 << 30;
+  bool is_long = k->index_type == DT_INT64 || kernel_rows(k) > limit || kernel_row_length(k) > limit;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++)
+    for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++)
+      is_long |= guard->extent > limit || abs64(guard->index.offset) > limit;
+  return is_long;
+}

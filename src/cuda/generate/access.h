@@ -7,6 +7,8 @@ static inline bool varies_with(const Instr *instr, int axis) {
   return axis != NO_AXIS && axes_have(instr->varies, axis);
 }
 
+bool needs_long_indices(const Kernel *k);
+
 // The distinct bytes that it touches, if no two positions meet; 0 for other instructions.
 double access_bytes(const Kernel *k, const Instr *instr);
 // The accesses from this many bytes up decide the kernel's time.

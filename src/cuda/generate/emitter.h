@@ -60,6 +60,8 @@ void emit_row_positions(Emitter *e);
 void emit_round_positions(Emitter *e);
 void emit_tile_origin(Emitter *e);
 void emit_tile_positions(Emitter *e);
+// Of an epilogue, from the variables `stepped`, `shared` and `part`.
+void emit_epilogue_positions(Emitter *e, const EpilogueFrame *given);
 // Where the current element lies along a side of the tile.
 const char *position_in_tile(Emitter *e, int axis);
 
@@ -99,6 +101,8 @@ void emit_staging(Emitter *e);
 
 // The loops in which a row's state differs.
 Loops state_loops(const Emitter *e, ValueId id);
+// Defines the reducer's type, and gives its name.
+const char *reducer_text(Emitter *e, const Instr *instr);
 void declare_accumulator(Emitter *e, ValueId id);
 void emit_accumulate(Emitter *e, ValueId id);
 void emit_settling(Emitter *e, const bool *needed);
@@ -118,6 +122,8 @@ const char *band_sum_text(Emitter *e, ValueId id);
 
 // Stages (stage.c)
 
+// Finds the loops of each value, once the frame is set.
+void describe_values(Emitter *e);
 void declare_value(Emitter *e, ValueId id);
 // Computes the marked instructions for all of a thread's cells in a round.
 void emit_stage(Emitter *e, const bool *needed);

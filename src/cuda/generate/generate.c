@@ -10,25 +10,6 @@
 #define MAX_GRID_X INT32_MAX
 #define GRID_ROW (1 << 30) // blocks along x when one row of them is not enough
 
-static void describe_values(Emitter *e) {
-  const Kernel *k = e->k;
-  for (ValueId id = 0; id < k->instr_count; id++) {
-    const Instr *instr = &k->instrs[id];
-    bool visits_row = instr->kind == INSTR_REDUCE || instr->kind == INSTR_SCAN;
-    ValueState *value = &e->values[id];
-    value->loops = loops_of_axes(e, instr->varies | (visits_row ? kernel_inner_axes(k) : 0));
-    value->is_held = e->s->held && e->s->held[id];
-    ValueId reads[MAX_INSTR_READS];
-    for (int i = instr_reads(instr, reads) - 1; i >= 0; i--) {
-      const Instr *read = &k->instrs[reads[i]];
-      value->loops |= read->kind == INSTR_REDUCE ? state_loops(e, reads[i]) : e->values[reads[i]].loops;
-      if (is_row_value(k, read) && e->values[reads[i]].loops &&
-          (!is_row_value(k, instr) || instr->sweep != read->sweep))
-        e->values[reads[i]].outlives_stage = true;
-    }
-  }
-}
-
 static void emit_row_values(Emitter *e, int sweep) {
   const Kernel *k = e->k;
   bool *needed = NEW_ARRAY(e->cx, bool, k->instr_count);
@@ -132,16 +113,6 @@ static void emit_pointwise(Emitter *e) {
   }
   describe_values(e);
   emit_row_values(e, 0);
-}
-
-// Cells and spans reach a little past the positions that the compiler proved to fit.
-static bool needs_long_indices(const Kernel *k) {
-  const int64_t limit = 1 << 30;
-  bool is_long = k->index_type == DT_INT64 || kernel_rows(k) > limit || kernel_row_length(k) > limit;
-  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++)
-    for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++)
-      is_long |= guard->extent > limit || abs64(guard->index.offset) > limit;
-  return is_long;
 }
 
 static const char *summary_text(Emitter *e) {

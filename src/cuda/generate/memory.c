@@ -77,10 +77,16 @@ static bool is_staged(const Emitter *e, ValueId id) {
   return e->s->staged && e->s->staged[id] && e->frame != &e->s->staging;
 }
 
+// Which of a contraction's cores it gives the sums of, or -1. Those arrive in registers.
+static int core_of(const Emitter *e, ValueId id) {
+  const Instr *load = &e->k->instrs[id];
+  return e->s->kind == SCHEDULE_EPILOGUE ? core_of_sums(e->k->arguments[load->argument].buffer) : -1;
+}
+
 void declare_load(Emitter *e, ValueId id) {
   const Instr *load = &e->k->instrs[id];
   Loops loops = e->values[id].loops;
-  if (is_staged(e, id)) return;
+  if (is_staged(e, id) || core_of(e, id) >= 0) return;
   if (is_packed(e->k, e->frame, load))
     emit(e, "Pack<%s, %d> v%d%s;", raw_type(e, load), e->frame->width, id,
          array_extents(e, loops & ~LOOP_ELEMENT));
@@ -111,7 +117,7 @@ static void emit_packed_load(Emitter *e, ValueId id) {
 
 void emit_load(Emitter *e, ValueId id) {
   const Instr *load = &e->k->instrs[id];
-  if (is_staged(e, id)) return;
+  if (is_staged(e, id) || core_of(e, id) >= 0) return;
   if (is_packed(e->k, e->frame, load)) {
     emit_packed_load(e, id);
     return;
@@ -139,6 +145,9 @@ static const char *raw_text(Emitter *e, ValueId id) {
 }
 
 const char *loaded_text(Emitter *e, ValueId id) {
+  if (core_of(e, id) >= 0)
+    return TEXT("sums[%d][%s][%s]", core_of(e, id), e->values[id].loops & LOOP_STEP ? "u" : "0",
+                e->values[id].loops & LOOP_ELEMENT ? "e" : "0");
   DType stored = e->k->instrs[id].stored;
   if (stored == dtype_widened(stored) && stored != DT_BOOL) return raw_text(e, id);
   if (stored == DT_FLOAT16) return TEXT("half_to_float(%s)", raw_text(e, id));
@@ -175,7 +184,8 @@ void emit_staging(Emitter *e) {
 // A copy keeps every bit, those of a NaN too.
 static bool is_copy(const Emitter *e, const Instr *store) {
   const Instr *source = &e->k->instrs[store->operands[0]];
-  return source->kind == INSTR_LOAD && source->stored == store->stored && !store->sums_band;
+  return source->kind == INSTR_LOAD && source->stored == store->stored && !store->sums_band &&
+         core_of(e, store->operands[0]) < 0;
 }
 
 static bool rounds_in_pairs(const Emitter *e, const Instr *store) {

@@ -232,3 +232,19 @@ void emit_tile_positions(Emitter *e) {
 const char *position_in_tile(Emitter *e, int axis) {
   return TEXT("%s - origin%d", position_text(e, axis, AT_ELEMENT), axis);
 }
+
+// The sums are row-major, so their strides say which digit of the row or the column an axis is.
+void emit_epilogue_positions(Emitter *e, const EpilogueFrame *given) {
+  const int64_t *places = epilogue_sums(e->k)->index.strides, columns = given->columns;
+  declare_positions(e, axes_below(e->k->axis_count));
+  for (int axis = 0; axis < e->k->axis_count; axis++) {
+    bool is_column = places[axis] < columns, is_stepped = axes_have(e->frame->stepped, axis);
+    int64_t low = is_column ? places[axis] : places[axis] / columns, extent = e->k->extents[axis];
+    const char *digit =
+        is_stepped ? TEXT("(Count)stepped[%s]", loop_variable(e, LOOP_STEP)) : "(Count)shared";
+    if (low > 1) digit = TEXT("%s / %" PRId64 "u", digit, low);
+    if (low * extent < (is_column ? columns : given->rows)) digit = TEXT("%s %% %" PRId64 "u", digit, extent);
+    emit(e, "%s%s = %s;", loop_heads(e, variable_loops(e, axis)), variable_text(e, axis),
+         places[axis] ? digit : "part");
+  }
+}

@@ -29,8 +29,7 @@ static const char *merge_function(Emitter *e, const Instr *instr) {
   return TEXT("%s_%s", prim_info[info->combine].rule, rule_suffix(instr->type));
 }
 
-// Defines the reducer's type, and gives its name.
-static const char *reducer_text(Emitter *e, const Instr *instr) {
+const char *reducer_text(Emitter *e, const Instr *instr) {
   const ReducerInfo *info = &reducer_info[instr->reducer];
   const char *name = TEXT("Reducer_%s_%s", info->name, rule_suffix(instr->type)),
              *state = state_type(e, instr);
@@ -49,6 +48,7 @@ static Loops run_loop(const Emitter *e) {
 }
 
 Loops state_loops(const Emitter *e, ValueId id) {
+  if (e->s->kind == SCHEDULE_EPILOGUE) return e->values[id].loops & LOOP_STEP;
   return e->values[id].loops & (e->s->kind == SCHEDULE_COLUMNS ? LOOP_ELEMENT : LOOP_REPEAT);
 }
 
@@ -65,8 +65,10 @@ static const char *run_kind(const Instr *instr) {
 
 void declare_accumulator(Emitter *e, ValueId id) {
   const Instr *instr = &e->k->instrs[id];
-  emit(e, "Accumulator<%s<%s>, %d> sum%d%s;", run_kind(instr), reducer_text(e, instr),
-       run_loop(e) == LOOP_STEP ? e->frame->steps : e->frame->width, id,
+  int run = e->s->kind == SCHEDULE_EPILOGUE ? EPILOGUE_RUN
+            : run_loop(e) == LOOP_STEP      ? e->frame->steps
+                                            : e->frame->width;
+  emit(e, "Accumulator<%s<%s>, %d> sum%d%s;", run_kind(instr), reducer_text(e, instr), run, id,
        array_extents(e, state_loops(e, id)));
 }
 
@@ -75,9 +77,12 @@ void emit_accumulate(Emitter *e, ValueId id) {
   const char *item = value_text(e, instr->operands[0]);
   for (int i = 1; i < instr->operand_count; i++)
     item = TEXT("%s, %s", item, value_text(e, instr->operands[i]));
-  emit(e, "%s.add(%s, %s, %s);", accumulator_text(e, id), loop_variable(e, run_loop(e)),
-       instr->operand_count > 1 ? TEXT("{%s}", item) : item,
-       exists_text(e, kernel_inner_axes(e->k), AT_ELEMENT));
+  if (instr->operand_count > 1) item = TEXT("{%s}", item);
+  if (e->s->kind == SCHEDULE_EPILOGUE)
+    emit(e, "state.%s.add(place, %s, is_live);", accumulator_text(e, id), item);
+  else
+    emit(e, "%s.add(%s, %s, %s);", accumulator_text(e, id), loop_variable(e, run_loop(e)), item,
+         exists_text(e, kernel_inner_axes(e->k), AT_ELEMENT));
 }
 
 // The rounds between two settlings, near the square root of all; 0 if the reduction needs none.

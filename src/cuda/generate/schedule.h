@@ -23,9 +23,10 @@ typedef struct {
 
 typedef enum {
   SCHEDULE_POINTWISE,
-  SCHEDULE_TILED,   // pointwise, with some loads transposed through shared memory
-  SCHEDULE_ROWS,    // the vector axis is inner, and a team is neighbouring threads
-  SCHEDULE_COLUMNS, // the vector axis is outer, and neighbouring threads are in different teams
+  SCHEDULE_TILED,    // pointwise, with some loads transposed through shared memory
+  SCHEDULE_ROWS,     // the vector axis is inner, and a team is neighbouring threads
+  SCHEDULE_COLUMNS,  // the vector axis is outer, and neighbouring threads are in different teams
+  SCHEDULE_EPILOGUE, // the kernel of a contraction hands out the positions
 } ScheduleKind;
 
 typedef struct {

@@ -166,12 +166,12 @@ static void count_rounds_and_blocks(Scheduler *self) {
   s->blocks = ceil_div(s->teams, s->threads / s->team) * s->cluster;
 }
 
-static bool reduces_columns(const Kernel *k) { return k->vector_axis < k->outer_count; }
+static bool sweeps_columns(const Kernel *k) { return k->vector_axis < k->outer_count; }
 
 void schedule_sweeps(Scheduler *self) {
   if (self->k->bands)
     schedule_bands(self);
-  else if (reduces_columns(self->k))
+  else if (sweeps_columns(self->k))
     schedule_columns(self);
   else
     schedule_rows(self);
@@ -184,7 +184,7 @@ void schedule_sweeps(Scheduler *self) {
 // The blocks of columns run in one wave. States of more than two words leave room for half as many.
 static int64_t blocks_for_parts(const GpuLimits *gpu, const Kernel *k) {
   int64_t blocks = resident_threads(gpu) / BLOCK, bytes = 0;
-  if (!reduces_columns(k)) return blocks * ROW_WAVES;
+  if (!sweeps_columns(k)) return blocks * ROW_WAVES;
   for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++)
     if (instr->kind == INSTR_REDUCE) bytes += state_bytes(instr);
   return bytes > 8 ? blocks / 2 : blocks;
@@ -192,12 +192,12 @@ static int64_t blocks_for_parts(const GpuLimits *gpu, const Kernel *k) {
 
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *k) {
   Frame frame = plain_frame(k->vector_axis, kernel_inner_axes(k));
-  choose_vectors(k, &frame, MAX_WIDTH, !reduces_columns(k) || has_one_inner_axis(k));
+  choose_vectors(k, &frame, MAX_WIDTH, !sweeps_columns(k) || has_one_inner_axis(k));
   int64_t rows = cells_over(k, &frame, kernel_outer_axes(k)), length = cells_over(k, &frame, frame.stepped);
-  int64_t rows_per_block = reduces_columns(k) ? min64(rows, WARP) : 1;
+  int64_t rows_per_block = sweeps_columns(k) ? min64(rows, WARP) : 1;
   int64_t parts = blocks_for_parts(gpu, k) * rows_per_block / rows;
   parts = max64(min64(parts, length / (PART_BYTES / VECTOR_BYTES / rows_per_block)), 1);
-  return reduces_columns(k) && frame.peeled && parts > frame.width ? parts - parts % frame.width : parts;
+  return sweeps_columns(k) && frame.peeled && parts > frame.width ? parts - parts % frame.width : parts;
 }
 
 void generate_describe_target(const GpuLimits *gpu, Target *target) {

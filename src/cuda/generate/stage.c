@@ -45,6 +45,25 @@ static bool has_variable(const Instr *instr) {
   return instr->kind != INSTR_STORE && instr->kind != INSTR_REDUCE;
 }
 
+void describe_values(Emitter *e) {
+  const Kernel *k = e->k;
+  for (ValueId id = 0; id < k->instr_count; id++) {
+    const Instr *instr = &k->instrs[id];
+    bool visits_row = instr->kind == INSTR_REDUCE || instr->kind == INSTR_SCAN;
+    ValueState *value = &e->values[id];
+    value->loops = loops_of_axes(e, instr->varies | (visits_row ? kernel_inner_axes(k) : 0));
+    value->is_held = e->s->held && e->s->held[id];
+    ValueId reads[MAX_INSTR_READS];
+    for (int i = instr_reads(instr, reads) - 1; i >= 0; i--) {
+      const Instr *read = &k->instrs[reads[i]];
+      value->loops |= read->kind == INSTR_REDUCE ? state_loops(e, reads[i]) : e->values[reads[i]].loops;
+      if (is_row_value(k, read) && e->values[reads[i]].loops &&
+          (!is_row_value(k, instr) || instr->sweep != read->sweep))
+        e->values[reads[i]].outlives_stage = true;
+    }
+  }
+}
+
 void declare_value(Emitter *e, ValueId id) {
   InstrKind kind = e->k->instrs[id].kind;
   if (kind == INSTR_LOAD)

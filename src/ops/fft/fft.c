@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 
 enum { INVERSE = 1, REAL = 2 }; // the bits of a row's variant
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/fft/fft.h"
 #include "ops/linalg/matrix.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/fft/fft.h"
 
 enum { MOST_STAGE_BITS = 7 };

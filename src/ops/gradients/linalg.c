@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/gradients/rules.h"
 #include "ops/linalg/matrix.h"
 

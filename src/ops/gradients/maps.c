@@ -2,7 +2,7 @@
 #include <assert.h>
 #include <math.h>
 
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/gradients/rules.h"
 
 // The cotangent times a derivative.

@@ -1,6 +1,6 @@
 // Gradients of matrix products, attention and the Fourier transform.
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/fft/fft.h"
 #include "ops/gradients/rules.h"
 #include "ops/linalg/matrix.h"

@@ -1,7 +1,7 @@
 // Gradients of scans.
 #include <float.h>
 
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/gradients/rules.h"
 #include "ops/lowering.h"
 

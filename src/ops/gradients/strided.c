@@ -3,8 +3,8 @@
 // In the order of their strides, the view's axes fall into levels, each of which stays within one step of the
 // next: the channels, columns, rows and images of a pooling. The axes of a level overlap and add.
 #include "base/numbers.h"
+#include "graph/arithmetic.h"
 #include "graph/overlap_add.h"
-#include "ops/arithmetic.h"
 #include "ops/gradients/rules.h"
 
 #define MOST_WASTE 4 // the places that a sum goes over for each term

@@ -1,5 +1,5 @@
 // Gradients of reductions, sorting and the composites that work on rows.
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/gradients/rules.h"
 
 static Node *mean_of(Graph *g, Node *x, Axes axes) {

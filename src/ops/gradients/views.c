@@ -1,7 +1,7 @@
 // Gradients of the primitives that move elements: views, picks and updates.
 #include "base/numbers.h"
+#include "graph/arithmetic.h"
 #include "graph/overlap_add.h"
-#include "ops/arithmetic.h"
 #include "ops/gradients/rules.h"
 
 void gradient_reshape(const Pullback *p) {

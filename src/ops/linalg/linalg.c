@@ -2,7 +2,7 @@
 #include <float.h>
 
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/gradients/rules.h"
 #include "ops/linalg/matrix.h"
 #include "ops/linalg/norm.h"

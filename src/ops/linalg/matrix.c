@@ -1,7 +1,7 @@
 #include "ops/linalg/matrix.h"
 
 #include "base/numbers.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 
 Node *matrix_adjoint(Graph *g, Node *a) { return build_matrix_transpose(g, conjugated(g, a)); }
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 #include "ops/linalg/matrix.h"
 
 static Node *magnitudes(Graph *g, Node *a) {

@@ -143,24 +143,12 @@ static Node *gather_matrices(const Call *call, Node *x, const char *indices) {
   return build_take(g, list, arg_array(call, indices), 0);
 }
 
-// A matrix product as maps and a sum, into which the operands' gathers and masks fuse.
-static Node *fusing_matmul(Graph *g, Node *a, Node *b) {
-  Node *left = build_expand_dims(g, build_widened(g, a), a->shape.rank);
-  Node *terms = build_multiply(g, left, build_expand_dims(g, build_widened(g, b), b->shape.rank - 2));
-  Axes depth = axis_bit(terms->shape.rank - 2);
-  Node *product = build_astype(g, build_squeeze(g, build_sum(g, terms, depth), depth), a->dtype);
-  return graph_summarize(g, product, (Summary){SUMMARY_PRODUCT, .left = a, .right = b});
-}
-
-// With few rows to a matrix, storing the gathered matrices for a library would cost more than the product.
 static Node *lower_gather_mm(const Call *call) {
-  enum { FEW_ROWS = 8 };
   Graph *g = call->g;
   Factors factors = arg_real_factors(call);
   Node *a = gather_matrices(call, factors.a, "lhs_indices"),
        *b = gather_matrices(call, factors.b, "rhs_indices");
-  bool fuses = b != factors.b && node_dim(a, -2) <= FEW_ROWS;
-  return without_vector_axes(g, factors, fuses ? fusing_matmul(g, a, b) : build_matmul(g, a, b));
+  return without_vector_axes(g, factors, build_matmul(g, a, b));
 }
 
 static Node *mask_blocks(const Call *call, Node *x, const char *name, Shape batch, int64_t block) {
@@ -191,7 +179,6 @@ static Node *lower_block_masked_mm(const Call *call) {
   return without_vector_axes(g, factors, mask_blocks(call, build_matmul(g, a, b), "mask_out", batch, block));
 }
 
-// Both operands are masked, so that a NaN outside a segment stays out of its product.
 static Node *lower_segmented_mm(const Call *call) {
   Graph *g = call->g;
   Factors factors = arg_real_factors(call);
@@ -200,15 +187,8 @@ static Node *lower_segmented_mm(const Call *call) {
     graph_fail(g, "'a' and 'b' must each be one matrix");
   if (segments->shape.rank == 0 || node_dim(segments, -1) != 2)
     graph_fail(g, "'segments' must end in an axis of 2, not be %s", node_type_text(g, segments));
-  int last = segments->shape.rank - 1;
-  int64_t depth = node_dim(factors.a, -1);
-  segments = build_check_index(g, segments, depth + 1, false);
-  Node *k = build_iota(g, depth);
-  Node *has_started = build_binary(g, PRIM_GREATER_EQUAL, k, build_slice_axis(g, segments, last, 0, 1, 1));
-  Node *is_inside =
-      build_and(g, has_started, build_binary(g, PRIM_LESS, k, build_slice_axis(g, segments, last, 1, 1, 1)));
-  Node *a = kept_where(g, build_expand_dims(g, is_inside, last), factors.a);
-  return build_matmul(g, a, kept_where(g, build_expand_dims(g, is_inside, last + 1), factors.b));
+  segments = build_check_index(g, segments, node_dim(factors.a, -1) + 1, false);
+  return build_segmented_matmul(g, factors.a, factors.b, segments);
 }
 
 static Node *lower_einsum(const Call *call) {

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "graph/arithmetic.h"
 #include "graph/build_attention.h"
 #include "graph/decompose_gated_delta.h"
-#include "ops/arithmetic.h"
 #include "ops/table.h"
 
 enum { OF_MLX, OF_EXT };

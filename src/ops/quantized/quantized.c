@@ -1,26 +1,27 @@
 // MLX's quantised formats: packing, unpacking and products with packed weights.
 #include <inttypes.h>
 
-#include "graph/decompose_quantized.h"
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
+#include "graph/packed/bits.h"
+#include "graph/packed/floats.h"
+#include "graph/packed/formats.h"
 #include "ops/linalg/matrix.h"
-#include "ops/quantized/floats.h"
-#include "ops/table.h"
+#include "ops/lowering.h"
 
 typedef struct {
-  const char *name;
-  PackedFormat format;
-  QuantizedAttrs form;        // the default in the affine mode, and the only one in the others
+  PackedForm form;            // the default in the affine mode, and the only one in the others
   const SmallFloat *elements; // NULL in the affine mode
   bool has_float_scales;      // E4M3, and not powers of two
 } Mode;
 
 static const Mode modes[] = {
-    {"affine", PACKED_AFFINE, {.group_size = 64, .bits = 4}, NULL, false},
-    {"mxfp4", PACKED_MXFP4, {.group_size = 32, .bits = 4}, &e2m1, false},
-    {"mxfp8", PACKED_MXFP8, {.group_size = 32, .bits = 8}, &e4m3, false},
-    {"nvfp4", PACKED_NVFP4, {.group_size = 16, .bits = 4}, &e2m1, true},
+    {{PACKED_AFFINE, .group_size = 64, .bits = 4}, NULL, false},
+    {{PACKED_MXFP4, .group_size = 32, .bits = 4}, &e2m1, false},
+    {{PACKED_MXFP8, .group_size = 32, .bits = 8}, &e4m3, false},
+    {{PACKED_NVFP4, .group_size = 16, .bits = 4}, &e2m1, true},
 };
+
+static const char *mode_name(const Mode *mode) { return packed_info[mode->form.format].name; }
 
 // Packed weights. `biases` and `global_scale` may be NULL.
 typedef struct {
@@ -32,7 +33,7 @@ static int32_t read_setting(const Call *call, const Mode *mode, const char *name
                             int32_t most) {
   int64_t value = arg_given(call, name) ? arg_int(call, name) : usual;
   if (mode->elements && value != usual)
-    graph_fail(call->g, "'%s' must be %d in the mode %s, not %" PRId64, name, usual, mode->name, value);
+    graph_fail(call->g, "'%s' must be %d in the mode %s, not %" PRId64, name, usual, mode_name(mode), value);
   if (value < 1 || value > most)
     graph_fail(call->g, "'%s' must be from 1 to %d, not %" PRId64, name, most, value);
   return value;
@@ -40,7 +41,7 @@ static int32_t read_setting(const Call *call, const Mode *mode, const char *name
 
 static Mode read_mode(const Call *call) {
   const char *names[COUNT_OF(modes) + 1] = {0};
-  for (size_t i = 0; i < COUNT_OF(modes); i++) names[i] = modes[i].name;
+  for (size_t i = 0; i < COUNT_OF(modes); i++) names[i] = mode_name(&modes[i]);
   Mode mode = modes[arg_choice(call, "mode", names)];
   mode.form.group_size = read_setting(call, &mode, "group_size", mode.form.group_size, INT32_MAX);
   mode.form.bits = read_setting(call, &mode, "bits", mode.form.bits, 8);
@@ -48,7 +49,7 @@ static Mode read_mode(const Call *call) {
 }
 
 // The forms that `quantize` makes.
-static bool is_usual_affine(QuantizedAttrs form) {
+static bool is_usual_affine(PackedForm form) {
   return form.bits != 7 && (form.group_size == 32 || form.group_size == 64 || form.group_size == 128);
 }
 
@@ -62,7 +63,7 @@ static Node *read_global_scale(const Call *call, const Mode *mode, Shape batch) 
   Node *largest = arg_optional_array(call, "global_scale");
   if (!largest) return NULL;
   if (!mode->has_float_scales)
-    graph_fail(g, "'global_scale' belongs to the mode nvfp4, not to %s", mode->name);
+    graph_fail(g, "'global_scale' belongs to the mode nvfp4, not to %s", mode_name(mode));
   if (largest->dtype != DT_FLOAT32 || node_size(largest) != shape_size(batch))
     graph_fail(g, "'global_scale' must be %s, not %s", type_text(g->cx, DT_FLOAT32, batch),
                node_type_text(g, largest));
@@ -130,7 +131,7 @@ static Value lower_quantize(const Call *call) {
   Node *w = arg_array(call, "w");
   Packed p = {.mode = read_mode(call)};
   p.global_scale = read_global_scale(call, &p.mode, SCALAR_SHAPE);
-  QuantizedAttrs form = p.mode.form;
+  PackedForm form = p.mode.form;
   need_float(g, w->dtype, "the type of 'w'");
   if (!p.mode.elements && !is_usual_affine(form))
     graph_fail(
@@ -153,14 +154,13 @@ static Value lower_quantize(const Call *call) {
   return arrays_value(g->cx, VALUE_LIST, results, p.biases ? 3 : 2);
 }
 
-static int64_t unpacked_length(const Packed *p) { return node_dim(p->words, -1) * 32 / p->mode.form.bits; }
-
 static void check_packed_shapes(Graph *g, const Packed *p) {
   Shape shape = p->words->shape;
-  QuantizedAttrs form = p->mode.form;
+  PackedForm form = p->mode.form;
   if (p->words->dtype != DT_UINT32 || shape.rank < 2)
     graph_fail(g, "'w' must be uint32 with at least 2 dimensions, not %s", node_type_text(g, p->words));
-  Shape per_group = shape_with(g->cx, shape, shape.rank - 1, unpacked_length(p) / form.group_size);
+  Shape per_group =
+      shape_with(g->cx, shape, shape.rank - 1, unpacked_length(p->mode.form, p->words) / form.group_size);
   if (node_dim(p->words, -1) * 32 % ((int64_t)form.bits * form.group_size) ||
       !shape_equal(p->scales->shape, per_group))
     graph_fail(g, "the scales %s do not fit the weights %s with %d bits and groups of %d",
@@ -176,11 +176,11 @@ static Packed read_packed(const Call *call) {
   Packed p = {read_mode(call), arg_array(call, "w"), arg_array(call, "scales"),
               arg_optional_array(call, "biases"), NULL};
   if (!p.biases == !p.mode.elements)
-    graph_fail(g, "the mode %s %s 'biases'", p.mode.name, p.biases ? "takes no" : "needs");
+    graph_fail(g, "the mode %s %s 'biases'", mode_name(&p.mode), p.biases ? "takes no" : "needs");
   check_packed_shapes(g, &p);
   if (p.mode.elements) {
     if (p.scales->dtype != DT_UINT8)
-      graph_fail(g, "'scales' must be uint8 in the mode %s, not %s", p.mode.name,
+      graph_fail(g, "'scales' must be uint8 in the mode %s, not %s", mode_name(&p.mode),
                  node_type_text(g, p.scales));
     return p;
   }
@@ -193,13 +193,8 @@ static Packed read_packed(const Call *call) {
 
 // In a widened type.
 static Node *decode(Graph *g, const Packed *p) {
-  if (!p->mode.elements) return build_dequantize_affine(g, p->words, p->scales, p->biases, p->mode.form);
-  Node *elements = build_decode_float(g, *p->mode.elements, build_unpack(g, p->words, p->mode.form.bits));
-  Node *values =
-      build_multiply(g, elements, build_repeat_last(g, decoded_scales(g, p), p->mode.form.group_size));
-  Decoding decoding = {{p->mode.format, p->mode.form}, {p->words, p->scales}};
-  return p->global_scale ? values
-                         : graph_summarize(g, values, (Summary){SUMMARY_DECODING, .decoding = decoding});
+  Node *values = build_dequantize(g, p->mode.form, (Node *[]){p->words, p->scales, p->biases});
+  return p->global_scale ? build_multiply(g, values, p->global_scale) : values;
 }
 
 static Node *lower_dequantize(const Call *call) {
@@ -218,7 +213,8 @@ static Node *read_rows(const Call *call, const Packed *p, int least_rank) {
   need_float(g, dtype, "the type of 'x'");
   if (x->shape.rank < least_rank)
     graph_fail(g, "'x' needs at least %d dimensions, not %s", least_rank, node_type_text(g, x));
-  int64_t inner = arg_bool(call, "transpose") ? unpacked_length(p) : node_dim(p->words, -2);
+  int64_t inner =
+      arg_bool(call, "transpose") ? unpacked_length(p->mode.form, p->words) : node_dim(p->words, -2);
   if (node_dim(x, -1) != inner)
     graph_fail(g, "the last axis of %s must be %" PRId64 " to fit the weights %s", node_type_text(g, x),
                inner, node_type_text(g, p->words));
@@ -226,36 +222,20 @@ static Node *read_rows(const Call *call, const Packed *p, int least_rank) {
 }
 
 static Node *decoded_product(Graph *g, Node *x, const Packed *p, bool transpose) {
-  Node *weights = build_astype(g, decode(g, p), dtype_widened(x->dtype));
-  return build_decoded_matmul(g, x, transpose ? build_matrix_transpose(g, weights) : weights);
-}
-
-// Of two matrices.
-static Node *plain_product(Graph *g, Node *x, const Packed *p, bool transpose) {
-  if (p->mode.elements || !transpose || !is_usual_affine(p->mode.form) || !node_size(p->words))
-    return decoded_product(g, x, p, transpose);
-  Node *scales = build_astype(g, p->scales, x->dtype), *biases = build_astype(g, p->biases, x->dtype);
-  return graph_add(g, (Node){.prim = PRIM_QUANTIZED_MATMUL,
-                             .dtype = x->dtype,
-                             .shape = SHAPE(node_dim(x, 0), node_dim(p->words, 0)),
-                             OPERANDS(x, p->words, scales, biases),
-                             WITH_ATTRS(p->mode.form)});
+  Node *weights = build_narrowed(g, decode(g, p), x->dtype);
+  return build_matmul(g, x, transpose ? build_matrix_transpose(g, weights) : weights);
 }
 
 static Node *lower_quantized_matmul(const Call *call) {
   Graph *g = call->g;
   Packed p = read_packed(call);
   Node *x = read_rows(call, &p, p.words->shape.rank > 2 ? 2 : 1);
-  bool transpose = arg_bool(call, "transpose");
-  if (p.words->shape.rank > 2) return decoded_product(g, x, &p, transpose);
-  int last = x->shape.rank - 1;
-  Node *rows = build_reshape(g, x, SHAPE(shape_size_of(x->shape, axes_below(last)), node_dim(x, last)));
-  Node *product = plain_product(g, rows, &p, transpose);
-  return build_reshape(g, product, shape_with(g->cx, x->shape, last, node_dim(product, 1)));
+  Node *product = decoded_product(g, build_at_rank(g, x, 2), &p, arg_bool(call, "transpose"));
+  return x->shape.rank > 1 ? product : build_squeeze(g, product, axis_bit(0));
 }
 
 // The matrices at these places of the flattened batch. Without indices or without an array, nothing changes.
-static Node *pick_matrices(Graph *g, Node *a, Node *indices) {
+static Node *gather_matrices(Graph *g, Node *a, Node *indices) {
   if (!a || !indices) return a;
   if (!dtype_is_integer(indices->dtype))
     graph_fail(g, "indices must be integers, not %s", node_type_text(g, indices));
@@ -267,13 +247,13 @@ static Node *pick_matrices(Graph *g, Node *a, Node *indices) {
 static Node *lower_gather_qmm(const Call *call) {
   Graph *g = call->g;
   Packed p = read_packed(call);
-  Node *x = pick_matrices(g, read_rows(call, &p, 2), arg_optional_array(call, "lhs_indices"));
+  Node *x = gather_matrices(g, read_rows(call, &p, 2), arg_optional_array(call, "lhs_indices"));
   Node *experts = arg_optional_array(call, "rhs_indices");
   p.global_scale = read_global_scale(call, &p.mode, matrix_batch(p.words));
-  p.global_scale = pick_matrices(g, p.global_scale, experts);
-  p.words = pick_matrices(g, build_packed_units(g, p.words, p.mode.form.bits), experts);
-  p.scales = pick_matrices(g, p.scales, experts);
-  p.biases = pick_matrices(g, p.biases, experts);
+  p.global_scale = gather_matrices(g, p.global_scale, experts);
+  p.words = gather_matrices(g, build_packed_units(g, p.words, p.mode.form.bits), experts);
+  p.scales = gather_matrices(g, p.scales, experts);
+  p.biases = gather_matrices(g, p.biases, experts);
   return decoded_product(g, x, &p, arg_bool(call, "transpose"));
 }
 
@@ -288,7 +268,7 @@ static Node *lower_from_fp8(const Call *call) {
   DType dtype = arg_dtype(call, "dtype", DT_BFLOAT16);
   if (x->dtype != DT_UINT8) graph_fail(call->g, "'x' must be uint8, not %s", node_type_text(call->g, x));
   need_float(call->g, dtype, "'dtype'");
-  return build_astype(call->g, build_decode_float(call->g, e4m3, x), dtype);
+  return build_astype(call->g, build_dequantize(call->g, (PackedForm){.format = PACKED_FP8}, &x), dtype);
 }
 
 #define FORM "group_size=None, bits=None, mode: str='affine'"

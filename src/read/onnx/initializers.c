@@ -1,8 +1,8 @@
 // A model's tensors as constants: inline or external, dense or sparse, plain or narrow.
 #include <string.h>
 
+#include "graph/packed/floats.h"
 #include "io/convert.h"
-#include "ops/quantized/floats.h"
 #include "read/onnx/operator.h"
 
 static const uint8_t *external_data(Importer *importer, const OnnxTensor *t) {

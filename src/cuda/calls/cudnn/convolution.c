@@ -271,5 +271,5 @@ bool cudnn_reads_in_place(const CudaDevice *device, const Node *call, int operan
     layouts[role] = role == operand ? *layout : layout_row_major(cx, NO_BUFFER, array->dtype, array->shape);
   }
   Step trial = {.call = call, .operands = layouts, .results = &layouts[Y], .code = NEW(cx, Actions)};
-  return lower(&(Lowering){cx, (CudaDevice *)device, &trial}, false);
+  return lower(&(Lowering){cx, (CudaDevice *)device, .step = &trial}, false);
 }

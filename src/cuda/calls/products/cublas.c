@@ -54,11 +54,6 @@ static Session *session_of(const Running *running) {
   return session;
 }
 
-static cublasLtEpilogue_t epilogue_of(const ProductShape *shape) {
-  if (shape->has_gelu) return shape->has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-  return shape->has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-}
-
 static void describe_operation(const Running *running, ProductCall *call) {
   Context *cx = running->cx;
   const ProductShape *shape = &call->product.shape;
@@ -73,15 +68,15 @@ static void describe_operation(const Running *running, ProductCall *call) {
   SET(cx, cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
       shape->a.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   SET(cx, cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t,
-      epilogue_of(shape));
+      shape->has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
   if (shape->has_bias)
     SET(cx, cublasLtMatmulDescSetAttribute, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, void *,
         place_address(running, call->product.bias));
 }
 
 static void describe_matrix(Context *cx, cublasLtMatrixLayout_t matrix, const ProductShape *shape,
-                            MatrixLayout layout, int64_t rows, int64_t columns) {
-  LT(cx, cublasLtMatrixLayoutInit_internal, matrix, sizeof *matrix, library_type(shape->dtype),
+                            DType dtype, MatrixLayout layout, int64_t rows, int64_t columns) {
+  LT(cx, cublasLtMatrixLayoutInit_internal, matrix, sizeof *matrix, library_type(dtype),
      (uint64_t)(layout.is_transposed ? rows : columns), (uint64_t)(layout.is_transposed ? columns : rows),
      layout.leading_stride);
   if (shape->batch == 1) return;
@@ -156,10 +151,10 @@ static void set_up(const Running *running, void *state) {
   Session *session = session_of(running);
   call->handle = session->handle;
   describe_operation(running, call);
-  describe_matrix(cx, &call->a, shape, shape->a, shape->m, shape->k);
-  describe_matrix(cx, &call->b, shape, shape->b, shape->k, shape->n);
-  describe_matrix(cx, &call->c, shape, shape->c, shape->m, shape->n);
-  describe_matrix(cx, &call->result, shape, shape->result, shape->m, shape->n);
+  describe_matrix(cx, &call->a, shape, shape->dtype, shape->a, shape->m, shape->k);
+  describe_matrix(cx, &call->b, shape, shape->dtype, shape->b, shape->k, shape->n);
+  describe_matrix(cx, &call->c, shape, product_result_type(shape), shape->c, shape->m, shape->n);
+  describe_matrix(cx, &call->result, shape, product_result_type(shape), shape->result, shape->m, shape->n);
 
   const cublasLtMatmulAlgo_t *known = map_get(&session->algorithms, shape, sizeof *shape);
   call->algorithm = known ? *known : choose_algorithm(running, call);
@@ -185,7 +180,7 @@ void add_product(Lowering *lowering, const Product *product) {
     call->product.a.value += skipped * shape->a.batch_stride;
     call->product.b.value += skipped * shape->b.batch_stride;
     call->product.c.value += skipped * shape->c.batch_stride;
-    call->product.result.value += skipped * shape->result.batch_stride;
+    call->product.result.value += done * dtype_size(product_result_type(shape)) * shape->result.batch_stride;
     add_library_call(lowering, (LibraryCall){set_up, record, .state = call});
   }
 }

@@ -69,7 +69,9 @@ static void pad_operand(Lowering *lowering, Place *place, MatrixLayout *layout, 
 void add_realigned_product(Lowering *lowering, Product product) {
   ProductShape *shape = &product.shape;
   int64_t batch = shape->batch;
-  if (!dtype_is_half(shape->dtype) ||
+  bool is_dense = shape->result.leading_stride == shape->n &&
+                  (batch == 1 || shape->result.batch_stride == shape->m * shape->n);
+  if (!dtype_is_half(product_result_type(shape)) || !is_dense ||
       (double)batch * shape->m * shape->n * shape->k < LEAST_MULTIPLICATIONS) {
     add_product(lowering, &product);
     return;

@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-#include "graph/decompose_quantized.h"
-#include "ops/quantized/floats.h"
+#include "graph/packed/bits.h"
+#include "graph/packed/floats.h"
 
 // A scale or a zero point, for all of x, each index of an axis, or each block along it.
 static Node *spread(OpCall *c, Node *parameter, const Node *x) {

@@ -1,6 +1,6 @@
 // Products of quantised operands. Those of 8-bit integers are exact: they are float32 products of runs short
 // enough for every sum to stay within 2^24, which add up in int32.
-#include "graph/decompose_quantized.h"
+#include "graph/packed/bits.h"
 #include "read/onnx/operators/quantized.h"
 #include "read/onnx/operators/window.h"
 

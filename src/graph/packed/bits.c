@@ -1,11 +1,7 @@
-#include "graph/decompose_quantized.h"
+#include "graph/packed/bits.h"
 
 #include "base/numbers.h"
 #include "graph/build.h"
-#include "graph/decompose.h"
-
-// A product of this many rows decodes its weights as it reads them, so rounding them would only add work.
-enum { FEW_ROWS = 4 };
 
 static Node *merge_last_two(Graph *g, Node *x) {
   Shape outer = {x->shape.rank - 1, x->shape.dims};
@@ -49,23 +45,4 @@ Node *build_repeat_last(Graph *g, Node *x, int64_t count) {
   Node *column = build_expand_dims(g, x, x->shape.rank);
   Shape repeated = shape_with(g->cx, column->shape, x->shape.rank, count);
   return merge_last_two(g, build_broadcast(g, column, repeated));
-}
-
-Node *build_dequantize_affine(Graph *g, Node *packed, Node *scales, Node *biases, QuantizedAttrs form) {
-  Summary summary = {SUMMARY_DECODING, .decoding = {{PACKED_AFFINE, form}, {packed, scales, biases}}};
-  scales = build_repeat_last(g, build_widened(g, scales), form.group_size);
-  biases = build_repeat_last(g, build_widened(g, biases), form.group_size);
-  Node *codes = build_astype(g, build_unpack(g, packed, form.bits), scales->dtype);
-  return graph_summarize(g, build_add(g, build_multiply(g, codes, scales), biases), summary);
-}
-
-Node *build_decoded_matmul(Graph *g, Node *x, Node *weights) {
-  if (node_dim(x, -2) > FEW_ROWS) return build_matmul(g, x, build_astype(g, weights, x->dtype));
-  return build_astype(g, build_matmul(g, build_widened(g, x), weights), x->dtype);
-}
-
-void decompose_quantized_matmul(Graph *g, const Node *node, Node *const *operands, Node **results) {
-  QuantizedAttrs form = *ATTRS(QuantizedAttrs, node);
-  Node *weights = build_dequantize_affine(g, operands[1], operands[2], operands[3], form);
-  results[0] = build_decoded_matmul(g, operands[0], build_swap_axes(g, weights, 0, 1));
 }

@@ -1,8 +1,8 @@
-#include "ops/quantized/floats.h"
+#include "graph/packed/floats.h"
 
 #include <math.h>
 
-#include "ops/arithmetic.h"
+#include "graph/arithmetic.h"
 
 enum { FLOAT_FRACTION_BITS = 23, FLOAT_BIAS = 127, FLOAT_SIGN_BIT = 31, NAN_POWER = 255 };
 

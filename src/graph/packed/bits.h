@@ -10,7 +10,3 @@ Node *build_packed_units(Graph *g, Node *words, int bits);
 Node *build_unpack(Graph *g, Node *packed, int bits);
 // Each entry of the last axis `count` times over.
 Node *build_repeat_last(Graph *g, Node *x, int64_t count);
-// scale * code + bias, in the widened type of the scales.
-Node *build_dequantize_affine(Graph *g, Node *packed, Node *scales, Node *biases, QuantizedAttrs form);
-// x @ weights in the type of x, for decoded weights in its widened type.
-Node *build_decoded_matmul(Graph *g, Node *x, Node *weights);

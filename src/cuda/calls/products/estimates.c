@@ -1,0 +1,157 @@
+// How long a tactic takes: the slowest of the units that it uses, in cycles of a multiprocessor, and never
+// less than its bytes need. The constants were fitted on an H200.
+#include <math.h>
+
+#include "base/numbers.h"
+#include "cuda/calls/products/tactics.h"
+
+#define LANES 128.0             // instructions, and bytes of shared memory, in a cycle
+#define SUSTAINED_CLOCK 0.78    // of the highest, under a load on the tensor cores
+#define MEMORY_SHARE 0.88       // of the peak
+#define L2_BYTES_PER_CYCLE 56.0 // to one multiprocessor
+#define MEMORY_BYTES_PER_CYCLE 36.0
+#define LAUNCH_CYCLES 4000.0
+#define LATENCY_CYCLES 1200.0 // of a load from memory
+
+typedef struct {
+  const Problem *p;
+  const Tactic *t;
+  int multiprocessors;
+  double hertz, bytes_per_cycle; // of the whole memory
+  double tensor_rate;            // multiplications in a cycle of a multiprocessor
+} Model;
+
+static double matrices_read(const Problem *p) {
+  if (p->experts) return (double)p->experts * -expm1(-(double)p->batch / (double)p->experts);
+  return p->weights.matrix_bytes ? (double)p->batch : 1;
+}
+
+static double sums_of(const Problem *p) { return (double)p->batch * (double)p->m * (double)p->n; }
+
+static double memory_cycles(const Model *model) {
+  const Problem *p = model->p;
+  double x = (double)(p->x.matrix_bytes ? p->batch : 1) * (double)p->m * p->x.bits;
+  double weights = matrices_read(p) * (double)p->n * p->cores * p->weights.bits;
+  return ((x + weights) * (double)p->k / 8 + sums_of(p) * p->epilogue_bytes) / model->bytes_per_cycle;
+}
+
+// Rows fall on experts at random, and each expert's last tile is partly empty.
+static double expected_items(const Problem *p, const Tactic *t) {
+  if (!t->sorts) return (double)t->items;
+  double tile = t->is_swapped ? t->tile_b : t->tile_a, mean = (double)(p->batch * p->m) / (double)p->experts;
+  double spread = sqrt(2 * mean * (double)p->m), tiles = matrices_read(p) / (double)p->experts;
+  for (int i = 1; i < 4; i++) tiles += erfc((i * tile + 0.5 - mean) / spread) / 2;
+  if (mean > 3 * tile) tiles = mean / tile + 0.5;
+  return tiles * (double)p->experts * (double)(t->is_swapped ? t->a_tiles : t->b_parts);
+}
+
+// Instructions for each number.
+static double decoding_cost(const Problem *p, const ProductOperand *operand) {
+  PackedForm form = operand->form;
+  if (form.format == PACKED_PLAIN)
+    return operand->stored != p->type ? 2 : operand->alignment < VECTOR_BYTES ? 3 : 0.5;
+  bool has_pairs =
+      dtype_is_half(p->type) &&
+      (form.format == PACKED_AFFINE ? operand->scale_type == p->type && form.bits < 8 : form.bits == 4);
+  return has_pairs ? 2.7 : 5;
+}
+
+static double library_cycles(const Model *model, const Device *device) {
+  const Problem *p = model->p;
+  double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.93
+                : device->options.tf32 ? model->tensor_rate / 3
+                                       : LANES;
+  double padded =
+      (double)p->batch * (double)round_up(p->m, 32) * (double)round_up(p->n, 32) * (double)p->k * p->cores;
+  double products = padded / rate / model->multiprocessors, memory = memory_cycles(model);
+  double cycles =
+      hypot(products, memory) * 0.2 + fmax(products, memory) * 0.8 + p->cores * 1.5 * LAUNCH_CYCLES;
+  if (dtype_is_half(p->type) &&
+      (p->x.alignment < VECTOR_BYTES || p->weights.alignment < VECTOR_BYTES || p->n % 8))
+    cycles += 2.5 * memory + 2 * LAUNCH_CYCLES;
+  if (p->library_finishes) return cycles;
+  double stored = 2 * sums_of(p) * p->cores * dtype_size(p->sums_type) / model->bytes_per_cycle;
+  return cycles + LAUNCH_CYCLES +
+         fmax(stored, sums_of(p) * p->epilogue_operations / LANES / model->multiprocessors);
+}
+
+static double gemv_cycles(const Model *model) {
+  const Problem *p = model->p;
+  const Tactic *t = model->t;
+  double rows = t->tile_a * p->cores, steps = (double)t->steps_per_part,
+         own_rows = 16 * t->fragments * p->cores;
+  double products =
+      dtype_is_half(p->type) ? 0.5 * ceil(t->tile_b / 8.0) * (1 + 16 / own_rows) : t->tile_b * 1.2;
+  double work =
+      t->depth * (rows * (decoding_cost(p, &p->weights) + products) + t->tile_b) / LANES + 10.0 * t->warps;
+  double bytes = t->depth * (rows * p->weights.bits + t->tile_b * p->x.bits) / 8;
+  double each = ceil(expected_items(p, t) / model->multiprocessors),
+         ends = LATENCY_CYCLES * (t->k_parts > 1 ? 3.5 : 1.5);
+  double alone = ends + steps * fmax(work * 10 / t->warps, LATENCY_CYCLES / t->ahead);
+  double busy =
+      fmax(each * steps * fmax(work, bytes / L2_BYTES_PER_CYCLE) + ends, ceil(each / t->resident) * alone);
+  return hypot(busy, memory_cycles(model));
+}
+
+// For one step of a tile, with the multiprocessor to itself.
+static double step_cycles(const Model *model) {
+  const Problem *p = model->p;
+  const Tactic *t = model->t;
+  double a = tactic_a_lines(p, t), b = tactic_b_lines(p, t), x = t->is_swapped ? b : a, weights = a + b - x;
+  double x_bytes = x * t->depth * p->x.bits / 8, weights_bytes = weights * t->depth * p->weights.bits / 8;
+  double fetched =
+      t->is_swapped ? weights_bytes + x_bytes / t->cluster : x_bytes + weights_bytes / t->cluster;
+  double costs[] = {[LOADER_TMA] = 0, [LOADER_COPY] = 1, [LOADER_DECODE] = decoding_cost(p, &p->x) + 0.7};
+  double loading = x * costs[t->x_loader];
+  costs[LOADER_DECODE] = decoding_cost(p, &p->weights) + 0.7;
+  loading = (loading + weights * costs[t->weights_loader]) * t->depth / LANES;
+  if (t->kind == TACTIC_MMA) {
+    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.75, reads = a + b * t->warps;
+    return fmax(fmax(a * b * t->depth / rate, reads * (dtype_is_half(p->type) ? 1.3 : 3)) + loading,
+                fetched / L2_BYTES_PER_CYCLE);
+  }
+  double products = a * b * 64 / model->tensor_rate * (t->uses_fp8 ? 1.1 : 1),
+         shared = (a / 64 * (64 + b) + a + b) * 0.85;
+  double loaders = t->producers * t->resident;
+  return fmax(fmax(fmax(products, shared), loading * (1 + 1.2 / loaders)), fetched / L2_BYTES_PER_CYCLE) + 20;
+}
+
+static double tiled_cycles(const Model *model) {
+  const Problem *p = model->p;
+  const Tactic *t = model->t;
+  double items = expected_items(p, t), each = ceil(items / model->multiprocessors),
+         sums = t->tile_a * t->tile_b;
+  double steps = p->grouping == GROUPING_SEGMENTS ? ceil((double)p->k / (double)p->batch / t->depth + 0.5)
+                                                  : (double)t->steps_per_part;
+  bool shares = t->resident > 1 && each > 1, overlaps = shares || t->ping_pongs;
+  double step = step_cycles(model), stall = LATENCY_CYCLES / (t->stages - 1) / (shares ? t->resident : 1);
+  if (t->x_loader == LOADER_DECODE || t->weights_loader == LOADER_DECODE)
+    stall = fmax(stall, LATENCY_CYCLES * 1.5 / t->ahead / (shares ? t->resident : 1));
+  double products = steps * fmax(step, stall);
+  double operations = p->epilogue_operations +
+                      (p->kind == EPILOGUE_POINTWISE ? 3.0 * p->cores + 4 * p->epilogue_bytes / 2 : 1);
+  double finish = sums * operations / LANES * (1 + 4.0 / t->warps_per_tile);
+  if (t->k_parts > 1)
+    finish = finish / t->k_parts + LATENCY_CYCLES + sums * p->cores * 8 / L2_BYTES_PER_CYCLE;
+  double tile = overlaps ? fmax(products + 0.15 * finish, (products + finish) / 2) : products + finish;
+  double tail = (overlaps ? finish : 0) +
+                (t->k_parts > 1 ? t->k_parts * (150 + sums * p->cores * 4 / L2_BYTES_PER_CYCLE) : 0);
+  double busy = each * (double)t->b_tiles_per_part * tile + tail;
+  double memory =
+      memory_cycles(model) * fmax(1, model->bytes_per_cycle / MEMORY_BYTES_PER_CYCLE / (items / each));
+  return LAUNCH_CYCLES + LATENCY_CYCLES + hypot(busy, memory) * 0.3 + fmax(busy, memory) * 0.7;
+}
+
+double estimate_seconds(const Device *device, const Problem *p, const Tactic *t) {
+  const Target *target = &device->target;
+  double highest_clock = target->operations_per_byte * target->peak_bytes_per_second / LANES / target->cores;
+  Model model = {p, t, target->cores, highest_clock * SUSTAINED_CLOCK,
+                 .tensor_rate = target->peak_operations_per_second / 2 / target->cores / highest_clock};
+  model.bytes_per_cycle = target->peak_bytes_per_second * MEMORY_SHARE / model.hertz;
+  double cycles = t->kind == TACTIC_LIBRARY ? library_cycles(&model, device)
+                  : t->kind == TACTIC_GEMV  ? gemv_cycles(&model)
+                                            : tiled_cycles(&model);
+  if (t->sorts)
+    cycles += LAUNCH_CYCLES * 1.5 + ceil((double)p->experts / target->cores) * (double)p->batch / 8;
+  return cycles / model.hertz;
+}

@@ -1,0 +1,184 @@
+// From a warp's accumulators to the epilogue, which generate/epilogue.c writes.
+#pragma once
+
+#include "work.cuh"
+
+constexpr int FINISH_FLOATS = 640; // of shared memory for each warp
+
+// A warp's MMA fragments: FRAGMENTS of 16 rows of A, ROW_STEP apart, by all of B, for each core. Cores on
+// side B are side by side in one array. Element 4 j + 2 r + e is row 8 r + lane / 4, and column 8 j + 2 (lane
+// % 4) + e.
+template <class F, int ROW_STEP> struct Accumulators {
+  static constexpr int A_CORES = F::IS_SWAPPED ? F::CORES : 1, COUNT = F::CORES / A_CORES * F::TILE_B / 2;
+  static constexpr int CHUNKS = (F::TILE_B + 31) / 32, ALL = A_CORES * F::FRAGMENTS * COUNT;
+  f32 sums[A_CORES][F::FRAGMENTS][COUNT];
+
+  static INLINE int lane() { return threadIdx.x % 32; }
+  INLINE f32 &flat(int i) { return sums[i / COUNT / F::FRAGMENTS][i / COUNT % F::FRAGMENTS][i % COUNT]; }
+  INLINE void clear() { FOR(i, ALL) flat(i) = 0; }
+  INLINE f32 at(int core, int fragment, int i) const {
+    return F::IS_SWAPPED ? sums[core % A_CORES][fragment][i] : sums[0][fragment][core * F::TILE_B / 2 + i];
+  }
+
+  // Split-K: each part leaves its sums, and the last to arrive adds them all up in their own order. False for
+  // the others.
+  INLINE bool merge_parts(const Operands<F::CORES> &in, const Work &work, int warp) {
+    const i64 slot = (i64)work.tile * F::WARPS_PER_TILE + warp;
+    f32 *parts = in.partials + slot * F::K_PARTS * ALL * 32 + lane() * 4;
+    FOR(i, ALL / 4) {
+      Words<4> four;
+      FOR(e, 4) four.word[e] = bits_of_f32(flat(4 * i + e));
+      *(Words<4> *)(parts + (work.k_part * ALL + 4 * i) * 32) = four;
+    }
+    __threadfence();
+    __syncwarp();
+    unsigned arrived = lane() == 0 ? atomicAdd(&in.arrivals[slot], 1) : 0;
+    if (__shfl_sync(ALL_LANES, arrived, 0) + 1 < F::K_PARTS) return false;
+    __threadfence();
+    if (lane() == 0) in.arrivals[slot] = 0;
+    clear();
+    constexpr int AT_ONCE = ALL <= 16 ? 4 : 1;
+#pragma unroll AT_ONCE
+    for (int part = 0; part < F::K_PARTS; part++) FOR(i, ALL / 4) {
+        f32 four[4];
+        load_four_from_l2(four, parts + (part * ALL + 4 * i) * 32);
+        FOR(e, 4) flat(4 * i + e) += four[e];
+      }
+    return true;
+  }
+
+  // In a chunk of 16 x 32, each lane finishes runs of 8 along N in two rows. If the form IS_PERMUTED, the TMA
+  // has put column 8 c + 2 j + e where 8 j + 2 c + e belongs, so that the lane holds them; otherwise they go
+  // through shared memory. The loop stays rolled, so that the epilogue is compiled once.
+  template <class Epilogue>
+  INLINE void finish(const Scheduler<F> &scheduler, const Work &work, int first_a, f32 *scratch,
+                     const Epilogue &epilogue) const {
+    typedef typename Epilogue::Index Index;
+    constexpr int ROW_GAP = F::IS_SWAPPED ? 16 : 8, WIDTH = Epilogue::WIDTH;
+    const int own_row = lane() / (32 / ROW_GAP), own_column = lane() % (32 / ROW_GAP) * 8;
+    const Interval rows = F::IS_SWAPPED ? work.b : work.a, columns = F::IS_SWAPPED ? work.a : work.b;
+#pragma unroll 1
+    for (int chunk = 0; chunk < F::FRAGMENTS * CHUNKS; chunk++) {
+      const int a = first_a + chunk / CHUNKS * ROW_STEP, b = work.b.first + chunk % CHUNKS * 32;
+      if (a >= work.a.end || b >= work.b.end) continue;
+      f32 runs[F::CORES][2][8];
+      FOR(core, F::CORES) {
+        if constexpr (F::IS_PERMUTED) {
+          FOR(known, F::FRAGMENTS * CHUNKS)
+          if (known == chunk)
+            FOR(i, 16) runs[core][i / 2 % 2][i / 4 * 2 + i % 2] = f32_from_bits(bits_at(core, known, i));
+          continue;
+        }
+        __syncwarp();
+        FOR(known, F::FRAGMENTS * CHUNKS) if (known == chunk) write_chunk(scratch, core, known);
+        __syncwarp();
+        FOR(u, 2) FOR(half, 2) {
+          const Words<4> four =
+              *(const Words<4> *)&scratch[place(own_row + u * ROW_GAP, own_column + 4 * half)];
+          FOR(e, 4) runs[core][u][4 * half + e] = f32_from_bits(four.word[e]);
+        }
+      }
+      const int m = (F::IS_SWAPPED ? b : a) + own_row, n = (F::IS_SWAPPED ? a : b) + own_column;
+      if (m >= rows.end) continue;
+      const bool is_busy[] = {true, m + ROW_GAP < rows.end};
+      const Index result_rows[] = {scheduler.template row<Index>(work, m),
+                                   scheduler.template row<Index>(work, is_busy[1] ? m + ROW_GAP : m)};
+#pragma unroll 1
+      for (int first = 0; first < 8 && n + first < columns.end; first += WIDTH) {
+        epilogue.finish(result_rows, is_busy, n + first, runs);
+        FOR(core, F::CORES) FOR(u, 2) FOR(e, 8 - WIDTH) runs[core][u][e] = runs[core][u][e + WIDTH];
+      }
+    }
+  }
+
+private:
+  // Free of bank conflicts for both ways of going through it.
+  static INLINE int place(int row, int column) {
+    return F::IS_SWAPPED ? row * 20 + column : row * 40 + (column ^ row % 2 * 4);
+  }
+
+  // Hidden from the compiler, which would otherwise merge the chunks' code into one that indexes the
+  // registers.
+  INLINE unsigned bits_at(int core, int chunk, int i) const {
+    unsigned bits = bits_of_f32(at(core, chunk / CHUNKS, chunk % CHUNKS * 16 + i));
+    forget_origin(bits);
+    return bits;
+  }
+
+  INLINE void write_chunk(f32 *scratch, int core, int chunk) const {
+    FOR(j, 4) FOR(r, 2) {
+      const int a = 8 * r + lane() / 4, b = 8 * j + lane() % 4 * 2;
+      if (chunk % CHUNKS * 32 + 8 * j >= F::TILE_B) continue;
+      const Words<2> pair = {bits_at(core, chunk, 4 * j + 2 * r), bits_at(core, chunk, 4 * j + 2 * r + 1)};
+      if constexpr (F::IS_SWAPPED)
+        FOR(e, 2) scratch[place(b + e, a)] = f32_from_bits(pair.word[e]);
+      else
+        *(Words<2> *)&scratch[place(a, b)] = pair;
+    }
+  }
+};
+
+// A reduction along B, straight from the accumulators. It runs over all of a work item's tiles.
+template <class F, int ROW_STEP, class Epilogue> struct Reduction {
+  typedef typename Epilogue::Index Index;
+  static constexpr int ROWS = 2 * F::FRAGMENTS;
+  typename Epilogue::State state;
+  Index rows[ROWS], first_of_batch;
+  bool is_busy[ROWS];
+
+  INLINE Reduction(const Work &work, int first_a) : first_of_batch((Index)work.batch * F::M) {
+    FOR(u, ROWS) {
+      const int a = first_a + u / 2 * ROW_STEP + u % 2 * 8 + threadIdx.x % 32 / 4;
+      is_busy[u] = a < work.a.end;
+      rows[u] = F::IS_SWAPPED ? a : first_of_batch + a;
+    }
+  }
+
+  INLINE void add(const Accumulators<F, ROW_STEP> &tile, const Work &work, int first_b,
+                  const Epilogue &epilogue) {
+    if (Scheduler<F>::B_EXTENT % F::TILE_B == 0 || first_b + F::TILE_B <= work.b.end)
+      add_columns<true>(tile, work, first_b, epilogue);
+    else
+      add_columns<false>(tile, work, first_b, epilogue);
+    epilogue.settle(state);
+  }
+
+  INLINE void finish(const Work &work, const Epilogue &epilogue) {
+    epilogue.finish(state, rows, is_busy, F::IS_SWAPPED ? first_of_batch : 0, work.b_part);
+  }
+
+private:
+  template <bool IS_WHOLE>
+  INLINE void add_columns(const Accumulators<F, ROW_STEP> &tile, const Work &work, int first_b,
+                          const Epilogue &epilogue) {
+    FOR(j, F::TILE_B / 8) FOR(e, 2) {
+      const int b = first_b + 8 * j + threadIdx.x % 4 * 2 + e;
+      const bool is_live = IS_WHOLE || b < work.b.end;
+      f32 sums[F::CORES][ROWS][1];
+      FOR(core, F::CORES) FOR(u, ROWS) sums[core][u][0] = tile.at(core, u / 2, 4 * j + u % 2 * 2 + e);
+      epilogue.add(state, (2 * j + e) % 8, is_live, rows, is_busy,
+                   (F::IS_SWAPPED ? first_of_batch : 0) + (is_live ? b : first_b), sums);
+    }
+  }
+};
+
+// A warp's part in one work item. multiply(accumulators, first_b) gives the sums of a tile.
+template <class F, int ROW_STEP, class Epilogue, class Multiply>
+static INLINE void run_item(const Scheduler<F> &scheduler, const Work &work, int warp, int first_a,
+                            f32 *scratch, const Epilogue &epilogue, Multiply multiply) {
+  Accumulators<F, ROW_STEP> tile;
+  if constexpr (F::REDUCES) {
+    Reduction<F, ROW_STEP, Epilogue> reduction(work, first_a);
+#pragma unroll 1
+    for (int b = work.b.first; b < work.b.end; b += F::TILE_B) {
+      multiply(tile, b);
+      reduction.add(tile, work, b, epilogue);
+    }
+    reduction.finish(work, epilogue);
+  } else {
+    multiply(tile, work.b.first);
+    if constexpr (F::K_PARTS > 1)
+      if (first_a >= work.a.end || !tile.merge_parts(scheduler.in, work, warp)) return;
+    tile.finish(scheduler, work, first_a, scratch, epilogue);
+  }
+}

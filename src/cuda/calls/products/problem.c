@@ -1,0 +1,139 @@
+#include "cuda/calls/products/problem.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+#include "cuda/calls/products/library.h"
+#include "cuda/calls/tiles.h"
+#include "graph/packed/formats.h"
+
+#define MOST_SORTED_EXPERTS 8192 // their counts fit in shared memory
+
+static int64_t uniform_stride(const Layout *layout) {
+  int64_t stride = 0, count = 1;
+  for (int axis = layout->shape.rank - 3; axis >= 0; count *= layout->shape.dims[axis--]) {
+    if (layout->shape.dims[axis] == 1) continue;
+    if (count == 1) stride = layout->strides[axis];
+    if (layout->strides[axis] != stride * count || stride < 0) return -1;
+  }
+  return stride * dtype_size(layout->dtype);
+}
+
+static int line_alignment(const Layout *layout, int along) {
+  int64_t size = dtype_size(layout->dtype), alignment = gcd64(VECTOR_BYTES, layout->offset * size);
+  for (int axis = 0; axis < layout->shape.rank; axis++)
+    if (axis != along && layout->shape.dims[axis] > 1)
+      alignment = gcd64(alignment, layout->strides[axis] * size);
+  return (int)alignment;
+}
+
+// `depth_is_last` is of the matrices' shape, whatever their strides.
+static void describe_lines(ProductOperand *operand, const Layout *layout, bool depth_is_last) {
+  int last = layout->shape.rank - 1, size = dtype_size(layout->dtype),
+      depth_axis = depth_is_last ? last : last - 1;
+  bool is_packed = packed_info[operand->form.format].block_length > 1 || operand->form.bits;
+  int along = is_packed ? last : layout->strides[depth_axis] == 1 ? depth_axis : 2 * last - 1 - depth_axis;
+  operand->stored = layout->dtype;
+  operand->is_k_major = along == depth_axis;
+  operand->is_fixed = layout->is_fixed;
+  operand->alignment = line_alignment(layout, along);
+  operand->line_bytes = layout->strides[2 * last - 1 - along] * size;
+  operand->matrix_bytes = uniform_stride(layout);
+}
+
+static double bits_of(const ProductOperand *operand) {
+  const PackedInfo *info = &packed_info[operand->form.format];
+  if (info->block_length) return 8.0 * info->block_bytes / info->block_length;
+  if (!operand->form.bits) return 8 * dtype_size(operand->stored);
+  return operand->form.bits +
+         8.0 * (info->part_count - 1) * dtype_size(operand->scale_type) / operand->form.group_size;
+}
+
+static int64_t span_of(const Layout *layout) {
+  int64_t span = 1;
+  for (int axis = 0; axis < layout->shape.rank; axis++) {
+    if (layout->strides[axis] < 0 && layout->shape.dims[axis] > 1) return INT64_MAX;
+    span += layout->strides[axis] * (layout->shape.dims[axis] - 1);
+  }
+  return span;
+}
+
+// Its bytes are a key, so the padding is cleared and fields are set one by one.
+static void describe_cores(Problem *p, const CudaDevice *device, const Node *node, const Layout *operands) {
+  Contraction c = contraction_of(node);
+  memset(p, 0, sizeof *p);
+  p->batch = c.batch, p->m = c.m, p->n = c.n, p->k = c.k;
+  p->grouping = c.attrs->grouping;
+  p->experts = p->grouping == GROUPING_EXPERTS ? node_dim(node->operands[CONTRACTION_WEIGHTS], 0) : 0;
+  p->type = has_matrix_units(device, c.attrs->operand_type) ? c.attrs->operand_type
+                                                            : dtype_widened(c.attrs->operand_type);
+  p->rounding = c.attrs->rounding == DT_BOOL ? DT_FLOAT32 : c.attrs->rounding;
+  p->sums_type = node->dtype;
+  p->x.form.format = c.attrs->x_format;
+  p->weights.form = c.attrs->weights;
+  if (c.part_count > 1) p->weights.scale_type = node->operands[CONTRACTION_WEIGHTS + 1]->dtype;
+  describe_lines(&p->x, &operands[CONTRACTION_X], true);
+  describe_lines(&p->weights, &operands[CONTRACTION_WEIGHTS], c.attrs->is_transposed);
+  p->weights.scale_alignment = VECTOR_BYTES;
+  p->x.bits = bits_of(&p->x);
+  p->weights.bits = bits_of(&p->weights);
+  p->can_sort = p->experts && p->experts <= MOST_SORTED_EXPERTS && p->x.is_k_major &&
+                span_of(&operands[CONTRACTION_X]) <= UINT32_MAX && c.batch * c.m <= MOST_INDEX;
+  p->has_library = library_takes(device, node);
+}
+
+// A transposed array is read where it lies.
+static Layout likely_layout(const Node *operand, int64_t *strides) {
+  int last = operand->shape.rank - 1;
+  shape_row_major_strides(operand->shape, strides);
+  if (operand->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, operand)->order[last - 1] == last)
+    strides[last - 1] = 1, strides[last] = node_dim(operand, -2);
+  return (Layout){NO_BUFFER, operand->dtype, operand->shape, .strides = strides};
+}
+
+void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,
+                   EpilogueKind kind) {
+  int64_t strides[2][MAX_RANK];
+  Layout operands[] = {likely_layout(contraction->operands[CONTRACTION_X], strides[0]),
+                       likely_layout(contraction->operands[CONTRACTION_WEIGHTS], strides[1])};
+  describe_cores(problem, device, contraction, operands);
+  problem->cores = cores;
+  problem->kind = kind;
+  problem->library_finishes = cores == 1 && kind == EPILOGUE_POINTWISE;
+  problem->epilogue_operations = 2;
+  problem->epilogue_bytes = kind == EPILOGUE_POINTWISE ? dtype_size(contraction->dtype) : 0;
+}
+
+static void weigh_epilogue(Problem *problem, const Kernel *k) {
+  Axes all = epilogue_sums(k)->varies;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
+    if ((instr->varies & all) != all && instr->kind != INSTR_REDUCE) continue;
+    if (instr->kind == INSTR_REDUCE) problem->epilogue_operations += instr->reducer <= REDUCER_MAX ? 1 : 8;
+    if (instr->kind == INSTR_NARROW) problem->epilogue_operations++;
+    if (instr->kind == INSTR_MAP)
+      problem->epilogue_operations += (double)max64(prim_info[instr->prim].cost / (1 + instr->relaxed), 1);
+    if (instr_has_argument(instr) && core_of_sums(k->arguments[instr->argument].buffer) < 0)
+      problem->epilogue_bytes += dtype_size(instr->stored);
+  }
+}
+
+void describe_problem(Problem *problem, const CudaDevice *device, const Step *step) {
+  describe_cores(problem, device, step->call, step->operands);
+  problem->cores = step_cores(step);
+  for (int i = 0; i < step->operand_count; i++) {
+    const Layout *layout = &step->operands[i];
+    int part = i % step->call->operand_count - CONTRACTION_WEIGHTS;
+    if (part < 0 || part >= packed_info[problem->weights.form.format].part_count) continue;
+    problem->weights.is_fixed &= layout->is_fixed;
+    if (part == 0)
+      problem->weights.alignment =
+          (int)gcd64(problem->weights.alignment, layout->offset * dtype_size(layout->dtype));
+    else
+      problem->weights.scale_alignment =
+          (int)gcd64(problem->weights.scale_alignment, line_alignment(layout, layout->shape.rank - 1));
+  }
+  problem->kind = epilogue_kind(step);
+  problem->reduction_parts = step->kernel->is_split ? step->kernel->extents[0] : 1;
+  problem->library_finishes = problem->has_library && library_finishes(step);
+  weigh_epilogue(problem, step->kernel);
+}

@@ -1,0 +1,38 @@
+// All that the choice of a kernel for a contraction depends on, as plain data.
+#pragma once
+
+#include "cuda/device.h"
+
+#define LINE_BYTES 128 // of a tile in shared memory
+#define UNIT_LENGTH 32 // the numbers that a thread decodes together from a packed format
+
+// A line is a stored row of a matrix: it runs along K if the operand is K-major, and otherwise along M or N.
+typedef struct {
+  PackedForm form;
+  DType stored, scale_type;
+  bool is_k_major, is_fixed;
+  int alignment, scale_alignment; // of every line, in bytes, up to VECTOR_BYTES
+  int64_t line_bytes;             // from one line to the next
+  int64_t matrix_bytes; // likewise, 0 if the batch shares one matrix, or -1 if no one stride will do
+  double bits;          // for each number, scales included
+} ProductOperand;
+
+typedef struct {
+  int64_t batch, m, n, k;
+  int64_t experts; // or 0
+  Grouping grouping;
+  DType type; // that our kernels multiply in
+  DType rounding, sums_type;
+  ProductOperand x, weights;
+  bool can_sort; // its rows by expert
+  int cores;
+  EpilogueKind kind;
+  int64_t reduction_parts;                    // 0 while they are open
+  double epilogue_operations, epilogue_bytes; // for each sum
+  bool has_library, library_finishes;
+} Problem;
+
+// Before fusion, with the likeliest layouts and the simplest epilogue of its kind.
+void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,
+                   EpilogueKind kind);
+void describe_problem(Problem *problem, const CudaDevice *device, const Step *step);

@@ -1,0 +1,224 @@
+// What a tactic needs of a multiprocessor, and whether a problem allows it.
+#include "base/numbers.h"
+#include "cuda/calls/products/tactics.h"
+#include "cuda/calls/tiles.h"
+#include "graph/packed/formats.h"
+
+enum {
+  REGISTERS = 1 << 16,
+  MOST_REGISTERS = 240,  // of a thread
+  SPARE_REGISTERS = 44,  // beside the accumulators
+  FINISH_BYTES = 2560,   // for each warp
+  BLOCK_OVERHEAD = 1024, // of shared memory, for the system; as much again aligns the swizzled tiles
+  BARRIER_BYTES = 16,
+  MOST_STAGES = 12,
+  MOST_PARTIAL_BYTES = 32 << 20,
+  FP8_ARCH = 90,
+};
+
+int unit_length(const ProductOperand *operand) {
+  return operand->form.format == PACKED_PLAIN ? 8 : operand->form.format == PACKED_FP8 ? 16 : UNIT_LENGTH;
+}
+
+static bool is_aligned(const ProductOperand *operand) { return operand->alignment == VECTOR_BYTES; }
+
+static bool suits_fp8_cores(const ProductOperand *operand) {
+  return operand->form.format == PACKED_FP8 && operand->is_k_major && is_aligned(operand);
+}
+
+static LoaderKind choose_loader(const Problem *p, const Tactic *t, const ProductOperand *operand) {
+  bool is_as_stored = t->uses_fp8 || (operand->form.format == PACKED_PLAIN && operand->stored == p->type);
+  bool is_rounded = operand == &p->weights && p->rounding != DT_FLOAT32 && p->rounding != operand->stored;
+  bool is_segmented = p->grouping == GROUPING_SEGMENTS;
+  if (!is_as_stored || is_rounded || !is_aligned(operand) || (is_segmented && operand->is_k_major))
+    return LOADER_DECODE;
+  bool is_gathered = operand == &p->x && t->sorts;
+  if (t->kind == TACTIC_WGMMA && !is_gathered && !is_segmented && operand->matrix_bytes >= 0 &&
+      operand->line_bytes > 0 && operand->line_bytes % VECTOR_BYTES == 0)
+    return LOADER_TMA;
+  return operand->is_k_major && p->k * dtype_size(operand->stored) % VECTOR_BYTES ? LOADER_DECODE
+                                                                                  : LOADER_COPY;
+}
+
+static int shared_budget(const GpuLimits *gpu, int resident) {
+  return (gpu->shared_bytes_per_block + BLOCK_OVERHEAD) / resident - BLOCK_OVERHEAD;
+}
+
+static int register_budget(const Tactic *t) {
+  return (int)min64(REGISTERS / (t->resident * t->threads) / 8 * 8, MOST_REGISTERS);
+}
+
+static int granule(const ProductOperand *operand) {
+  return (int)max64(max64(packed_info[operand->form.format].block_length, operand->form.group_size), 1);
+}
+
+int slab_steps(const Tactic *t, const ProductOperand *operand) {
+  int steps = 1;
+  while (operand->is_k_major &&
+         (steps * t->depth < granule(operand) || steps * t->depth * operand->bits < 6 * LINE_BYTES))
+    steps *= 2;
+  return steps;
+}
+
+static int slab_pitch(int64_t bytes, int alignment, int residue) {
+  return (int)round_up(round_up(bytes + VECTOR_BYTES - gcd64(alignment, bytes), VECTOR_BYTES), residue) |
+         residue;
+}
+
+// For each line of a Slab in slabs.cuh.
+static int slab_bytes(const ProductOperand *operand, int span, int residue) {
+  PackedForm form = operand->form;
+  int64_t held = max64(span, granule(operand));
+  if (!form.bits) return slab_pitch((int64_t)((double)held * operand->bits / 8), operand->alignment, residue);
+  return slab_pitch(held * form.bits / 8, operand->alignment, residue) +
+         (packed_info[form.format].part_count - 1) *
+             slab_pitch(held / form.group_size * dtype_size(operand->scale_type), operand->scale_alignment,
+                        VECTOR_BYTES);
+}
+
+// The strips of a side that is decoded: a unit for each lane of a warp.
+static int strips(const Problem *p, const Tactic *t, const ProductOperand *operand) {
+  bool is_weights = operand == &p->weights;
+  if ((is_weights ? t->weights_loader : t->x_loader) != LOADER_DECODE) return 0;
+  int tile = is_weights == t->is_swapped ? t->tile_a : t->tile_b;
+  return (int)ceil_div(tile * t->depth / unit_length(operand), WARP) * (is_weights ? p->cores : 1);
+}
+
+static int ring_bytes(const Problem *p, const Tactic *t) {
+  int bytes = 0;
+  for (int i = 0; i < 2; i++) {
+    const ProductOperand *operand = i ? &p->weights : &p->x;
+    int steps = slab_steps(t, operand),
+        lines = strips(p, t, operand) * WARP * unit_length(operand) / t->depth;
+    bytes += ((int)ceil_div(t->ahead, steps) + 1) * lines * slab_bytes(operand, steps * t->depth, 32);
+  }
+  return bytes;
+}
+
+static int unit_registers(const ProductOperand *operand) {
+  bool is_plain = operand->form.format <= PACKED_FP8, is_super_block = operand->form.format >= PACKED_Q2_K;
+  if (is_plain) return unit_length(operand) * dtype_size(operand->stored) / 4;
+  return is_super_block ? (operand->bits > 5 || operand->form.format == PACKED_Q3_K ? 23 : 13)
+                        : (int)operand->bits + 2;
+}
+
+// That each of `warps` needs for the units of one step.
+static int fetched_registers(const Problem *p, const Tactic *t, int warps) {
+  return (int)max64(ceil_div(strips(p, t, &p->x), warps) * unit_registers(&p->x),
+                    ceil_div(strips(p, t, &p->weights), warps) * unit_registers(&p->weights));
+}
+
+static int accumulators(const Problem *p, const Tactic *t) { return p->cores * t->fragments * t->tile_b / 2; }
+
+static int epilogue_registers(const Problem *p) { return SPARE_REGISTERS + 16 * (p->cores - 1); }
+
+static bool fit_gemv(const GpuLimits *gpu, const Problem *p, Tactic *t) {
+  enum { WORKING_REGISTERS = 36 };
+  int size = dtype_size(p->type), rows = 2 * t->fragments * p->cores,
+      sums = size == 2 ? (int)ceil_div(t->tile_b, 8) * 2 : t->tile_b;
+  if (!p->x.is_k_major || !p->weights.is_k_major || t->depth % granule(&p->weights) ||
+      (t->depth >= 2 * p->k && t->depth > 256))
+    return false;
+  t->threads = t->warps * WARP;
+  t->stages = t->ahead + 1;
+  int stage_bytes = p->cores * t->tile_a * slab_bytes(&p->weights, t->depth, 64) +
+                    t->tile_b * slab_bytes(&p->x, t->depth, VECTOR_BYTES);
+  t->shared_bytes = (int)max64(t->stages * stage_bytes,
+                               (int64_t)sizeof(float) * t->k_warps * p->cores * t->tile_a * t->tile_b);
+  return t->ahead <= t->steps_per_part && t->shared_bytes <= shared_budget(gpu, t->resident) &&
+         rows * (unit_registers(&p->weights) + sums + 2 * size) + WORKING_REGISTERS <= register_budget(t);
+}
+
+static bool fit_mma(const GpuLimits *gpu, const Problem *p, Tactic *t) {
+  int stage_bytes = (tactic_a_lines(p, t) + tactic_b_lines(p, t)) * LINE_BYTES;
+  t->threads = t->warps * WARP;
+  t->stages = t->ahead + 1;
+  t->shared_bytes = (int)max64(t->stages * stage_bytes + ring_bytes(p, t), t->warps * FINISH_BYTES);
+  return t->shared_bytes <= shared_budget(gpu, t->resident) && t->ahead <= t->steps_per_part &&
+         accumulators(p, t) + epilogue_registers(p) + fetched_registers(p, t, t->warps) + 16 <=
+             register_budget(t);
+}
+
+// Producers give up the registers that consumers need.
+static bool share_registers(const Problem *p, Tactic *t) {
+  bool only_asks = t->x_loader == LOADER_TMA && t->weights_loader == LOADER_TMA;
+  int fetched = fetched_registers(p, t, t->producers * 4), consumers = t->warps / 4;
+  int producer = only_asks ? 40 : (int)round_up(56 + fetched + (t->sorts ? 8 : 0), 8),
+      each = register_budget(t);
+  int consumer =
+      accumulators(p, t) + (int)max64(t->uses_fp8 ? tactic_b_lines(p, t) / 2 + 32 : 0, epilogue_registers(p));
+  if ((only_asks && t->producers > 1) || (!fetched != (t->ahead == 1))) return false;
+  // ptxas checks each wgmma against the registers that the kernel starts with.
+  if (tactic_b_lines(p, t) / 2 + 26 > each) return false;
+  if (producer >= each) return producer == each && consumer <= each;
+  if (consumer + 32 <= each) return true;
+  t->producer_registers = producer;
+  t->consumer_registers =
+      (int)min64((each + (each - producer) * t->producers / consumers) / 8 * 8, MOST_REGISTERS);
+  return consumer <= t->consumer_registers;
+}
+
+static bool fit_wgmma(const GpuLimits *gpu, const Problem *p, Tactic *t) {
+  int stage_bytes = (tactic_a_lines(p, t) + tactic_b_lines(p, t)) * LINE_BYTES + BARRIER_BYTES;
+  const ProductOperand *w = &p->weights;
+  t->is_permuted = !t->is_swapped && p->kind == EPILOGUE_POINTWISE && t->weights_loader == LOADER_TMA &&
+                   w->is_k_major && p->n % 32 == 0 && t->tile_b % (32 * t->cluster) == 0 &&
+                   (!w->matrix_bytes || w->matrix_bytes == p->n * w->line_bytes);
+  int fixed_bytes =
+      t->warps * (t->is_permuted || p->kind != EPILOGUE_POINTWISE ? VECTOR_BYTES : FINISH_BYTES) +
+      ring_bytes(p, t) + BLOCK_OVERHEAD + 2 * BARRIER_BYTES;
+  t->threads = (t->warps + 4 * t->producers) * WARP;
+  t->stages = (int)min64((shared_budget(gpu, t->resident) - fixed_bytes) / stage_bytes, MOST_STAGES);
+  t->shared_bytes = t->stages * stage_bytes + fixed_bytes;
+  LoaderKind b_loader = t->is_swapped ? t->x_loader : t->weights_loader;
+  if (t->cluster > 1 && (b_loader != LOADER_TMA || p->grouping != GROUPING_NONE || t->tile_b % 16))
+    return false;
+  return t->stages >= 3 && !(t->ping_pongs && p->kind != EPILOGUE_POINTWISE) && share_registers(p, t);
+}
+
+// A reduction is cut in as many parts as fill the device.
+static bool cut_work(const GpuLimits *gpu, const Problem *p, Tactic *t) {
+  int64_t b_tiles = ceil_div(t->is_swapped ? p->m : p->n, t->tile_b), steps = ceil_div(p->k, t->depth);
+  t->a_tiles = round_up(ceil_div(t->is_swapped ? p->n : p->m, t->tile_a), t->cluster);
+  t->b_parts = p->kind == EPILOGUE_POINTWISE ? b_tiles : p->reduction_parts;
+  if (!t->b_parts)
+    t->b_parts = clamp64(gpu->multiprocessors * t->resident * 4 / (p->batch * t->a_tiles), 1, b_tiles);
+  t->b_tiles_per_part = ceil_div(b_tiles, t->b_parts);
+  t->steps_per_part = ceil_div(steps, t->k_parts);
+  if (t->k_parts > 1 && t->kind != TACTIC_GEMV && t->weights_loader == LOADER_DECODE)
+    t->steps_per_part = round_up(t->steps_per_part, slab_steps(t, &p->weights));
+  double items = (double)p->batch * (double)t->a_tiles * (double)t->b_parts * t->k_parts;
+  if (t->sorts) {
+    int64_t row_tiles =
+        p->batch * p->m / (t->is_swapped ? t->tile_b : t->tile_a) + min64(p->batch, p->experts);
+    items = (double)row_tiles * (double)(t->is_swapped ? t->a_tiles : b_tiles);
+  }
+  if (items > MOST_INDEX) return false;
+  t->items = (int64_t)items;
+  if (t->k_parts == 1) return true;
+  return !t->sorts && p->grouping != GROUPING_SEGMENTS && p->kind == EPILOGUE_POINTWISE &&
+         t->steps_per_part * (t->k_parts - 1) < steps &&
+         t->items * t->tile_a * t->tile_b * p->cores * (int64_t)sizeof(float) <= MOST_PARTIAL_BYTES;
+}
+
+bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t) {
+  t->uses_fp8 = t->kind == TACTIC_WGMMA && gpu->arch == FP8_ARCH && suits_fp8_cores(&p->x) &&
+                suits_fp8_cores(&p->weights) && p->k % VECTOR_BYTES == 0;
+  t->depth = t->kind == TACTIC_GEMV ? t->turns * t->k_warps * 4 * unit_length(&p->weights)
+                                    : LINE_BYTES / (t->uses_fp8 ? 1 : dtype_size(p->type));
+  t->warps_per_tile = t->kind == TACTIC_GEMV ? t->warps / t->k_warps
+                      : t->ping_pongs        ? t->warps / 2
+                                             : t->warps;
+  t->tile_a = 16 * t->fragments * t->warps_per_tile;
+  t->x_loader = choose_loader(p, t, &p->x);
+  t->weights_loader = choose_loader(p, t, &p->weights);
+  if (t->kind == TACTIC_GEMV)
+    return p->kind == EPILOGUE_POINTWISE && p->grouping != GROUPING_SEGMENTS && cut_work(gpu, p, t) &&
+           fit_gemv(gpu, p, t);
+  const ProductOperand *a = t->is_swapped ? &p->weights : &p->x, *b = t->is_swapped ? &p->x : &p->weights;
+  if ((!a->is_k_major && t->tile_a % t->depth) || (!b->is_k_major && t->tile_b % t->depth)) return false;
+  if (p->kind != EPILOGUE_POINTWISE &&
+      (t->is_swapped != (p->kind == EPILOGUE_REDUCES_M) || t->tile_b % 32 || t->sorts))
+    return false;
+  return cut_work(gpu, p, t) && (t->kind == TACTIC_MMA ? fit_mma(gpu, p, t) : fit_wgmma(gpu, p, t));
+}

@@ -1,0 +1,264 @@
+// The source and the launches of our own kernels for a contraction.
+#include <inttypes.h>
+
+#include "base/numbers.h"
+#include "base/text.h"
+#include "cuda/calls/products/tactics.h"
+#include "graph/packed/formats.h"
+
+enum { BAND_ROWS = 2048, EARLY_BYTES = 64 << 10, SORT_THREADS = 1024 };
+
+typedef struct {
+  Lowering *lowering;
+  const Step *step;
+  const Problem *p;
+  const Tactic *t;
+  Contraction c;
+  Text form, parameters;
+  VEC(Place) places;
+} Writer;
+
+#define TEXT(...) format_string(w->lowering->cx, __VA_ARGS__)
+
+// The offset of the item whose row-major number over the first `rank` axes is in the variable `i`.
+static const char *offset_text(const Writer *w, const Layout *layout, int rank, int64_t scale) {
+  const char *text = "0";
+  int64_t low = 1;
+  for (int axis = rank - 1; axis >= 0; low *= layout->shape.dims[axis--]) {
+    if (layout->shape.dims[axis] == 1 || !layout->strides[axis]) continue;
+    const char *wrap = axis ? TEXT(" %% %" PRId64 "u", layout->shape.dims[axis]) : "";
+    text = TEXT("%s + i / %" PRId64 "u%s * %" PRId64 "ll", text, low, wrap, layout->strides[axis] * scale);
+  }
+  return text;
+}
+
+static const char *format_text(const Writer *w, const ProductOperand *operand, int length) {
+  PackedForm form = operand->form;
+  if (is_ggml_format(form.format))
+    return TEXT("Ggml<Block_%s<%d>>", packed_info[form.format].name, operand->alignment);
+  if (form.format == PACKED_AFFINE)
+    return TEXT("Affine<%d, %d, Tiled_%s, %d>", form.bits, form.group_size, dtype_name(operand->scale_type),
+                operand->alignment);
+  if (form.bits) return TEXT("Microscaled<%d, %d, %d>", form.bits, form.group_size, operand->alignment);
+  int64_t line = operand->is_k_major ? w->p->k : operand == &w->p->x ? w->p->m : w->p->n;
+  bool is_whole = line % length == 0 && !(operand->is_k_major && w->p->grouping == GROUPING_SEGMENTS);
+  return TEXT("Plain<Tiled_%s, %d, %d, %s>", form.format == PACKED_FP8 ? "e4m3" : dtype_name(operand->stored),
+              length, operand->alignment, is_whole ? "true" : "false");
+}
+
+static void write_operand(Writer *w, const ProductOperand *operand) {
+  bool is_x = operand == &w->p->x;
+  const Layout *parts = &w->step->operands[is_x ? CONTRACTION_X : CONTRACTION_WEIGHTS];
+  int count = is_x ? 1 : w->c.part_count, rank = parts->shape.rank;
+  const char *lines = TEXT("%" PRId64, operand->line_bytes),
+             *matrices = offset_text(w, parts, rank - 2, dtype_size(parts->dtype));
+  for (int i = 1; i < count; i++) {
+    int size = dtype_size(parts[i].dtype);
+    lines = TEXT("part == %d ? %" PRId64 " : %s", i, parts[i].strides[rank - 2] * size, lines);
+    matrices = TEXT("part == %d ? %s : %s", i, offset_text(w, &parts[i], rank - 2, size), matrices);
+  }
+  text_printf(
+      &w->form,
+      "  struct %s {\n    typedef %s Format;\n    typedef Tiled_%s Rounding;\n"
+      "    static constexpr int LOADER = %d, PARTS = %d, IS_K_MAJOR = %d, IS_BATCHED = %d, SLAB_STEPS = %d;\n"
+      "    static constexpr int alignment(int part) { return part ? %d : %d; }\n"
+      "    static INLINE i64 line_bytes(int part) { return %s; }\n"
+      "    static INLINE i64 matrix_bytes(int part, unsigned i) { return %s; }\n  };\n",
+      is_x ? "X" : "Weights",
+      format_text(w, operand, is_x && w->t->kind == TACTIC_GEMV ? 8 : unit_length(operand)),
+      dtype_name(is_x ? DT_FLOAT32 : w->p->rounding), is_x ? w->t->x_loader : w->t->weights_loader, count,
+      operand->is_k_major, operand->matrix_bytes != 0, slab_steps(w->t, operand), operand->scale_alignment,
+      operand->alignment, lines, matrices);
+}
+
+static void write_index(Writer *w, const char *name, int operand) {
+  const char *offset =
+      operand ? offset_text(w, &w->step->operands[operand], w->step->call->shape.rank - 2, 1) : "0";
+  text_printf(&w->form, "  static INLINE i64 %s(unsigned i) { return %s; }\n", name, offset);
+}
+
+static int sort_threads(const Problem *p) {
+  return (int)min64(round_up(ceil_div(p->batch, 4), WARP), SORT_THREADS);
+}
+
+static void write_constants(Writer *w) {
+  const Problem *p = w->p;
+  const Tactic *t = w->t;
+  const Layout *bounds = &w->step->operands[w->c.groups];
+  double step_bytes = t->depth * p->weights.bits / 8,
+         lines = p->cores * (t->is_swapped ? t->tile_a : t->tile_b);
+  int64_t early_steps = p->weights.is_fixed && p->grouping == GROUPING_NONE
+                            ? (int64_t)(EARLY_BYTES / step_bytes / lines) + 1
+                            : 0;
+  const struct {
+    const char *name;
+    int64_t value;
+  } constants[] = {
+      {"BATCH", p->batch},
+      {"M", p->m},
+      {"N", p->n},
+      {"K", p->k},
+      {"CORES", p->cores},
+      {"GROUPING", p->grouping},
+      {"EXPERTS", p->experts},
+      {"GATHERS_X", w->c.attrs->gathers_x},
+      {"BOUNDS_STRIDE", p->grouping == GROUPING_SEGMENTS ? bounds->strides[bounds->shape.rank - 1] : 0},
+      {"SORTS", t->sorts},
+      {"SORT_THREADS", t->sorts ? sort_threads(p) : 0},
+      {"REDUCES", p->kind != EPILOGUE_POINTWISE},
+      {"IS_SWAPPED", t->is_swapped},
+      {"TILE_A", t->tile_a},
+      {"TILE_B", t->tile_b},
+      {"DEPTH", t->depth},
+      {"FRAGMENTS", t->fragments},
+      {"A_TILES", t->a_tiles},
+      {"BAND", min64(round_up(BAND_ROWS / t->tile_a, t->cluster), t->a_tiles)},
+      {"B_PARTS", t->b_parts},
+      {"B_TILES_PER_PART", t->b_tiles_per_part},
+      {"K_PARTS", t->k_parts},
+      {"STEPS_PER_PART", t->steps_per_part},
+      {"THREADS", t->threads},
+      {"WARPS_PER_TILE", t->warps_per_tile},
+      {"STAGES", t->stages},
+      {"AHEAD", t->ahead},
+      {"EARLY_STEPS", early_steps},
+      {"PREFETCHES", t->prefetches},
+      {"IS_PERMUTED", t->is_permuted},
+      {"PRODUCERS", t->producers},
+      {"CONSUMERS", t->warps / 4},
+      {"PING_PONGS", t->ping_pongs},
+      {"CLUSTER", t->cluster},
+      {"PRODUCER_REGISTERS", t->producer_registers},
+      {"CONSUMER_REGISTERS", t->consumer_registers},
+      {"SHARED_BYTES", t->shared_bytes},
+  };
+  for (size_t i = 0; i < COUNT_OF(constants); i++)
+    text_printf(&w->form, "%s%s = %" PRId64 "%s", i % 5 ? " " : "  static constexpr int ", constants[i].name,
+                constants[i].value, i % 5 == 4 || i + 1 == COUNT_OF(constants) ? ";\n" : ",");
+}
+
+static void write_form(Writer *w) {
+  text_printf(&w->form, "struct Form {\n  typedef Tiled_%s Type;\n",
+              w->t->uses_fp8 ? "e4m3" : dtype_name(w->p->type));
+  write_constants(w);
+  write_operand(w, &w->p->x);
+  write_operand(w, &w->p->weights);
+  write_index(w, "group_at", w->c.groups);
+  write_index(w, "x_place_at", w->c.x_places);
+  text_append(&w->form, "};\n");
+}
+
+// Adds a parameter, and gives the expression that passes it on.
+static const char *pass(Writer *w, Place place) {
+  if (place.kind == PLACE_NULL) return "nullptr";
+  size_t index = w->places.count;
+  bool is_map = place.kind == PLACE_TENSOR_MAP;
+  PUSH(w->lowering->cx, &w->places, place);
+  text_printf(&w->parameters, "%s%sa%zu", index ? ", " : "",
+              is_map ? "const __grid_constant__ TensorMap " : "void *", index);
+  return TEXT(is_map ? "&a%zu" : "AnyPointer{a%zu}", index);
+}
+
+static Place tensor_map_place(const Writer *w, const ProductOperand *operand, int index) {
+  const Layout *layout = &w->step->operands[index];
+  bool is_a = (operand == &w->p->weights) == w->t->is_swapped;
+  uint64_t across = operand == &w->p->x ? w->p->m : w->p->n, depth = w->p->k, line = operand->line_bytes;
+  uint64_t matrices =
+      operand->matrix_bytes ? shape_size((Shape){layout->shape.rank - 2, layout->shape.dims}) : 1;
+  uint32_t lines = !operand->is_k_major ? w->t->depth : is_a ? w->t->tile_a : w->t->tile_b / w->t->cluster;
+  TensorBoxes boxes = {
+      dtype_size(layout->dtype),
+      {w->t->depth, lines, 1, 1, 1},
+      {operand->is_k_major ? depth : across, operand->is_k_major ? across : depth, 1, 1, matrices},
+      {line, line, line, operand->matrix_bytes ? (uint64_t)operand->matrix_bytes : line}};
+  // See Accumulators::finish.
+  if (w->t->is_permuted && !is_a)
+    boxes = (TensorBoxes){boxes.element_bytes,
+                          {w->t->depth, 2, 4, 4, lines / 32},
+                          {depth, 2, 4, 4, matrices * across / 32},
+                          {line, 8 * line, 2 * line, 32 * line}};
+  return (Place){PLACE_TENSOR_MAP, index, .boxes = COPY_ARRAY(w->lowering->cx, &boxes, 1)};
+}
+
+static const char *pass_stored(Writer *w, const ProductOperand *operand, int first, int count,
+                               LoaderKind loader) {
+  if (loader == LOADER_TMA) return TEXT("{{}, %s}", pass(w, tensor_map_place(w, operand, first)));
+  const char *parts = pass(w, operand_place(first));
+  for (int i = 1; i < count; i++) parts = TEXT("%s, %s", parts, pass(w, operand_place(first + i)));
+  return TEXT("{{%s}}", parts);
+}
+
+// In the order of the members of Operands.
+static const char *pass_operands(Writer *w) {
+  const Problem *p = w->p;
+  const Tactic *t = w->t;
+  Lowering *lowering = w->lowering;
+  const char *text = TEXT("%s, {", pass_stored(w, &p->x, CONTRACTION_X, 1, t->x_loader));
+  for (int core = 0; core < p->cores; core++)
+    text = TEXT("%s%s%s", text, core ? ", " : "",
+                pass_stored(w, &p->weights, core * w->step->call->operand_count + CONTRACTION_WEIGHTS,
+                            w->c.part_count, t->weights_loader));
+  text = TEXT("%s}, %s", text, pass(w, w->c.groups ? operand_place(w->c.groups) : NULL_PLACE));
+  text = TEXT("%s, %s, {", text, pass(w, w->c.x_places ? operand_place(w->c.x_places) : NULL_PLACE));
+  const int64_t sorted_words[] = {1, 3 * t->items, p->batch * p->m, p->batch * p->m};
+  for (size_t i = 0; t->sorts && i < COUNT_OF(sorted_words); i++)
+    text = TEXT("%s%s%s", text, i ? ", " : "", pass(w, add_workspace(lowering, 4 * sorted_words[i])));
+  if (t->k_parts == 1) return TEXT("%s}", text);
+  text = TEXT(
+      "%s}, %s", text,
+      pass(w, add_workspace(lowering, t->items * t->tile_a * t->tile_b * p->cores * (int64_t)sizeof(float))));
+  return TEXT("%s, %s", text, pass(w, add_counters(lowering, t->items / t->k_parts * t->warps_per_tile)));
+}
+
+static const char *pass_epilogue(Writer *w, const GpuEpilogue *epilogue) {
+  const Kernel *k = w->step->kernel;
+  const char *text = "";
+  for (int i = 0; i < k->argument_count; i++)
+    if (core_of_sums(k->arguments[i].buffer) < 0)
+      text = TEXT("%s%s, ", text, pass(w, argument_place(i, epilogue->skipped_bytes[i])));
+  return TEXT("%s%s", text, pass(w, FAULT_PLACE));
+}
+
+static void launch(Writer *w, GpuKernel kernel, int resident, const char *function, const char *definitions,
+                   const char *operands, const char *rest) {
+  kernel.source = TEXT("// %s\n#include \"%s.cuh\"\n%s%s\n%s\n"
+                       "extern \"C\" __global__ void __launch_bounds__(%u, %d) mlxrun_kernel(%s) {\n"
+                       "  let_dependents_launch();\n  %s<Form>({%s}%s);\n}\n",
+                       tactic_text(w->t).text, function,
+                       is_ggml_format(w->p->weights.form.format) ? "#include \"ggml_formats.cuh\"\n" : "",
+                       definitions, text_string(&w->form), kernel.block[0], resident,
+                       text_string(&w->parameters), function, operands, rest);
+  add_launch(w->lowering, kernel, w->places.items, (int)w->places.count);
+}
+
+static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
+  EpilogueFrame frame = {p->batch * p->m, p->n,       p->cores,
+                         .steps = 1,      .width = 1, .steps_are_columns = p->kind == EPILOGUE_REDUCES_M};
+  if (p->kind != EPILOGUE_POINTWISE)
+    frame.steps = 2 * t->fragments;
+  else if (t->kind != TACTIC_GEMV)
+    frame.steps = 2, frame.width = EPILOGUE_RUN;
+  return frame;
+}
+
+void add_own_contraction(Lowering *lowering, const Problem *p, const Tactic *t) {
+  static const char *const functions[] = {
+      [TACTIC_GEMV] = "gemv", [TACTIC_MMA] = "mma_gemm", [TACTIC_WGMMA] = "wgmma_gemm"};
+  Context *cx = lowering->cx;
+  Writer writer = {lowering,           lowering->step,          p, t, contraction_of(lowering->step->call),
+                   .form = {.cx = cx}, .parameters = {.cx = cx}},
+         *w = &writer;
+  write_form(w);
+  const char *operands = pass_operands(w);
+  if (t->sorts)
+    launch(w, (GpuKernel){.grid = {p->experts, 1, 1}, .block = {sort_threads(p), 1, 1}}, 1, "sort_by_expert",
+           "", operands, "");
+  GpuEpilogue epilogue = generate_epilogue(cx, w->step->kernel, epilogue_frame(p, t));
+  const char *finish = TEXT(", Epilogue{%s}", pass_epilogue(w, &epilogue));
+  int64_t persistent = lowering->device->limits.multiprocessors * t->resident / t->cluster * t->cluster;
+  GpuKernel kernel = {.grid = {t->kind == TACTIC_WGMMA ? min64(t->items, persistent) : t->items, 1, 1},
+                      .block = {t->threads, 1, 1},
+                      .shared_bytes = t->shared_bytes,
+                      .cluster = t->cluster > 1 ? t->cluster : 0};
+  launch(w, kernel, t->resident, functions[t->kind], epilogue.source, operands, finish);
+}

@@ -1,0 +1,67 @@
+// The ways to run a contraction, and the choice among them by estimated time.
+#pragma once
+
+#include "cuda/actions.h"
+#include "cuda/calls/products/problem.h"
+
+typedef enum { TACTIC_LIBRARY, TACTIC_GEMV, TACTIC_MMA, TACTIC_WGMMA } TacticKind;
+typedef enum { LOADER_TMA, LOADER_COPY, LOADER_DECODE } LoaderKind; // as in loaders.cuh
+
+// work.cuh explains the sides A and B.
+typedef struct {
+  TacticKind kind;
+  bool is_swapped, sorts, ping_pongs;
+  int warps;   // that multiply
+  int k_warps; // of those, how many share out a step of a GEMV
+  int turns;   // how often they do
+  bool prefetches;
+  int fragments; // of 16 rows of A, for each warp and core
+  int tile_b;    // for each core
+  int producers; // warpgroups
+  int cluster, k_parts;
+  int resident; // blocks on a multiprocessor
+  int ahead;    // steps whose slabs are on their way
+
+  // What follows from those, by complete_tactic.
+  bool uses_fp8, is_permuted;
+  LoaderKind x_loader, weights_loader;
+  int tile_a, depth, warps_per_tile, stages, threads, shared_bytes;
+  int producer_registers, consumer_registers; // 0 if all warps keep theirs
+  int64_t a_tiles, b_parts, b_tiles_per_part, steps_per_part;
+  int64_t items; // at the most
+  double seconds, rank;
+} Tactic;
+
+static inline int tactic_a_lines(const Problem *p, const Tactic *t) {
+  return t->tile_a * (t->is_swapped ? p->cores : 1);
+}
+static inline int tactic_b_lines(const Problem *p, const Tactic *t) {
+  return t->tile_b * (t->is_swapped ? 1 : p->cores);
+}
+// The numbers that a thread reads from a line at once, if it decodes them.
+int unit_length(const ProductOperand *operand);
+
+// The steps of a tile that one of its slabs serves.
+int slab_steps(const Tactic *t, const ProductOperand *operand);
+
+// The words that $MLXRUN_CUDA_TACTIC may ask for.
+typedef struct {
+  char text[192];
+} TacticText;
+TacticText tactic_text(const Tactic *t);
+
+// resources.c. False if the kernel cannot run the problem in this way.
+bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t);
+// estimates.c
+double estimate_seconds(const Device *device, const Problem *p, const Tactic *t);
+
+// The fastest first, each unlike those before it. There may be none.
+#define MAX_TACTICS 8
+typedef struct {
+  int count;
+  Tactic items[MAX_TACTICS];
+} Tactics;
+const Tactics *best_tactics(const CudaDevice *device, const Problem *problem);
+
+// source.c
+void add_own_contraction(Lowering *lowering, const Problem *p, const Tactic *t);

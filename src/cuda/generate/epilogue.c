@@ -1,0 +1,111 @@
+// A kernel as the epilogue of a contraction: a type whose functions compute a few positions from sums in
+// registers.
+#include "base/numbers.h"
+#include "cuda/generate/access.h"
+#include "cuda/generate/emitter.h"
+#include "cuda/generate/rebase.h"
+
+static Frame frame_of(const Kernel *k, const EpilogueFrame *given) {
+  const int64_t *places = epilogue_sums(k)->index.strides;
+  Frame frame = {NO_AXIS, NO_AXIS, .width = 1, .repeats = 1, .steps = 1};
+  for (int axis = 0; axis < k->axis_count; axis++) {
+    if (places[axis] && (places[axis] < given->columns) == given->steps_are_columns)
+      frame.stepped |= axis_bit(axis);
+    if (places[axis] != 1 || given->columns == 1 || given->width == 1) continue;
+    frame.vector_axis = axis;
+    frame.width =
+        k->extents[axis] == given->columns ? given->width : (int)gcd64(given->width, k->extents[axis]);
+    if (k->extents[axis] % frame.width) frame.ragged = axis_bit(axis);
+  }
+  if (frame.stepped) frame.steps = given->steps;
+  frame.has_idle_steps = frame.steps > 1;
+  return frame;
+}
+
+static void open_function(Emitter *e, const EpilogueFrame *given, const char *start, const char *end) {
+  open_block(e,
+             "INLINE void %sconst Index (&stepped)[%d], const bool (&is_busy)[%d], Index shared, %s) const ",
+             start, given->steps, given->steps, end);
+}
+
+static const char *sums_parameter(Emitter *e, const EpilogueFrame *given) {
+  return TEXT("const f32 (&sums)[%d][%d][%d]", given->cores, given->steps, given->width);
+}
+
+static void emit_pointwise(Emitter *e, const EpilogueFrame *given) {
+  bool *needed = NEW_ARRAY(e->cx, bool, e->k->instr_count);
+  for (ValueId id = 0; id < e->k->instr_count; id++) needed[id] = true;
+  emit(e, "static constexpr int WIDTH = %d;", e->frame->width);
+  open_function(e, given, "finish(", sums_parameter(e, given));
+  emit_epilogue_positions(e, given);
+  emit_stage(e, needed);
+  close_block(e);
+}
+
+static void for_reductions(Emitter *e, void (*action)(Emitter *e, ValueId id)) {
+  for (ValueId id = 0; id < e->k->instr_count; id++)
+    if (e->k->instrs[id].kind == INSTR_REDUCE) action(e, id);
+}
+
+static void emit_tile_end(Emitter *e, ValueId id) {
+  emit(e, "%sstate.sum%d%s.settle();", loop_heads(e, state_loops(e, id)), id,
+       subscripts(e, state_loops(e, id)));
+}
+
+// The four lanes of a quad share a row.
+static void emit_quad_merge(Emitter *e, ValueId id) {
+  const char *reducer = reducer_text(e, &e->k->instrs[id]);
+  Loops loops = state_loops(e, id);
+  emit(e, "%s::State v%d%s;", reducer, id, array_extents(e, loops));
+  emit(e, "%s%s = Team<4, 1>::reduce<%s>(state.sum%d%s.settled);", loop_heads(e, loops), value_text(e, id),
+       reducer, id, subscripts(e, loops));
+}
+
+static void emit_reduction(Emitter *e, const EpilogueFrame *given) {
+  const Kernel *k = e->k;
+  bool *in_sweep = NEW_ARRAY(e->cx, bool, k->instr_count), *in_rows = NEW_ARRAY(e->cx, bool, k->instr_count);
+  for (ValueId id = 0; id < k->instr_count; id++) {
+    in_rows[id] = is_row_value(k, &k->instrs[id]);
+    in_sweep[id] = k->instrs[id].sweep == 0 && k->instrs[id].kind != INSTR_STORE;
+  }
+  open_block(e, "struct State ");
+  for_reductions(e, declare_accumulator);
+  e->depth--;
+  emit(e, "};");
+  open_function(e, given, "add(State &state, int place, bool is_live, ", sums_parameter(e, given));
+  emit(e, "const int part = 0;");
+  emit_epilogue_positions(e, given);
+  emit_stage(e, in_sweep);
+  close_block(e);
+  open_block(e, "INLINE void settle(State &state) const ");
+  for_reductions(e, emit_tile_end);
+  close_block(e);
+  open_function(e, given, "finish(const State &state, ", "int part");
+  emit(e, "const bool has_row = is_busy[0];");
+  emit(e, "const unsigned member = Team<4, 1>::member();");
+  emit_epilogue_positions(e, given);
+  for_reductions(e, emit_quad_merge);
+  emit_stage(e, in_rows);
+  close_block(e);
+}
+
+GpuEpilogue generate_epilogue(Context *cx, const Kernel *given, EpilogueFrame frame) {
+  Kernel *k = COPY_ARRAY(cx, given, 1);
+  Instr *instrs = COPY_ARRAY(cx, given->instrs, given->instr_count);
+  k->instrs = instrs;
+  const int64_t *skipped_bytes = rebase_arguments(cx, k, instrs);
+  Schedule s = {SCHEDULE_EPILOGUE, frame_of(k, &frame), .rounds = 1};
+  Emitter e = {cx,         k,          &s,        &s.frame, NEW_ARRAY(cx, ValueState, k->instr_count),
+               {.cx = cx}, {.cx = cx}, .depth = 1};
+  for (int i = 0; i < k->argument_count; i++)
+    if (core_of_sums(k->arguments[i].buffer) < 0) emit(&e, "char *a%d;", i);
+  emit(&e, "unsigned *faults;");
+  describe_values(&e);
+  (k->sweep_count ? emit_reduction : emit_pointwise)(&e, &frame);
+  bool is_long = needs_long_indices(k);
+  const char *source = format_string(
+      cx,
+      "#include \"reducer_rules.h\"\n#include \"teams.cuh\"\n\n%sstruct Epilogue {\n  typedef %s Index;\n  typedef %s Count;\n%s};\n",
+      text_string(&e.definitions), is_long ? "i64" : "i32", is_long ? "u64" : "u32", text_string(&e.body));
+  return (GpuEpilogue){source, skipped_bytes};
+}

@@ -1,0 +1,151 @@
+// The inline PTX of sm_90a: mbarriers, the tensor memory accelerator (TMA) and warpgroup MMA (wgmma), as in
+// https://docs.nvidia.com/cuda/parallel-thread-execution. tests/sim/hopper_intrinsics.cuh gives the same to
+// the host.
+#pragma once
+
+#include "tile_intrinsics.cuh"
+
+typedef unsigned long long Mbarrier;
+
+INTRINSIC void mbarrier_init(Mbarrier *barrier, unsigned arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(barrier)), "r"(arrivals)
+               : "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+// Returns once the phase of this parity is complete. A new barrier counts as having completed an odd one.
+INTRINSIC void mbarrier_wait(Mbarrier *barrier, unsigned parity) {
+  asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra L; }" ::"r"(
+                   shared_address(barrier)),
+               "r"(parity)
+               : "memory");
+}
+
+INTRINSIC void mbarrier_arrive(Mbarrier *barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(barrier)) : "memory");
+}
+
+INTRINSIC void mbarrier_arrive_in_block(Mbarrier *barrier, unsigned block) {
+  asm volatile(
+      "{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }" ::
+          "r"(shared_address(barrier)),
+      "r"(block)
+      : "memory");
+}
+
+// The phase also waits for this many bytes from the TMA.
+INTRINSIC void mbarrier_arrive_expecting(Mbarrier *barrier, unsigned bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(barrier)),
+               "r"(bytes)
+               : "memory");
+}
+
+// Arrives once this thread's start_copy calls so far have landed.
+INTRINSIC void mbarrier_arrive_after_copies(Mbarrier *barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(barrier))
+               : "memory");
+}
+
+// Lets wgmma see what threads have written to shared memory.
+INTRINSIC void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+// Loads the box at (x, y, 0, 0, z), innermost first, to the same place in each of BLOCKS blocks of the
+// cluster.
+template <int BLOCKS>
+INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mbarrier *barrier) {
+#define TMA_LOAD "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+#define TMA_OPERANDS "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(z), "r"(shared_address(barrier))
+  if constexpr (BLOCKS == 1)
+    asm volatile(TMA_LOAD " [%0], [%1, {%2, %3, 0, 0, %4}], [%5];" ::TMA_OPERANDS : "memory");
+  else
+    asm volatile(TMA_LOAD ".multicast::cluster [%0], [%1, {%2, %3, 0, 0, %4}], [%5], %6;" ::TMA_OPERANDS,
+                 "h"((unsigned short)((1 << BLOCKS) - 1))
+                 : "memory");
+}
+
+INTRINSIC void tma_prefetch_to_l2(const TensorMap *map, int x, int y, int z) {
+  asm volatile("cp.async.bulk.prefetch.tensor.5d.L2.global [%0, {%1, %2, 0, 0, %3}];" ::"l"(map), "r"(x),
+               "r"(y), "r"(z));
+}
+
+INTRINSIC void prefetch_tensor_map(const TensorMap *map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map));
+}
+
+template <int REGISTERS> INTRINSIC void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+template <int REGISTERS> INTRINSIC void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(REGISTERS));
+}
+
+// The low word of the descriptor of a matrix in lines of 128 bytes with the 128-byte swizzle. Where lines run
+// along M or N, panels of them are 8,192 bytes apart. Adding n moves it on by 16 n bytes.
+INTRINSIC unsigned wgmma_descriptor(const void *at) {
+  return (shared_address(at) & 0x3ffff) >> 4 | 512 << 16;
+}
+
+INTRINSIC void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INTRINSIC void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int PENDING> INTRINSIC void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+}
+
+// Keeps the compiler from moving a use of sums across the wait that they depend on.
+template <int COUNT> INTRINSIC void pin_sums(float (&sums)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; i++) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+// clang-format off
+#define FOUR_SUMS(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
+#define SIXTEEN_SUMS(i) FOUR_SUMS(i), FOUR_SUMS(i + 4), FOUR_SUMS(i + 8), FOUR_SUMS(i + 12)
+#define SUMS_8 "%3, %4, %5, %6"
+#define SUMS_16 SUMS_8 ", %7, %8, %9, %10"
+#define SUMS_32 SUMS_16 ", %11, %12, %13, %14, %15, %16, %17, %18"
+#define SUMS_64 SUMS_32 ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
+#define SUMS_96 SUMS_64 ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50"
+#define SUMS_128 SUMS_96 ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
+#define SUMS_160 SUMS_128 ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82"
+#define SUMS_192 SUMS_160 ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
+#define SUMS_256 SUMS_192 \
+  ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113," \
+  " %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128," \
+  " %129, %130"
+#define OPERANDS_8 FOUR_SUMS(0)
+#define OPERANDS_16 OPERANDS_8, FOUR_SUMS(4)
+#define OPERANDS_32 OPERANDS_16, FOUR_SUMS(8), FOUR_SUMS(12)
+#define OPERANDS_64 OPERANDS_32, SIXTEEN_SUMS(16)
+#define OPERANDS_96 OPERANDS_64, SIXTEEN_SUMS(32)
+#define OPERANDS_128 OPERANDS_96, SIXTEEN_SUMS(48)
+#define OPERANDS_160 OPERANDS_128, SIXTEEN_SUMS(64)
+#define OPERANDS_192 OPERANDS_160, SIXTEEN_SUMS(80)
+#define OPERANDS_256 OPERANDS_192, SIXTEEN_SUMS(96), SIXTEEN_SUMS(112)
+#define WGMMA(N, KIND, TRANSPOSES)                                                                           \
+  asm volatile("{ .reg .pred p; .reg .b64 a, b; setp.ne.b32 p, %2, 0;"                                      \
+               "mov.b64 a, {%0, 0x40000040}; mov.b64 b, {%1, 0x40000040};" /* the swizzle, 1,024 bytes on */ \
+               "wgmma.mma_async.sync.aligned.m64n" #N KIND " {" SUMS_##N "}, a, b, p, 1, 1" TRANSPOSES "; }" \
+               : "+r"(a), "+r"(b), "+r"(adds), OPERANDS_##N                                                  \
+               : "n"((int)!A_IS_K_MAJOR), "n"((int)!B_IS_K_MAJOR))
+#define WGMMA_OF_WIDTH(N, TRANSPOSES)                                                                        \
+  if constexpr (2 * COUNT == N && TYPE == MMA_FLOAT16) WGMMA(N, "k16.f32.f16.f16", TRANSPOSES);              \
+  if constexpr (2 * COUNT == N && TYPE == MMA_BFLOAT16) WGMMA(N, "k16.f32.bf16.bf16", TRANSPOSES);           \
+  if constexpr (2 * COUNT == N && TYPE == MMA_E4M3) WGMMA(N, "k32.f32.e4m3.e4m3", "")
+
+enum { MMA_FLOAT16, MMA_BFLOAT16, MMA_E4M3 };
+
+// Starts sums [64, 2 COUNT] = a times the transpose of b, over 32 bytes of K, plus the old sums if `adds`.
+// sums[4 j + 2 r + e] is row 8 r + lane / 4 of the warp's 16, and column 8 j + 2 (lane % 4) + e.
+template <int TYPE, bool A_IS_K_MAJOR, bool B_IS_K_MAJOR, int COUNT>
+INTRINSIC void wgmma(float (&sums)[COUNT], unsigned a, unsigned b, int adds) {
+  WGMMA_OF_WIDTH(8, ", %7, %8");
+  WGMMA_OF_WIDTH(16, ", %11, %12");
+  WGMMA_OF_WIDTH(32, ", %19, %20");
+  WGMMA_OF_WIDTH(64, ", %35, %36");
+  WGMMA_OF_WIDTH(96, ", %51, %52");
+  WGMMA_OF_WIDTH(128, ", %67, %68");
+  WGMMA_OF_WIDTH(160, ", %83, %84");
+  WGMMA_OF_WIDTH(192, ", %99, %100");
+  WGMMA_OF_WIDTH(256, ", %131, %132");
+}
+// clang-format on

@@ -1,0 +1,20 @@
+// The descriptions of arrays that the tensor memory accelerator (TMA) loads from.
+#pragma once
+
+#include "base/context.h"
+
+typedef struct {
+  _Alignas(64) uint64_t words[16];
+} TensorMap;
+
+// An array that is read in boxes of whole 128-byte lines with the 128-byte swizzle. The innermost axis comes
+// first, and what lies outside is zero.
+#define TENSOR_MAP_RANK 5
+typedef struct {
+  int element_bytes;
+  uint32_t box[TENSOR_MAP_RANK];
+  uint64_t extents[TENSOR_MAP_RANK];
+  uint64_t byte_strides[TENSOR_MAP_RANK - 1]; // of all but the first: multiples of 16, as the address is
+} TensorBoxes;
+
+void encode_tensor_map(Context *cx, TensorMap *map, void *address, const TensorBoxes *boxes);

@@ -1,0 +1,108 @@
+// The tensor memory accelerator and wgmma, from the layouts in the PTX manual.
+#include <cuda.h>
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "graph/scalar_rules.h"
+#include "sim.h"
+#include "threads.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter" // the signatures are the library's
+
+enum { RANK = 5, LINE_BYTES = 128, FLOAT16 = 0, BFLOAT16 = 1, E4M3 = 2 };
+
+typedef struct {
+  const char *address;
+  int64_t size, extents[RANK], strides[RANK - 1];
+  int32_t box[RANK];
+} Boxes;
+
+static CUresult encode_tiled(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+                             const cuuint64_t *extents, const cuuint64_t *strides, const cuuint32_t *box,
+                             const cuuint32_t *steps, CUtensorMapInterleave interleave,
+                             CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                             CUtensorMapFloatOOBfill fill) {
+  int64_t size = type == CU_TENSOR_MAP_DATA_TYPE_UINT8 ? 1 : 2;
+  REQUIRE(rank == RANK && (uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 &&
+          swizzle == CU_TENSOR_MAP_SWIZZLE_128B);
+  Boxes boxes = {address, size, .extents = {extents[0]}};
+  size_t span = extents[0] * size;
+  for (int i = 1; i < RANK; i++) {
+    REQUIRE(box[i] >= 1 && box[i] <= 256 && extents[i] >= 1 && strides[i - 1] % 16 == 0 &&
+            strides[i - 1] >> 40 == 0);
+    boxes.extents[i] = extents[i], boxes.strides[i - 1] = strides[i - 1], boxes.box[i] = box[i];
+    span += (extents[i] - 1) * strides[i - 1];
+  }
+  REQUIRE(box[0] * size == LINE_BYTES && is_device_memory(address, span));
+  memcpy(map, &boxes, sizeof boxes);
+  return CUDA_SUCCESS;
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
+                                             unsigned long long flags,
+                                             enum cudaDriverEntryPointQueryResult *status) {
+  REQUIRE(!strcmp(symbol, "cuTensorMapEncodeTiled") && sim_arch() == 90);
+  *function = (void *)encode_tiled;
+  return cudaSuccess;
+}
+
+// The swizzle works on the bits of the address itself.
+static char *swizzled(size_t address) { return sim_shared_base() + (address ^ (address >> 7 & 7) << 4); }
+
+unsigned sim_tma_load(void *to, const void *map, int x, int y, int z) {
+  const Boxes *boxes = map;
+  size_t start = (size_t)((char *)to - sim_shared_base());
+  REQUIRE(start % 1024 == 0 && x >= 0 && x * boxes->size % 16 == 0 && y >= 0 && z >= 0);
+  const int corner[RANK] = {x, y, 0, 0, z};
+  int64_t lines = (int64_t)boxes->box[1] * boxes->box[2] * boxes->box[3] * boxes->box[4];
+  for (int64_t line = 0; line < lines; line++) {
+    int64_t offset = x * boxes->size, left = (boxes->extents[0] - x) * boxes->size;
+    for (int64_t axis = 1, rest = line; axis < RANK; rest /= boxes->box[axis++]) {
+      int64_t position = corner[axis] + rest % boxes->box[axis];
+      offset += position * boxes->strides[axis - 1];
+      if (position >= boxes->extents[axis]) left = 0;
+    }
+    for (int64_t byte = 0; byte < LINE_BYTES; byte++)
+      *swizzled(start + line * LINE_BYTES + byte) = byte < left ? boxes->address[offset + byte] : 0;
+  }
+  return lines * LINE_BYTES;
+}
+
+float sim_e4m3(unsigned byte) {
+  int exponent = byte >> 3 & 15, fraction = byte & 7;
+  float magnitude = (byte & 127) == 127 ? NAN
+                    : exponent          ? ldexpf(8 + fraction, exponent - 10)
+                                        : ldexpf(fraction, -9);
+  return byte & 128 ? -magnitude : magnitude;
+}
+
+static void read_row(float *values, int type, unsigned long long descriptor, bool is_k_major, size_t row) {
+  size_t start = (descriptor & 0x3fff) << 4, leading = (descriptor >> 16 & 0x3fff) << 4,
+         stride = (descriptor >> 32 & 0x3fff) << 4;
+  size_t size = type == E4M3 ? 1 : 2;
+  REQUIRE(descriptor >> 62 == 1 && (is_k_major || type != E4M3));
+  for (size_t k = 0; k < 32 / size; k++) {
+    uint16_t bits = 0;
+    memcpy(&bits,
+           swizzled(start + (is_k_major ? row / 8 * stride + row % 8 * LINE_BYTES + k * size
+                                        : row / 64 * leading + row % 64 * size + k / 8 * stride +
+                                              k % 8 * LINE_BYTES)),
+           size);
+    values[k] = type == E4M3 ? sim_e4m3(bits) : type == BFLOAT16 ? widen_bfloat16(bits) : widen_float16(bits);
+  }
+}
+
+void sim_wgmma(const SimWgmma *p) {
+  float a[2][32], b[32];
+  for (size_t r = 0; r < 2; r++)
+    read_row(a[r], p->type, p->a, p->a_is_k_major, threadIdx.x % 128 / 32 * 16 + 8 * r + sim_lane() / 4);
+  for (int column = 0; column < p->count / 2; column++) {
+    read_row(b, p->type, p->b, p->b_is_k_major, column / 2 * 8 + sim_lane() % 4 * 2 + column % 2);
+    for (int r = 0; r < 2; r++) {
+      float *sum = &p->sums[column / 2 * 4 + 2 * r + column % 2];
+      if (!p->adds) *sum = 0;
+      for (int k = 0; k < (p->type == E4M3 ? 32 : 16); k++) *sum += a[r][k] * b[k];
+    }
+  }
+}

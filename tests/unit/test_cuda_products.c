@@ -1,0 +1,148 @@
+// Our own kernels for contractions. A simulated device plays each generation of GPU in turn; a real one is
+// made to take each kernel that it can.
+#include <stdlib.h>
+#include <string.h>
+
+#include "cuda/actions.h"
+#include "packed_weights.h"
+#include "reference/reference.h"
+
+static const char helpers[] =
+    "def h(*shape): return x(list(shape), 'bfloat16')\n"
+    "def fp8(*shape): return mx.from_fp8(x(list(shape), 'uint8', 0, 256) & 0xbf)\n"
+    "def whole(*shape): return mx.from_fp8(mx.to_fp8(x(list(shape), 'int8').astype(mx.float32)))\n"
+    "def t(w): return w.swapaxes(-1, -2)\n";
+
+// Each expression is an output of one graph, so that the simulator compiles once.
+static Graph *graph_of_all(Context *cx, const char *const *expressions, size_t count) {
+  Text text = {.cx = cx};
+  for (size_t i = 0; i < count; i++) text_printf(&text, "output('y%zu', %s)\n", i, expressions[i]);
+  return graph_from_text(cx, "%s%s%s%s", prelude, weights, helpers, text_string(&text));
+}
+
+static int count_kernels(const Plan *plan, const char *kind, size_t length) {
+  int count = 0;
+  FOR_EACH (step, &plan->steps) {
+    const Actions *actions = step->code;
+    const char *source = actions->items[actions->count - 1].kernel.source;
+    count += is_contraction(step) && source && !strncmp(source + strlen("// "), kind, length);
+  }
+  return count;
+}
+
+// A tactic starts with its kind of kernel. Those that say no more get their tiles by chance, from $TEST_SEED.
+static void check_all(Context *cx, const char *const *tactics, const char *const *expressions, size_t count) {
+  const Graph *graph = graph_of_all(cx, expressions, count);
+  const Tensor *inputs = graph_input_values(cx, graph);
+  const Expected *expected = reference_evaluate(cx, graph, inputs);
+  const char *seed = getenv("TEST_SEED");
+  for (const char *const *tactic = tactics; *tactic; tactic++) {
+    size_t kind_length = strcspn(*tactic, " ");
+    bool is_hopper = !strncmp(*tactic, "wgmma", kind_length);
+    setenv("MLXRUN_SIM_ARCH", is_hopper ? "90" : "86", true);
+    setenv("MLXRUN_CUDA_TACTIC", format_string(cx, "%s seed=%s", *tactic, seed ? seed : "0"), true);
+    Device *gpu = require_gpu(cx);
+    if (is_hopper && ((CudaDevice *)gpu)->limits.arch != 90) continue;
+    Results results = evaluate_on(cx, graph, inputs, gpu, (CompileOptions){0});
+    for (size_t i = 0; i < count; i++) {
+      const char *mismatch = reference_mismatch(cx, results.outputs[i], expected[i]);
+      if (mismatch) fail_msg("%s, by %s: %s", expressions[i], *tactic, mismatch);
+      assert_true(reference_checked(expected[i]) > shape_size(expected[i].shape) / 2);
+    }
+    size_t kernels = count_kernels(results.plan, *tactic, kind_length);
+    if (kernels != count) fail_msg("%zu of %zu products ran by %s", kernels, count, *tactic);
+  }
+}
+#define TACTICS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define CHECK(tactics, ...)                                                                                  \
+  check_all(cx, tactics, (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__})))
+#define TILED TACTICS("wgmma swapped=0", "wgmma swapped=1", "mma")
+
+TEST(operands_lie_either_way_at_any_alignment) {
+  CHECK(TILED, "h(70, 136) @ h(40, 136).T", "h(72, 130).T @ h(72, 88)", "h(33, 77) @ h(77, 41)",
+        "h(40, 81)[:, 1:] @ h(43, 80).T", "x([3, 20, 72], 'float16') @ x([3, 72, 24], 'float16')",
+        "h(24, 64) @ h(2, 64, 16)", "h(2, 20, 3, 64).transpose(0, 2, 1, 3) @ t(h(2, 3, 24, 64))");
+}
+
+TEST(many_tiles_go_round_the_stages_in_turns_and_in_parts) {
+  CHECK(TACTICS("wgmma ping_pong=1 a=64 b=32 resident=1", "wgmma k_parts=3", "wgmma a=256", "mma k_parts=2"),
+        "h(330, 200) @ h(96, 200).T", "h(20, 1100) @ h(70, 1100).T");
+}
+
+TEST(float32_and_mixed_types_multiply_in_the_wider_one) {
+  CHECK(TACTICS("mma swapped=0", "mma swapped=1"), "x([50, 70]) @ x([70, 36])",
+        "x([70, 50]).T @ x([36, 70]).T");
+  CHECK(TACTICS("gemv"), "x([3, 200]) @ h(50, 200).T", "h(2, 200) @ x([50, 200]).astype(mx.bfloat16).T",
+        "x([5, 96]) @ x([41, 96]).T");
+}
+
+TEST(epilogues_are_any_pointwise_kernel) {
+  CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1", "mma", "gemv"),
+        "nn.gelu(mx.addmm(h(43), h(21, 64), h(43, 64).T)) + h(21, 43)",
+        "(h(2, 11, 64) @ h(48, 64).T).reshape(2, 11, 4, 12).transpose(0, 2, 1, 3) * h(11, 12)",
+        "((h(20, 64) @ h(40, 64).T) * x([20, 1]))[::-1] + x([9, 40])[picks([20], 9)]",
+        "(lambda v: nn.silu(v @ h(48, 72).T) * (v @ h(48, 72).T))(h(19, 72))");
+}
+
+TEST(reductions_along_either_axis_store_no_sums) {
+  CHECK(
+      TACTICS("wgmma", "mma"), "(h(40, 64) @ h(700, 64).T).max(1)", "(h(300, 64) @ h(40, 64).T).sum(0)",
+      "mx.square(h(2, 30, 64) @ h(2, 64, 72) - h(72)).sum(2) + 1", "(h(2, 90, 64) @ h(2, 64, 24)).min(1)",
+      "(x([30, 64], 'int8', -9, 9).astype(mx.bfloat16).astype(mx.float32) @ h(150, 64).astype(mx.float32).T).argmax(1)");
+}
+
+#define EVERY_KERNEL TACTICS("gemv", "wgmma", "mma")
+
+TEST(affine_weights_of_every_width_are_decoded_on_the_way) {
+  CHECK(
+      EVERY_KERNEL, "mx.quantized_matmul(h(1, 1152), *affine([24, 1152], 64, 4, 'bfloat16'))",
+      "mx.quantized_matmul(h(11, 96), *affine([37, 96], 32, 3, 'bfloat16'), group_size=32, bits=3)",
+      "mx.quantized_matmul(x([3, 128], 'float16'), *affine([20, 128], 128, 8, 'float16'), group_size=128, bits=8)",
+      "mx.quantized_matmul(h(3, 128), *affine([20, 128], 64, 8, 'bfloat16'), bits=8)",
+      "mx.quantized_matmul(x([2, 128], 'float16'), *affine([20, 128], 64, 5, 'float16'), bits=5)",
+      "mx.quantized_matmul(h(2, 128), *affine([20, 128], 64, 6, 'bfloat16'), bits=6)",
+      "mx.quantized_matmul(h(2, 2, 128), *affine([2, 20, 128], 64, 2, 'bfloat16'), bits=2)");
+  CHECK(
+      TILED,
+      "mx.quantized_matmul(h(11, 70), *affine([70, 96], 32, 4, 'bfloat16'), transpose=False, group_size=32)");
+  CHECK(TACTICS("gemv"), "mx.quantized_matmul(x([2, 192]), *affine([20, 192], 64, 4))",
+        "x([1, 128]) @ mx.dequantize(*affine([20, 128], 64, 4, 'bfloat16')).T");
+}
+
+TEST(small_floats_are_decoded_on_the_way) {
+  CHECK(EVERY_KERNEL, "mx.quantized_matmul(h(3, 160), *floats([20, 160], 'mxfp4'), mode='mxfp4')",
+        "mx.quantized_matmul(x([3, 96], 'float16'), *floats([20, 96], 'mxfp4'), mode='mxfp4')",
+        "mx.quantized_matmul(h(3, 96), *floats([20, 96], 'nvfp4'), mode='nvfp4')",
+        "mx.quantized_matmul(h(3, 96), *floats([20, 96], 'mxfp8'), mode='mxfp8')");
+  CHECK(TACTICS("gemv"), "h(3, 200) @ fp8(30, 200).T", "fp8(2, 100) @ fp8(30, 100).T");
+  CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1"), "whole(70, 400) @ whole(64, 400).T");
+}
+
+TEST(ggml_blocks_are_decoded_on_the_way) {
+#define GGML(name, length, size, exponents)                                                                  \
+  "h(2, 512) @ ggml([11, 512], '" name "', " #length ", " #size ", " exponents ", 'bfloat16').T"
+  CHECK(TACTICS("gemv", "wgmma"), GGML("q4_0", 32, 18, "[1]"), GGML("q4_1", 32, 20, "[1, 3]"),
+        GGML("q5_0", 32, 22, "[1]"), GGML("q5_1", 32, 24, "[1, 3]"), GGML("q8_0", 32, 34, "[1]"),
+        GGML("iq4_nl", 32, 18, "[1]"), GGML("mxfp4", 32, 17, "[0]"), GGML("q2_k", 256, 84, "[81, 83]"),
+        GGML("q3_k", 256, 110, "[109]"), GGML("q4_k", 256, 144, "[1, 3]"), GGML("q5_k", 256, 176, "[1, 3]"),
+        GGML("q6_k", 256, 210, "[209]"), GGML("iq4_xs", 256, 136, "[1]"));
+}
+
+TEST(experts_are_read_where_they_lie_sorted_or_not) {
+  CHECK(
+      TACTICS("gemv sorts=0", "gemv sorts=1", "wgmma sorts=1 swapped=0", "wgmma sorts=1 swapped=1",
+              "wgmma sorts=0", "mma sorts=1"),
+      "mx.gather_mm(h(70, 1, 72), t(h(5, 24, 72)), rhs_indices=picks([70], 4))",
+      "mx.gather_mm(h(9, 3, 64), t(h(4, 16, 64)), picks([2, 6], 9), picks([2, 6], 4))",
+      "(lambda v, i: nn.relu(mx.gather_qmm(v, *affine([3, 16, 64], 64, 4, 'bfloat16'), rhs_indices=i)) * "
+      "mx.gather_qmm(v, *affine([3, 16, 64], 64, 4, 'bfloat16'), rhs_indices=i))(h(5, 1, 1, 64), picks([5, 2], 3))");
+  CHECK(TACTICS("wgmma sorts=1", "mma sorts=1"),
+        "mx.gather_mm(h(40, 1, 70), h(3, 70, 24), rhs_indices=picks([40], 3))");
+}
+
+TEST(segments_and_the_gradients_of_experts_sum_over_their_own_depth) {
+  CHECK(
+      TILED,
+      "mx.segmented_mm(h(20, 200), h(200, 24), mx.array([[0, 200], [13, 150], [70, 70], [90, 20], [199, 200]]))",
+      "mx.vjp(lambda w: mx.gather_mm(h(50, 2, 24), w, rhs_indices=picks([50], 3)), [h(4, 24, 16)], [h(50, 2, 16)])[1][0]");
+}
