@@ -65,9 +65,12 @@ typedef struct {
 
 // A __hash__ may itself use a dict, so the scratch text is a stack.
 static Encoded encoded(Interpreter *in, Value key) {
-  size_t start = in->key.length;
   bool is_inexact = false;
   spend(in, LOOKUP_STEPS);
+  key = stand_in(in, key, &is_inexact);
+  if (key.kind == VALUE_STRING) return (Encoded){key.string, string_size(in, key.string), is_inexact};
+  size_t start = in->key.length;
+  text_append_bytes(&in->key, "", 1); // no string holds a NUL, so a string can be its own encoding
   encode_key(in, key, &is_inexact);
   Encoded result = {in->key.bytes + start, in->key.length - start, is_inexact};
   in->key.length = start;

@@ -105,7 +105,7 @@ static Value evaluate_fstring(Interpreter *in, Frame *frame, const Expr *expr) {
   Text text = {.cx = in->cx};
   for (const Expr *part = expr->first; part; part = part->next) {
     if (part->kind == EXPR_CONSTANT) {
-      text_append(&text, part->constant.string);
+      if (*part->constant.string) text_append(&text, part->constant.string);
       continue;
     }
     Value value = evaluate_expr(in, frame, part->first);

@@ -105,6 +105,7 @@ typedef struct Expr {
       bool resolved;
       int hops, slot;
       struct Variable *global;
+      const Value *predefined; // what it is while that global has no value, once known
     };
   };
 } Expr;

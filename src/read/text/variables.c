@@ -82,9 +82,9 @@ static _Noreturn void fail_unknown(Interpreter *in, const Frame *frame, const Ex
   fail_lacking(in, "unknown name '%s'%s", name->name, suggestion_text(in->cx, &nearest));
 }
 
-static Value builtin_get(Interpreter *in, const Frame *frame, const Expr *name) {
-  const Value *predefined = find_predefined(in, name->name);
-  if (predefined) return *predefined;
+static Value builtin_get(Interpreter *in, const Frame *frame, Expr *name) {
+  if (!name->predefined) name->predefined = find_predefined(in, name->name);
+  if (name->predefined) return *name->predefined;
   const Module *module = module_at(in, name->at);
   if (!strcmp(name->name, "__name__")) return string_value(module ? module->name : "__graph__");
   if (!strcmp(name->name, "__file__") && name->at.source) return string_value(name->at.source->path);
