@@ -244,6 +244,7 @@ static void (*const rules[PRIM_COUNT])(const Batching *b) = {
     [PRIM_GELU] = batch_leading,
     [PRIM_RMS_NORM] = batch_leading,
     [PRIM_LAYER_NORM] = batch_leading,
+    [PRIM_DEQUANTIZE] = batch_leading,
     [PRIM_MATMUL] = batch_matmul,
     [PRIM_CONVOLUTION] = batch_convolution,
     [PRIM_ATTENTION] = batch_attention,
