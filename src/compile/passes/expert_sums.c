@@ -4,9 +4,12 @@
 
 enum { LEAST_ELEMENTS = 256 }; // of a matrix; smaller ones are summed in a fused kernel sooner than sorted
 
-// The product whose matrices the updates are, perhaps transposed; or NULL.
+// The product whose matrices the updates are, perhaps transposed and widened; or NULL.
 static const Node *product_of(const Node *updates, bool *is_transposed) {
-  if (updates->prim == PRIM_RESHAPE) updates = updates->operands[0];
+  for (int depth = 0; depth < MOST_VIEWS; depth++, updates = updates->operands[0])
+    if (updates->prim != PRIM_RESHAPE &&
+        !(updates->prim == PRIM_ASTYPE && updates->dtype == dtype_widened(updates->operands[0]->dtype)))
+      break;
   *is_transposed = updates->prim == PRIM_TRANSPOSE;
   for (int axis = 0; *is_transposed && axis < updates->shape.rank - 2; axis++)
     if (ATTRS(TransposeAttrs, updates)->order[axis] != axis) return NULL;
@@ -50,7 +53,7 @@ Node *sum_by_expert(Rewriter *rw, const Node *node) {
   order = build_reshape(g, build_astype(g, order, DT_INT32), SHAPE(1, count, 1));
   Node *sums = build_segmented_matmul(g, build_matrix_transpose(g, stacked(g, left, order)),
                                       stacked(g, right, order), segment_bounds(g, index, experts, depth));
-  sums = build_reshape(g, sums, node->shape);
+  sums = build_astype(g, build_reshape(g, sums, node->shape), node->dtype);
   Scalar value;
   return node_is_uniform(base, &value) && value.u64 == 0 ? sums : build_add(g, base, sums);
 }
