@@ -51,10 +51,11 @@ static void write_last_results(const Stream *s) {
 
 static _Noreturn void fail_request(const Stream *s, Error error) {
   Context *cx = s->job->cx;
+  static const Source unseen = {"<stdin>", "", 0};
   long long number = s->reader.number;
   if (error.status != STATUS_BAD_INPUT) fail_with(cx, &error);
   if (error.at.source && !strcmp(error.at.source->path, "<stdin>") && !s->reader.is_binary)
-    error.at = (Loc){path_loc(cx, "-").source, (uint32_t)number, error.at.column};
+    error.at = (Loc){&unseen, (uint32_t)number, error.at.column};
   fail(cx, error.at, "%s %lld of standard input: %s", s->reader.is_binary ? "file" : "line", number,
        error.message);
 }

@@ -61,7 +61,9 @@ static const char *key_of(Context *cx, const GivenList *request) {
   FOR_EACH (given, request) {
     text_printf(&key, "%zu:%s", strlen(given->name), given->name);
     const Tensor *array = given->json ? NULL : &given->file.tensors.items[0].tensor;
-    if (array) text_append(&key, type_text(cx, array->dtype, array->shape));
+    if (array && !given->is_table) text_append(&key, type_text(cx, array->dtype, array->shape));
+    for (int axis = 0; array && given->is_table && axis < array->shape.rank; axis++)
+      text_printf(&key, " %zu", (size_t)array->shape.dims[axis]);
     for (const Json *list = given->json; list && list->kind == JSON_LIST;
          list = list->count ? list->items : NULL)
       text_printf(&key, " %zu", list->count);
@@ -74,8 +76,8 @@ static Tensor value_for(Context *cx, const GraphInput *input, const Given *given
   const Node *node = input->node;
   if (given->json)
     return tensor_filled(cx, read_literal(cx, given->json, node->dtype, node->shape), node->shape);
-  Offer offer = {.array = given->file.tensors.items[0], .path = given->path};
-  offer_check(cx, input, &offer);
+  Offer offer = {given->file.tensors.items[0], "<stdin>", given->is_table};
+  if (!given->is_table) offer_check(cx, input, &offer);
   return offer_convert(cx, input, &offer);
 }
 
@@ -145,7 +147,8 @@ static Variant *compile_variant(Variants *variants, const char *key, Bytes bytes
   Context *cx = &variant->cx;
   cx->parent = variants->job->cx;
   // The graph may keep parts of the request that it was built for.
-  GivenList request = request_parse(cx, (Bytes){duplicate(cx, bytes.bytes, bytes.size, 1), bytes.size});
+  GivenList request =
+      request_parse(cx, (Bytes){duplicate(cx, bytes.bytes, bytes.size, 1), bytes.size}, false);
   const Job *whole = variants->job;
   Job *job = &variant->job;
   *job = (Job){.cx = cx,
@@ -168,7 +171,7 @@ static Variant *compile_variant(Variants *variants, const char *key, Bytes bytes
 }
 
 Job *variants_prepare(Variants *variants, Context *cx, Bytes bytes) {
-  GivenList request = request_parse(cx, bytes);
+  GivenList request = request_parse(cx, bytes, true);
   const char *key = key_of(cx, &request);
   Variant *variant = variants->all + MOST_VARIANTS - 1;
   while (variant > variants->all && !serves(variant, cx, key, &request)) variant--;

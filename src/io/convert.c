@@ -54,6 +54,14 @@ typedef struct {
 static void convert_block(const Conversion *c, int64_t first, int64_t count) {
   DType source = c->from.dtype;
   int size = dtype_size(c->dtype);
+  if (source == DT_FLOAT64 && c->dtype == DT_FLOAT32) {
+    for (int64_t i = first; i < first + count; i++) {
+      double value;
+      memcpy(&value, (const char *)c->from.data + i * (int64_t)sizeof value, sizeof value);
+      ((float *)c->to)[i] = (float)value;
+    }
+    return;
+  }
   if (dtype_widened(source) != DT_FLOAT32 || !dtype_is_float(c->dtype)) {
     for (int64_t i = first; i < first + count; i++)
       scalar_store(c->dtype, c->to + i * size, scalar_convert(source, c->dtype, tensor_element(c->from, i)));

@@ -76,6 +76,14 @@ static bool is_number(Cell cell) {
          cell_number(cell.start, cell.length, ',', &number);
 }
 
+static bool is_wide_digit(const char *at) { return !strncmp(at, "\xef\xbc", 2) && (uint8_t)at[2] <= 0x99; }
+
+// As "about 1.5" does.
+static bool ends_in_number(Cell cell) {
+  const char *space = memrchr(cell.start, ' ', cell.length);
+  return space && is_number((Cell){space + 1, (size_t)(cell.start + cell.length - space - 1)});
+}
+
 // A mistyped or missing value must not turn a row of data into a header.
 static bool is_label(Cell cell) {
   static const char *const missing[] = {"na",      "n/a",     "null",  "none", "#n/a",
@@ -84,7 +92,8 @@ static bool is_label(Cell cell) {
   for (size_t i = 0; i < COUNT_OF(missing); i++)
     if (cell.length == strlen(missing[i]) && !strncasecmp(cell.start, missing[i], cell.length)) return false;
   for (size_t i = 0; i < cell.length; i++) {
-    letters += isalpha((unsigned char)cell.start[i]) || (uint8_t)cell.start[i] >= 0xc3;
+    letters += isalpha((unsigned char)cell.start[i]) ||
+               ((uint8_t)cell.start[i] >= 0xc3 && !is_wide_digit(cell.start + i));
     digits += isdigit((unsigned char)cell.start[i]) != 0;
   }
   return letters && !is_number(cell) && (isalpha((unsigned char)*cell.start) || letters > digits);
@@ -127,27 +136,34 @@ static bool is_numbered_header(const Rows *r) {
   return !r->cells.items[0].length && next_row(&next) && next.cells.items[0].length;
 }
 
-// Moves to the first row of data. A title may hold numbers if a row of labels follows it. Gives whether the
-// header's first cell is empty.
-static bool skip_headings(Rows *r) {
+typedef struct {
+  size_t width; // 0 if there is none
+  bool starts_empty;
+} Header;
+
+// Moves to the first row of data, and gives the last heading. A title may hold numbers if it is the first
+// row, or if a row of labels follows it.
+static Header skip_headings(Rows *r) {
   Rows data = *r;
-  bool starts_empty = false;
+  Header header = {0};
   while (next_row(r)) {
     Census census = census_of(r);
     bool is_heading = !census.others || is_numbered_header(r);
     if (!is_heading && !census.labels) break;
-    if (!is_heading) continue;
+    if (!is_heading || (header.width == 1 && r->cells.count == 1 && ends_in_number(r->cells.items[0])))
+      continue;
     data = *r;
-    starts_empty = !r->cells.items[0].length;
+    header = (Header){r->cells.count, !r->cells.items[0].length};
   }
   data.cells = r->cells;
   *r = data;
-  return starts_empty;
+  return header;
 }
 
 typedef struct {
   size_t rows, first_column, end_column;
   char point;
+  uint32_t first_gap;          // the first line among the rows that is none, or 0
   bool is_signed, is_unsigned; // whether int64 and uint64 hold every cell
   bool has_index;              // the first column counts the rows from 0
 } Survey;
@@ -179,7 +195,8 @@ static Survey survey_rows(Rows r) {
   Survey survey = {.is_signed = true, .is_unsigned = true, .has_index = true};
   Rows unsure_row = {0};
   Cell unsure = {0};
-  for (; next_row(&r); survey.rows++) {
+  for (uint32_t line = 0; next_row(&r); survey.rows++, line = r.line) {
+    if (line && r.row_line > line + 1 && !survey.first_gap) survey.first_gap = line + 1;
     size_t first = 0;
     while (!r.cells.items[first].length) first++;
     if (!survey.rows) survey.first_column = first;
@@ -224,20 +241,30 @@ static Tensor read_numbers(Rows r, Survey survey) {
   return t;
 }
 
+static void note_heading(const Rows *r, Header header, Survey survey, bool drops_index) {
+  const char *remark = drops_index ? ", and the index column" : "";
+  if (header.width > survey.end_column && r->separator != ' ')
+    remark = ", and the columns under it that are empty";
+  if (header.width == 1 && survey.end_column == 2 && survey.is_signed && r->separator == ',')
+    remark = ", which has one name for two columns" DECIMAL_COMMA_ADVICE;
+  console_note(r->cx, "'%s': skipped the heading that ends on line %u%s", r->source->path, r->line, remark);
+}
+
 Tensor delimited_read(Context *cx, const Source *source) {
   bool names_separator = !strncmp(source->text, "sep=", 4) && source->text[4] && source->text[5] == '\n';
   Rows r = {cx, source, find_separator(source->text), .at = source->text};
   if (names_separator) r = (Rows){cx, source, source->text[4], .at = source->text + 6, .line = 1};
-  bool may_have_index = skip_headings(&r);
+  Header header = skip_headings(&r);
   Survey survey = survey_rows(r);
   if (!survey.rows) fail(cx, (Loc){.source = source}, "the file has no row of numbers");
-  bool drops_index = may_have_index && survey.first_column == 0 && survey.end_column > 1;
+  bool drops_index = header.starts_empty && survey.first_column == 0 && survey.end_column > 1;
   if (drops_index && !survey.has_index)
     fail(cx, (Loc){source, r.row_line, 1},
          "the first column has no name, as an index has none; name it, or leave it out");
   survey.first_column += drops_index;
-  if (r.line > names_separator)
-    console_note(cx, "'%s': skipped the heading that ends on line %u%s", source->path, r.line,
-                 drops_index ? ", and the index column" : "");
+  if (header.width) note_heading(&r, header, survey, drops_index);
+  if (survey.first_gap && survey.end_column == survey.first_column + 1)
+    console_note(cx, "'%s': skipped line %u, which is blank; write nan if a value is missing", source->path,
+                 survey.first_gap);
   return read_numbers(r, survey);
 }

@@ -92,7 +92,10 @@ TensorList json_tensors_read(Context *cx, Loc file, Bytes bytes) {
 }
 
 static void append_real(Text *text, DType dtype, double value) {
-  text_printf(text, isfinite(value) ? "%s" : "\"%s\"", float_digits(dtype, value).text);
+  if (isfinite(value))
+    text_append(text, float_digits(dtype, value).text);
+  else
+    text_printf(text, "\"%s\"", float_digits(dtype, value).text);
 }
 
 static void append_element(Text *text, DType dtype, Scalar value) {

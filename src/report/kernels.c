@@ -186,8 +186,8 @@ static KernelGroup described(Context *cx, const Plan *plan, const Step *step, co
     group.result = format_string(cx, "parts of %s", type_text(cx, lead->dtype, lead->shape));
   group.kind = kind_of(lead);
   group.is_in_model = source_node(lead->at);
-  group.work =
-      format_string(cx, "%s %s %lld", op_of(lead), group.result, (long long)largest_read(plan, step));
+  group.work = format_string(cx, "%d %s %s %lld", is_in_gradient(lead), op_of(lead), group.result,
+                             (long long)largest_read(plan, step));
   if (group.kind == WORK_MOVEMENT && !step->call && step->operations * 8 > (double)step->bytes)
     group.kind = WORK_ELEMENTWISE;
   return group;

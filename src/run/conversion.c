@@ -48,8 +48,6 @@ static void check_table(Context *cx, const GraphInput *input, const Offer *offer
          t.shape.dims[1] == 2 && t.dtype == DT_INT64 && t.shape.dims[0] == node_size(node)
              ? DECIMAL_COMMA_ADVICE
              : "");
-  int64_t misfit = plain_first_misfit(t, node->dtype);
-  if (misfit >= 0) fail_misfit(cx, input, offer, t, misfit);
 }
 
 const char *offer_check(Context *cx, const GraphInput *input, const Offer *offer) {
@@ -92,6 +90,9 @@ Tensor offer_convert(Context *cx, const GraphInput *input, const Offer *offer) {
   const NamedTensor *array = &offer->array;
   DType dtype = input->node->dtype;
   Tensor from = holds_fp8_for(array, dtype) ? tensor_from_fp8(cx, array->tensor, array->fp8) : array->tensor;
+  bool is_rounded = dtype_is_float(from.dtype) && dtype_is_float(dtype);
+  int64_t misfit = offer->is_table && !is_rounded ? plain_first_misfit(from, dtype) : -1;
+  if (misfit >= 0) fail_misfit(cx, input, offer, from, misfit);
   Tensor to = tensor_convert(cx, from, dtype);
   int64_t overflow = first_overflow(from, to);
   if (overflow >= 0) fail_misfit(cx, input, offer, from, overflow);

@@ -18,5 +18,5 @@ int64_t plain_first_misfit(Tensor t, DType dtype);
 // Fails unless the array can be the input's value. Gives how it will be converted, or NULL if there is
 // nothing to say.
 const char *offer_check(Context *cx, const GraphInput *input, const Offer *offer);
-// Fails if a finite value would become infinite.
+// Fails if a finite value would become infinite, or if a table's does not fit the type.
 Tensor offer_convert(Context *cx, const GraphInput *input, const Offer *offer);

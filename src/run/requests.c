@@ -7,6 +7,7 @@
 
 #include "io/formats.h"
 #include "io/unicode.h"
+#include "run/plain_request.h"
 
 enum { READ_BYTES = 64 << 10, STOP_CHECK_MS = 200, LENGTH_SIZE = 8 };
 #define SOURCE_NAME "<stdin>"
@@ -90,7 +91,8 @@ Bytes request_next(RequestReader *r, Context *cx) {
     if (!size || r->is_stopped()) return (Bytes){0};
     Bytes bytes = {waiting(r).bytes, size};
     r->start += size;
-    if (r->is_binary || !is_blank(bytes)) return (Bytes){duplicate(cx, bytes.bytes, size, 1), size};
+    if (r->is_binary || !is_blank(bytes))
+      return (Bytes){(const uint8_t *)copy_string(cx, (const char *)bytes.bytes, size), size};
   }
 }
 
@@ -121,8 +123,12 @@ static GivenList literals_in(Context *cx, Bytes bytes) {
   return list;
 }
 
-GivenList request_parse(Context *cx, Bytes bytes) {
-  GivenList list = tensors_recognise(bytes) ? arrays_in(cx, bytes) : literals_in(cx, bytes);
+GivenList request_parse(Context *cx, Bytes bytes, bool is_hurried) {
+  GivenList list = {0};
+  if (tensors_recognise(bytes))
+    list = arrays_in(cx, bytes);
+  else if (!is_hurried || !plain_request_parse(cx, (const char *)bytes.bytes, bytes.size, &list))
+    list = literals_in(cx, bytes);
   if (list.count > 1) qsort(list.items, list.count, sizeof *list.items, by_name);
   return list;
 }

@@ -12,7 +12,9 @@ typedef struct {
   bool (*is_stopped)(void); // asked while waiting
 } RequestReader;            // starts with the buffer's context and `is_stopped`
 
-// Waits for the next one, and copies it into `cx`. It has no bytes at the end, or once stopped.
+// Waits for the next one, and copies it into `cx`, with a NUL after it. It has no bytes at the end, or once
+// stopped.
 Bytes request_next(RequestReader *reader, Context *cx);
-// Its arrays, each with a name, in the order of those. They may point into `bytes`.
-GivenList request_parse(Context *cx, Bytes bytes);
+// Its arrays, each with a name, in the order of those. They may point into `bytes`. With `is_hurried`, plain
+// lists come as tables, which will do for a graph that has been built for their shapes.
+GivenList request_parse(Context *cx, Bytes bytes, bool is_hurried);

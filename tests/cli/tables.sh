@@ -29,7 +29,10 @@ check "one column or one row is a vector"
 reads 'weight\n2\n4\n' '[2,4]' --set 'shape=[None]'
 reads '2,4\n' '[2,4]' --set 'shape=[2]'
 reads '2,5;\n4;\n' '[2.5,4]' --set 'shape=[None]'
-reads '2\n4\n' '[[2],[4]]'
+reads '2\n\n4\n' '[[2],[4]]'
+stderr_has "skipped line 2, which is blank"
+reads 'weight\n2,5\n' '[[2,5]]'
+stderr_has "one name for two columns"
 
 check "numbers take the declared type if it holds them"
 reads '1.0,TRUE\nfalse,0\n' '[[true,true],[false,false]]' --set t=bool
@@ -52,6 +55,8 @@ rejects '1,oops\n3,4\n' "'oops' is not a number"
 rejects 'N/A\n3\n' "'N/A' is not a number"
 rejects 'a,b\n1,2\nTotal,2\n' "x.csv:3:1: error: 'Total' is not a number"
 rejects '5%%,2\n' "'5%' is not a number"
+rejects 'weight\nabout 1.5\n3\n' "x.csv:2:1: error"
+rejects 'weight\n\xef\xbc\x91\n3\n' "is not a number"
 rejects 'a,b\n' "no row of numbers"
 rejects ',a\n7,1\n9,2\n' "the first column has no name"
 echo 1 >x.csv
