@@ -167,6 +167,12 @@ void file_write_string(Context *cx, const char *path, const char *string) {
   file_write(cx, path, string, strlen(string));
 }
 
+bool path_is_replaceable(const char *path) {
+  struct stat file;
+  return !path_is_standard(path) &&
+         (stat(path, &file) || (!is_irreplaceable(&file) && standard_stream_of(&file) < 0));
+}
+
 void file_check_writable(Context *cx, const char *path) {
   if (path_is_standard(path)) return;
   if (path_is_folder(path)) fail(cx, NOWHERE, "cannot write '%s': it is a folder", path);

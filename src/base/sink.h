@@ -17,6 +17,8 @@ void sink_commit(Sink *sink);
 // All three steps at once.
 void file_write(Context *cx, const char *path, const void *bytes, size_t size);
 void file_write_string(Context *cx, const char *path, const char *string);
+// False where writing is direct, and so cannot be done twice.
+bool path_is_replaceable(const char *path);
 // Fails now if the path could not be written later.
 void file_check_writable(Context *cx, const char *path);
 // Makes the folder and its parents.

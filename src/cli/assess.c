@@ -38,7 +38,10 @@ static void hold_to_expected(Job *job, Reference *reference) {
 void check_stage(Job *job) {
   const Request *request = job->request;
   Findings *findings = &job->record.findings;
-  Reference reference = {job->graph, job->inputs, request->loops, job->evaluation->steps_done, NULL};
+  Reference reference = {.graph = job->graph,
+                         .inputs = job->inputs,
+                         .feedback = request->loops,
+                         .steps = job->evaluation->steps_done};
   if (job->expected.count) hold_to_expected(job, &reference);
   if (request->options.verify) {
     size_t earlier = findings->count;

@@ -38,12 +38,12 @@ static void serve_all(void *argument) {
 
 static void write_last_results(const Stream *s) {
   Job *last = s->last;
+  ledger_check_unchanged(s->job->cx);
   if (!s->job->request->options.outputs.count) return;
   if (!last) {
     console_note(s->job->cx, "no request was evaluated to its end, so --output writes nothing");
     return;
   }
-  ledger_check_unchanged(last->cx);
   last->outputs = last->results = evaluation_outputs(last->evaluation, last->graph->outputs.count);
   last->results.count = last->shown_count;
   write_output_files(last);
@@ -65,6 +65,7 @@ void stream_stage(Job *job) {
               variants_new(job),
               {.buffer.cx = job->cx, .is_stopped = was_interrupted},
               .memory = {context_scratch(job->cx), context_scratch(job->cx)}};
+  ledger_add_path(job->cx, "/dev/stdin");
   defer_interrupts(job->request->options.outputs.count);
   bool is_served = attempt(job->cx, serve_all, &s);
   Error error = job->cx->error;

@@ -12,6 +12,8 @@
 #include "report/junit.h"
 #include "report/report.h"
 
+#define JUNIT_INTERVAL_MS 1000
+
 typedef struct {
   Context *cx;
   const Request *request;
@@ -21,6 +23,7 @@ typedef struct {
   Comparison comparison;
   JsonWriter report;        // of a set
   const char *read_summary; // a file that is due to be written, but that a graph has read
+  double next_junit_ms;
 } Suite;
 
 static void release_context(void *cx) { context_release(cx); }
@@ -87,9 +90,31 @@ static void write_summary(const Suite *s, const char *path, const char *text) {
   if (path != s->read_summary) file_write_string(s->cx, path, text);
 }
 
+// Those of the runs that have ended, and an error for each of the others.
+static void write_junit(Context *scratch, void *argument) {
+  const Suite *s = argument;
+  const Runs *runs = &s->request->runs;
+  Verdicts all = {0};
+  for (size_t i = 0; i < runs->count; i++)
+    PUSH(scratch, &all,
+         i < s->verdicts.count ? s->verdicts.items[i]
+                               : (Verdict){run_label(scratch, &runs->items[i]), STATUS_MACHINE,
+                                           "interrupted before its end", 0});
+  const char *path = s->request->options.junit;
+  if (path != s->read_summary) file_write_string(scratch, path, junit_xml(scratch, &all));
+}
+
+// So that a suite which is killed leaves what it knew, and not an earlier suite's passes.
+static void keep_junit_current(Suite *s) {
+  const char *path = s->request->options.junit;
+  if (!path || !path_is_replaceable(path) || clock_ms() < s->next_junit_ms) return;
+  with_scratch(s->cx, write_junit, s);
+  s->next_junit_ms = clock_ms() + JUNIT_INTERVAL_MS;
+}
+
 static void write_summaries(Suite *s) {
   const Options *o = &s->request->options;
-  if (o->junit) write_summary(s, o->junit, junit_xml(s->cx, &s->verdicts));
+  if (o->junit) with_scratch(s->cx, write_junit, s);
   if (o->report && s->request->is_set) write_summary(s, o->report, report_close_set(&s->report));
   if (!s->comparison.rows.count) return;
   if (s->request->compares) console_printf("%s", comparison_text(&s->comparison));
@@ -105,10 +130,9 @@ Status suite_run(Context *cx, const Request *request) {
   if (request->options.baseline) s.baselines = baselines_read(cx, request->options.baseline);
   FOR_EACH (run, &request->runs) {
     if (request->is_set) progress_series(s.verdicts.count + 1, request->runs.count);
-    if (was_interrupted())
-      PUSH(cx, &s.verdicts, (Verdict){run_label(cx, run), STATUS_MACHINE, "not run, after an interrupt", 0});
-    else
-      do_run(&s, run);
+    keep_junit_current(&s);
+    do_run(&s, run);
+    if (was_interrupted()) break;
   }
   Status worst = STATUS_OK;
   size_t passed = 0;

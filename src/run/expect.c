@@ -51,7 +51,7 @@ size_t check_expected(Reference *reference, const Graph *whole, const TensorList
     Tensor wanted = as_expected_of(cx, expected, want->tensor, got->tensor);
     const char *note,
         *difference = reference_difference(cx, reference, index, got->tensor, wanted, tolerance, &note);
-    if (note) console_note(cx, "output '%s' differs from '%s' %s", got->name, expected->path, note);
+    if (note) reference_note(cx, reference, got->name, format_string(cx, "'%s'", expected->path), note);
     if (difference)
       findings_add(cx, findings, NOWHERE, "output '%s' does not match '%s': %s", got->name, expected->path,
                    difference);

@@ -8,6 +8,7 @@
 
 // How far the measured rounding may exceed the modelled one.
 #define MODEL_SLACK 2
+#define MOST_NOTES 4
 
 typedef struct {
   Context *cx;
@@ -82,4 +83,10 @@ const char *reference_difference(Context *cx, Reference *reference, size_t index
   *note = format_string(cx, "by %.3g (at most %.3g), within this graph's rounding of %.3g (at most %.3g)",
                         found.typical, found.largest, rounding.typical, rounding.largest);
   return NULL;
+}
+
+void reference_note(Context *cx, Reference *reference, const char *output, const char *other,
+                    const char *sizes) {
+  if (reference->notes < MOST_NOTES) console_note(cx, "output '%s' differs from %s %s", output, other, sizes);
+  if (reference->notes++ == MOST_NOTES) console_note(cx, "more outputs differ within the graph's rounding");
 }

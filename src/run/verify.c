@@ -97,7 +97,7 @@ void verify(Reference *reference, Evaluation *e, const TensorList *outputs, Tole
     NamedTensor got = outputs->items[i];
     const char *note,
         *difference = reference_difference(cx, reference, i, got.tensor, wanted[i], tolerance, &note);
-    if (note) console_note(cx, "output '%s' differs from the unfused reference %s", got.name, note);
+    if (note) reference_note(cx, reference, got.name, "the unfused reference", note);
     if (difference)
       findings_add(cx, findings, NOWHERE, "output '%s' does not match the unfused reference: %s", got.name,
                    difference);

@@ -107,3 +107,12 @@ kill -TERM $!
 wait $! || :
 file_has cut.xml 'tests="2" failures="0" errors="2"'
 file_has cut.xml '">interrupted after step'
+
+check "a run that is killed does not leave an earlier pass"
+run count.mlxg --junit cut.xml
+: >"$STDOUT"
+"$MLXRUN" count.mlxg --steps 2000000000 --format json --junit cut.xml >"$STDOUT" 2>"$STDERR" &
+until [ -s "$STDOUT" ] || ! kill -0 $!; do sleep 0.02; done
+kill -KILL $!
+wait $! 2>"$STDERR" || :
+file_has cut.xml 'errors="1"'
