@@ -7,6 +7,8 @@
 #include "io/digits.h"
 #include "report/table.h"
 
+#define LOPSIDED_ERROR 0.25 // from this share of a ratio, its interval is shown by its ends
+
 static Estimate median_of(const Timing *timing) {
   return (Estimate){timing_median(timing), timing_median_bound(timing, -1), timing_median_bound(timing, 1)};
 }
@@ -64,11 +66,14 @@ static void start_row(Table *table, const Run *run) {
 
 static void add_ratio(Table *table, Estimate ratio) {
   double error = fmax(ratio.high - ratio.value, ratio.value - ratio.low);
-  int decimals = ratio.value >= 100 ? 0 : ratio.value >= 10 ? 1 : ratio.value >= 0.1 ? 2 : 4;
+  int decimals = (int)fmin(fmax(0, 2 - floor(log10(ratio.value))), 12);
   if (error == 0)
     table_cell(table, "%.*f", decimals, ratio.value);
-  else
+  else if (error < LOPSIDED_ERROR * ratio.value)
     table_cell(table, "%.*f ± %.*f", decimals, ratio.value, decimals, error);
+  else
+    table_cell(table, "%.*f (%.*f to %.*f)", decimals, ratio.value, decimals, ratio.low, decimals,
+               ratio.high);
 }
 
 static Table table_for_people(const Comparison *c) {

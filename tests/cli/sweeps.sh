@@ -10,7 +10,7 @@ timed=(--bench 9 --warmup 1 --threads 1)
 
 check "each graph runs at each combination, and the ratio is to the first graph"
 run light.mlxg heavy* --sweep N=1000,20000 --sweep t=float32,float64 "${timed[@]}" --table t.csv --plot p.svg --report r.json
-stderr_has "±"
+grep -Eq "±| to [0-9]" "$STDERR" || fail "the ratios have no uncertainty"
 equal "$(grep -c mlxg "$STDERR")" 8
 equal "$(head -n 1 t.csv | cut -d, -f 1-4)" graph,N,t,median_ms
 equal "$(grep ^light t.csv | cut -d, -f 2,3,12 | xargs)" "1000,float32,1 1000,float64,1 20000,float32,1 20000,float64,1"
