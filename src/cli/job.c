@@ -4,9 +4,12 @@
 #include "base/console.h"
 #include "base/ledger.h"
 #include "base/text.h"
+#include "cli/data_sets.h"
 #include "cli/destinations.h"
 #include "cli/signals.h"
 #include "cli/stages.h"
+#include "read/foreign.h"
+#include "read/onnx/onnx.h"
 #include "report/steps.h"
 #include "run/first_values.h"
 #include "run/outputs.h"
@@ -28,16 +31,23 @@ void job_end(Job *job) {
   progress_show(NULL);
 }
 
-// A file with the name of the graph and this ending. A NULL list leaves it aside.
-static void pick_up(Job *job, const char *ending, GivenList *list) {
-  const char *path = path_with_extension(job->cx, job->path, ending);
-  if (!path_exists(path)) return;
+// Inputs or expected outputs, from a file with the graph's name or else from a data set. A NULL list leaves
+// it aside.
+static void pick_up(Job *job, bool of_outputs, GivenList *list) {
+  const char *path =
+      path_with_extension(job->cx, job->path, of_outputs ? ".expected.safetensors" : ".inputs.safetensors");
+  const char *folder = job->run->data_set;
+  if (!folder && !path_exists(path) && is_onnx(job->bytes)) folder = data_set_folder(job->cx, job->path, 0);
+  if (!path_exists(path = folder ? folder : path)) return;
   if (!list) {
     console_note(job->cx, "not using '%s', as this run has other values or writes its own", path);
     return;
   }
-  if (!job->request->is_suite) console_note(job->cx, "using '%s'", path);
-  PUSH(job->cx, list, given_read(job->cx, path));
+  if (!job->request->is_suite && !(folder && of_outputs)) console_note(job->cx, "using '%s'", path);
+  if (folder)
+    data_set_read(job, folder, of_outputs, list);
+  else
+    PUSH(job->cx, list, given_read(job->cx, path));
 }
 
 static void read_given_files(Job *job) {
@@ -61,9 +71,8 @@ static void read_given_files(Job *job) {
   bool varies = o->inputs.count || o->settings.count || o->seed.is_given || o->outputs.count ||
                 o->save_inputs || request->loops || o->stream;
   bool is_held = (!varies || request->is_suite) && !o->sweeps.count;
-  if (is_held || !o->inputs.count) pick_up(job, ".inputs.safetensors", is_held ? &job->given : NULL);
-  if (request->evaluates && !o->expected.count)
-    pick_up(job, ".expected.safetensors", is_held ? &job->expected : NULL);
+  if (is_held || !o->inputs.count) pick_up(job, false, is_held ? &job->given : NULL);
+  if (request->evaluates && !o->expected.count) pick_up(job, true, is_held ? &job->expected : NULL);
 }
 
 // False if the file turned out to hold arrays, which --inspect has then described.
@@ -73,6 +82,7 @@ static bool read_stage(Job *job) {
   if (request->options.inspect && path_is_folder(job->path)) return !describe_arrays(job, (Bytes){0});
   Bytes bytes = file_read(cx, job->path, NOWHERE);
   if (request->options.inspect && describe_arrays(job, bytes)) return false;
+  refuse_foreign_model(cx, job->path, bytes);
   if (tensors_recognise(bytes) && *bytes.bytes != '{')
     fail(cx, path_loc(cx, job->path), "this holds arrays, not a graph; give it to --input, or to --inspect");
 

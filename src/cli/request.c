@@ -8,6 +8,7 @@
 #include "base/pool.h"
 #include "base/suggest.h"
 #include "base/text.h"
+#include "cli/data_sets.h"
 #include "cli/destinations.h"
 #include "run/timing.h"
 
@@ -68,7 +69,8 @@ static ResultFormat choose_format(Context *cx, const Request *r) {
   const Options *o = &r->options;
   const char *writer = other_writer(cx, o);
   if (!o->format && o->stream) return FORMAT_JSON;
-  bool is_judged = o->expected.count || o->graphs.count > 1 || o->junit || o->shard;
+  bool is_judged = o->expected.count || o->graphs.count > 1 || (r->runs.count > 1 && !o->sweeps.count) ||
+                   o->junit || o->shard;
   if (!o->format) return writer || o->outputs.count || r->benches || is_judged ? FORMAT_NONE : FORMAT_TEXT;
   ResultFormat format = (ResultFormat)choose(cx, "--format", o->format, result_format_names, FORMAT_COUNT);
   if (format != FORMAT_NONE && writer)
@@ -134,7 +136,7 @@ Request request_from(Context *cx, Options options) {
   check_combinations(cx, &options);
   const Options *o = &options;
   Request r = {.options = options,
-               .runs = runs_of(cx, o),
+               .runs = runs_with_data_sets(cx, o, runs_of(cx, o)),
                .is_set = o->graphs.count > 1 || o->sweeps.count,
                .loops = o->steps.is_given || o->until,
                .benches = o->bench.is_given || o->baseline || o->table || o->plot,
@@ -143,6 +145,7 @@ Request request_from(Context *cx, Options options) {
                              : o->until        ? INT64_MAX
                                                : 1,
                .tolerance = {o->rtol, o->atol}};
+  r.is_set |= r.runs.count > 1;
   r.is_suite = (r.is_set && !o->inspect) || o->junit || o->shard;
   r.compares = r.is_set && r.benches && !o->dry_run;
   r.compile = (CompileOptions){.disabled = o->no_compile ? ALL_PASSES : 0,

@@ -72,7 +72,7 @@ Runs runs_of(Context *cx, const Options *o) {
     for (size_t i = count, rest = combination; i-- > fixed; rest /= values[i].count)
       chosen[i].value = values[i].items[rest % values[i].count];
     FOR_EACH (graph, &o->graphs)
-      PUSH(cx, &runs, (Run){*graph, chosen, count, chosen + fixed, o->sweeps.count});
+      PUSH(cx, &runs, (Run){*graph, chosen, count, chosen + fixed, o->sweeps.count, NULL});
   }
   return o->shard ? shard_of(cx, o->shard, runs) : runs;
 }

@@ -161,6 +161,7 @@ static Strided fold_indexing(Folding *f) {
 static DType total_type(DType dtype) { return dtype_is_float(dtype) ? DT_FLOAT64 : dtype; }
 
 static Strided as_terms(Folding *f, Strided x) {
+  if (x.dtype == total_type(x.dtype)) return x;
   return strided_broadcast(f->cx, copy_in(f, f->scratch, strided_distinct(f->cx, x), total_type(x.dtype)),
                            x.shape);
 }

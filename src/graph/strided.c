@@ -92,8 +92,21 @@ static void convert_row(const Walk *walk, char **at, const int64_t *steps, int64
     scalar_store(to, at[0] + i * steps[0], scalar_convert(from, to, scalar_load(from, at[1] + i * steps[1])));
 }
 
+static void widen_byte_row(const Walk *walk, char **at, const int64_t *steps, int64_t count) {
+  bool is_signed = walk->arrays[1].dtype == DT_INT8;
+  for (int64_t i = 0; i < count; i++) {
+    uint8_t byte = (uint8_t)at[1][i * steps[1]];
+    memcpy(at[0] + i * steps[0], &(int32_t){is_signed ? (int8_t)byte : byte}, sizeof(int32_t));
+  }
+}
+
 void strided_copy(Strided to, Strided from) {
-  walk_all(&(Walk){to.dtype == from.dtype ? move_row : convert_row, .count = 2, .arrays = {to, from}}, false);
+  bool widens_bytes = to.dtype == DT_INT32 && dtype_size(from.dtype) == 1;
+  walk_all(&(Walk){to.dtype == from.dtype ? move_row
+                   : widens_bytes         ? widen_byte_row
+                                          : convert_row,
+                   .count = 2, .arrays = {to, from}},
+           false);
 }
 
 static void map_row(const Walk *walk, char **at, const int64_t *steps, int64_t count) {
@@ -106,7 +119,7 @@ static void map_row(const Walk *walk, char **at, const int64_t *steps, int64_t c
   }
 }
 
-// Scaling weights is the one map that meets hundreds of millions of elements.
+// Scaling filters and summing quantised weights are the maps that meet a whole model.
 static void multiply_row(__attribute__((unused)) const Walk *walk, char **at, const int64_t *steps,
                          int64_t count) {
   for (int64_t i = 0; i < count; i++) {
@@ -117,9 +130,20 @@ static void multiply_row(__attribute__((unused)) const Walk *walk, char **at, co
   }
 }
 
+static void add_row(__attribute__((unused)) const Walk *walk, char **at, const int64_t *steps,
+                    int64_t count) {
+  for (int64_t i = 0; i < count; i++) {
+    uint32_t a, b;
+    memcpy(&a, at[1] + i * steps[1], sizeof a);
+    memcpy(&b, at[2] + i * steps[2], sizeof b);
+    memcpy(at[0] + i * steps[0], &(uint32_t){a + b}, sizeof a);
+  }
+}
+
 void strided_map(Prim prim, Strided to, const Strided *operands, int count, bool in_order) {
-  Walk walk = {prim == PRIM_MULTIPLY && to.dtype == DT_FLOAT32 ? multiply_row : map_row, prim, count + 1,
-               .arrays = {to}};
+  Walk walk = {map_row, prim, count + 1, .arrays = {to}};
+  if (prim == PRIM_MULTIPLY && to.dtype == DT_FLOAT32) walk.run = multiply_row;
+  if (prim == PRIM_ADD && to.dtype == DT_INT32) walk.run = add_row;
   memcpy(walk.arrays + 1, operands, (size_t)count * sizeof *operands);
   walk_all(&walk, in_order);
 }

@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "io/byte_reader.h"
 #include "io/formats.h"
+#include "io/onnx_tensor.h"
 #include "io/unicode.h"
 
 typedef struct {
@@ -17,13 +18,14 @@ typedef struct {
   void (*write)(Context *cx, Sink *sink, const TensorList *tensors);
 } Format;
 
-enum { NPY, NPZ, SAFETENSORS, JSON };
+enum { NPY, NPZ, SAFETENSORS, JSON, ONNX };
 
 static const Format formats[] = {
     [NPY] = {".npy", npy_recognise, npy_read, npy_write},
     [NPZ] = {".npz", npz_recognise, npz_read, npz_write},
     [SAFETENSORS] = {".safetensors", safetensors_recognise, safetensors_read, safetensors_write},
     [JSON] = {".json", json_tensors_recognise, json_tensors_read, json_tensors_write},
+    [ONNX] = {".pb", onnx_tensor_recognise, onnx_tensor_read, NULL},
 };
 
 static const Format *format_of(Bytes bytes) {
@@ -59,6 +61,7 @@ TensorFile tensors_read_bytes(Context *cx, const char *path, Bytes bytes) {
   if (!format && may_be_json(bytes)) format = &formats[JSON];
   if (!format) fail(cx, file, "%s", why_unreadable(bytes));
   TensorFile result = {format->read(cx, file, bytes), format == &formats[NPY], format->extension + 1};
+  if (format == &formats[ONNX]) result.is_single = !*result.tensors.items->name;
   check_names_differ(cx, file, &result.tensors);
   return result;
 }
@@ -142,7 +145,7 @@ const NamedTensor *tensors_find(const TensorList *tensors, const char *name) {
 
 static const Format *format_named_by(Context *cx, const char *path) {
   for (size_t i = 0; i < COUNT_OF(formats); i++)
-    if (path_has_extension(path, formats[i].extension)) return &formats[i];
+    if (formats[i].write && path_has_extension(path, formats[i].extension)) return &formats[i];
   fail(cx, NOWHERE, "cannot tell the format of '%s': end it in .safetensors, .npz, .npy or .json", path);
 }
 

@@ -23,11 +23,11 @@ typedef VEC(NamedTensor) TensorList;
 
 typedef struct {
   TensorList tensors;
-  bool is_single;     // a .npy: one tensor, with no name
-  const char *format; // "npy", "npz", "safetensors" or "json"
+  bool is_single;     // one tensor with no name, as in a .npy
+  const char *format; // "npy", "npz", "safetensors", "json" or "pb"
 } TensorFile;
 
-// Reads a .npy, .npz or .safetensors file or results in JSON, recognised by content, or a folder of
+// Reads a .npy, .npz, .safetensors or ONNX .pb file or results in JSON, recognised by content, or a folder of
 // safetensors shards. Data is mapped and not touched where the format allows. A file that cannot be opened is
 // reported at `at`.
 TensorFile tensors_read(Context *cx, const char *path, Loc at);

@@ -11,6 +11,7 @@ typedef struct {
   size_t setting_count;
   const Setting *swept; // the last of those
   size_t swept_count;
+  const char *data_set; // one of several folders of test data, or NULL
 } Run;
 
 // "a.mlxg N=8".

@@ -1,7 +1,7 @@
 # `make fuzz` runs each reader under libFuzzer, ASan and UBSan for SECONDS; `make fuzz-text` runs one. It needs
 # clang. The corpora and any findings stay in $(FUZZ).
 FUZZ := $(BUILD)/fuzz
-FUZZ_TARGETS := text json mlxfn npy npz safetensors gguf
+FUZZ_TARGETS := text json mlxfn onnx npy npz safetensors gguf
 SECONDS ?= 60
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/%.o,tests/fuzz/fuzz.c $(filter $(addprefix src/,base/% graph/% io/% ops/% read/%),$(SOURCES)))
 # Lower limits keep an endless loop from taking seconds. The arena has red zones under a macro that only GCC sets.

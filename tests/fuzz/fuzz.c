@@ -4,8 +4,10 @@
 
 #include "io/formats.h"
 #include "io/gguf.h"
+#include "io/onnx_tensor.h"
 #include "read/journal.h"
 #include "read/mlxfn/mlxfn.h"
+#include "read/onnx/onnx.h"
 
 typedef struct {
   Context cx;
@@ -41,7 +43,9 @@ static void read_gguf(Run *run) {
 }
 
 static bool is_json(Bytes bytes) { return bytes.size && strchr("{/", bytes.bytes[0]); }
-static bool is_text(Bytes bytes) { return !is_json(bytes) && !is_mlxfn(bytes); }
+static bool is_text(Bytes bytes) { return !is_json(bytes) && !is_mlxfn(bytes) && !is_onnx(bytes); }
+static bool is_model_or_tensor(Bytes bytes) { return is_onnx(bytes) || onnx_tensor_recognise(bytes); }
+static void read_model_or_tensor(Run *run) { (is_onnx(run->bytes) ? read_any_graph : read_any_tensors)(run); }
 
 typedef struct {
   const char *name;
@@ -53,7 +57,7 @@ static const Target targets[] = {
     {"text", is_text, read_any_graph},        {"json", is_json, read_json},
     {"mlxfn", is_mlxfn, read_any_graph},      {"npy", npy_recognise, read_any_tensors},
     {"npz", npz_recognise, read_any_tensors}, {"safetensors", safetensors_recognise, read_any_tensors},
-    {"gguf", gguf_recognise, read_gguf},
+    {"gguf", gguf_recognise, read_gguf},      {"onnx", is_model_or_tensor, read_model_or_tensor},
 };
 
 static const Target *target;

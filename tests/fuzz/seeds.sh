@@ -4,6 +4,7 @@ set -eu
 mlxrun=$1 seeds=$2 tests=$(dirname "$0")/..
 mkdir -p "$seeds"
 cp "$tests"/golden/*.mlxg "$tests"/formats/*.{mlxfn,gguf,npz} "$seeds"
+cp "$tests"/onnx/*.onnx "$tests"/onnx/layout/*/*.pb "$seeds" --backup=numbered
 unzip -qo "$tests/formats/forms.npz" -d "$seeds"
 
 # A short program is mutated to more effect than a long one.

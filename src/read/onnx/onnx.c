@@ -54,6 +54,12 @@ NamedNodes onnx_parameters(Context *cx, const OnnxModel *model) {
   return parameters;
 }
 
+NamedNodes onnx_results(Context *cx, const OnnxModel *model) {
+  NamedNodes results = {0};
+  FOR_EACH (output, &model->graph.outputs) PUSH(cx, &results, (NamedNode){output->name, NULL});
+  return results;
+}
+
 static DType declared_type(Graph *g, const ValueInfo *input) {
   if (!input->type) graph_fail(g, "the input '%s' is not a tensor, as mlxrun's inputs must be", input->name);
   if (input->type->dtype == DT_COUNT || input->type->narrow_bits)
@@ -119,9 +125,8 @@ NamedNodes onnx_apply(Interpreter *in, const OnnxModel *model, NamedNodes argume
   if (cx->limit) cx->limit_at = &in->g->here;
   journal_add_primitives(in->g, in->file->journal, first_new);
 
-  NamedNodes outputs = {0};
-  for (size_t i = 0; i < graph->outputs.count; i++)
-    PUSH(cx, &outputs, (NamedNode){graph->outputs.items[i].name, results[i]});
+  NamedNodes outputs = onnx_results(cx, model);
+  for (size_t i = 0; i < outputs.count; i++) outputs.items[i].node = results[i];
   return outputs;
 }
 

@@ -14,6 +14,8 @@ const OnnxModel *onnx_parse(Context *cx, const char *path, Bytes bytes);
 
 // The inputs that need an argument, in their order and with no nodes.
 NamedNodes onnx_parameters(Context *cx, const OnnxModel *model);
+// Likewise its outputs.
+NamedNodes onnx_results(Context *cx, const OnnxModel *model);
 // Builds the model into in->g on arguments that are matched by name, and gives its outputs. Where an
 // argument's value decides a shape, it must be computed from constants and from inputs that the command line
 // gives.

@@ -4,7 +4,7 @@
 
 #include "graph/build.h"
 
-enum { MOST_CONJUNCTS = 16, MOST_DEPTH = 8 };
+enum { MOST_CONJUNCTS = 16, MOST_DEPTH = 5 };
 #define ABSORBING_FILL (-1e30) // adding a score to it changes nothing
 
 typedef struct {
@@ -66,19 +66,26 @@ static Node *seen_by(Graph *g, const ScoreTerm *term, Shape scores) {
   return term->kind == TERM_HIDES_IF ? build_unary(g, PRIM_LOGICAL_NOT, condition) : condition;
 }
 
-// Goes by the ways in which padding masks and biases are made; true if in doubt.
-static bool may_be_infinite(Reading *r, const Node *x, int depth) {
-  double number;
+// A bound on the magnitudes in x, going by the ways in which padding masks and biases are made.
+static double largest_in(Reading *r, const Node *x, int depth) {
+  double number, largest = 0;
   x = beneath_views(x);
-  if (is_constant_number(r->constants, r->g, x, &number)) return !isfinite(number);
+  if (is_constant_number(r->constants, r->g, x, &number)) return isnan(number) ? INFINITY : fabs(number);
   if (x->prim == PRIM_CONSTANT) {
-    const char *data = constant_data(x), *end = data + node_bytes(x);
-    while (data < end && isfinite(scalar_to_double(x->dtype, scalar_load(x->dtype, data))))
-      data += dtype_size(x->dtype);
-    return data < end;
+    for (const char *at = constant_data(x), *end = at + node_bytes(x); at < end; at += dtype_size(x->dtype))
+      largest = fmax(largest, fabs(scalar_to_double(x->dtype, scalar_load(x->dtype, at))));
+    return largest;
   }
-  if (x->prim != PRIM_SELECT || depth == MOST_DEPTH) return true;
-  return may_be_infinite(r, x->operands[1], depth + 1) || may_be_infinite(r, x->operands[2], depth + 1);
+  if (x->dtype == DT_BOOL) return 1;
+  bool is_sum = x->prim == PRIM_ADD || x->prim == PRIM_SUBTRACT;
+  if (depth == MOST_DEPTH ||
+      !(is_sum || x->prim == PRIM_MULTIPLY || x->prim == PRIM_SELECT || x->prim == PRIM_ASTYPE))
+    return INFINITY;
+  double a = largest_in(r, x->operands[x->prim == PRIM_SELECT], depth + 1);
+  double b = x->prim == PRIM_ASTYPE ? a : largest_in(r, x->operands[x->operand_count - 1], depth + 1);
+  largest = is_sum ? a + b : x->prim == PRIM_MULTIPLY ? a * b : fmax(a, b);
+  return dtype_is_float(x->dtype) ? scalar_to_double(x->dtype, scalar_from_double(x->dtype, largest))
+                                  : INFINITY;
 }
 
 // The terms applied to scores of zero. A causal rule with an infinite fill need not be among them.
@@ -105,7 +112,7 @@ static void read_added_mask(Reading *r, const WrittenAttention *a, Shape scores)
                         build_number(g, dtype, term->number));
   }
   r->masking->mask = mask;
-  r->masking->may_hide_rows = may_be_infinite(r, mask, 0);
+  r->masking->may_hide_rows = !isfinite(largest_in(r, mask, 0));
   if (highest_fill > ABSORBING_FILL)
     r->masking->is_row_filled = build_with_number(
         g, PRIM_LESS_EQUAL, build_reduce(g, REDUCER_MAX, mask, axis_bit(3)), highest_fill / 2);

@@ -44,7 +44,7 @@ static Node *lower_attention(OpCall *c) {
   for (int i = 0; i < 3; i++)
     parts[i] = after_past(g, past && i ? entry_at(g, past, 0, i - 1) : NULL,
                           split_heads(g, parts[i], attr_count(c, "num_heads", 1, 0)));
-  if (wants_output(c, 1)) set_output(c, 1, build_stack(g, (Nodes){parts + 1, 2}, 0));
+  if (wants_output(c, 1)) set_output(c, 1, build_stack(g, (Nodes){(Node *[]){parts[1], parts[2]}, 2}, 0));
   return attend_with_masks(c, (AttentionOperands){parts[0], parts[1], parts[2], .mask = NULL},
                            past ? node_dim(past, 3) : 0, MASK, SCORE_BIAS);
 }

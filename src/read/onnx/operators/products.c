@@ -1,9 +1,27 @@
 // Matrix products.
 #include "read/onnx/operator.h"
 
+// a @ b + bias, for a vector `bias` or NULL. PyTorch's own attention layer puts the sequence before the
+// batch, so where the rows of `a` come from such a swap, the result's rows are swapped instead, and the swaps
+// then cancel.
+static Node *linear(Graph *g, Node *a, Node *b, Node *bias) {
+  Node *rows = a->prim == PRIM_RESHAPE ? a->operands[0] : a;
+  const TransposeAttrs *swap = rows->prim == PRIM_TRANSPOSE ? rows->attrs : NULL;
+  bool is_swapped = swap && b->shape.rank == 2 && a->shape.rank >= 2 && rows->shape.rank >= 3 &&
+                    swap->order[1] == 0 && swap->order[rows->shape.rank - 1] == rows->shape.rank - 1 &&
+                    shape_size_of(rows->shape, ~axes_below(2)) == node_dim(a, -1);
+  if (is_swapped)
+    rows = build_regroup(g, build_swap_axes(g, rows, 0, 1), 2, rows->shape.rank, SHAPE(node_dim(a, -1)));
+  Node *y = any_matmul(g, is_swapped ? rows : a, b);
+  if (bias) y = build_add(g, y, build_broadcast(g, bias, y->shape));
+  return is_swapped ? build_reshape(g, build_swap_axes(g, y, 0, 1),
+                                    shape_with(g->cx, a->shape, a->shape.rank - 1, node_dim(b, 1)))
+                    : y;
+}
+
 static Node *lower_matmul(OpCall *c) {
   Node **x = all_inputs(c).items;
-  return any_matmul(c->g, x[0], x[1]);
+  return linear(c->g, x[0], x[1], NULL);
 }
 
 static Node *operand_as_used(OpCall *c, int index, int least_rank, int most_rank, const char *flag) {
@@ -18,8 +36,9 @@ static Node *lower_gemm(OpCall *c) {
   Node *a = operand_as_used(c, 0, 1, MAX_RANK, "transA"), *b = operand_as_used(c, 1, 2, 2, "transB"),
        *addend = optional_input(c, 2);
   double alpha = attr_real(c, "alpha", 1), beta = attr_real(c, "beta", 1);
-  Node *y = any_matmul(g, a, b);
   if (addend) expect_same_type(c, a, addend);
+  if (alpha == 1 && beta == 1 && (!addend || addend->shape.rank <= 1)) return linear(g, a, b, addend);
+  Node *y = any_matmul(g, a, b);
   addend = addend && beta ? build_broadcast(g, addend, y->shape) : NULL;
   if (alpha == 1 && beta == 1) return addend ? build_add(g, y, addend) : y;
   if (dtype_is_inexact(a->dtype))

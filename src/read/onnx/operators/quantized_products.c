@@ -25,15 +25,19 @@ static Node *float_run(Graph *g, Node *x, int axis, int64_t start, int64_t most)
                       DT_FLOAT32);
 }
 
-// `zero` times the sums of x along an axis, taken from y.
-static Node *less_offset(OpCall *c, Node *y, Node *zero, Node *x, int axis) {
+static Node *sums_of(Graph *g, Node *codes, int axis) {
+  return summed(g, build_astype(g, codes, DT_INT32), axis_bit(axis));
+}
+
+// y - zero * sums.
+static Node *less_offset(OpCall *c, Node *y, Node *zero, Node *sums) {
   Graph *g = c->g;
   Tensor value;
   bool is_nought =
       fold_whole(&c->importer->constants, g,
                  summed(g, build_astype(g, zero, DT_BOOL), axes_below(zero->shape.rank)), &value) &&
       !*(const char *)value.data;
-  return is_nought ? y : build_subtract(g, y, build_multiply(g, zero, summed(g, x, axis_bit(axis))));
+  return is_nought ? y : build_subtract(g, y, build_multiply(g, zero, sums));
 }
 
 // A parameter for each row of a left operand comes as a vector.
@@ -60,8 +64,10 @@ static Node *integer_product(OpCall *c, Node *left, Node *left_zero, Node *right
                               DT_INT32);
     y = y ? build_add(g, y, part) : part;
   }
-  y = less_offset(c, y, a.zero, build_subtract(g, b.codes, b.zero), inner_b);
-  y = less_offset(c, y, b.zero, build_astype(g, a.codes, DT_INT32), inner_a);
+  y = less_offset(
+      c, y, a.zero,
+      build_subtract(g, sums_of(g, b.codes, inner_b), build_with_integer(g, PRIM_MULTIPLY, b.zero, depth)));
+  y = less_offset(c, y, b.zero, sums_of(g, a.codes, inner_a));
   int last = y->shape.rank - 1;
   return build_squeeze(
       g, y, (left->shape.rank == 1 ? axis_bit(last - 1) : 0) | (right->shape.rank == 1 ? axis_bit(last) : 0));

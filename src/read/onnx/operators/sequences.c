@@ -4,7 +4,8 @@
 static Nodes sequence_input(OpCall *c) {
   if (!c->inputs[0].sequence) graph_fail(c->g, "needs a sequence as input 1");
   spend_steps(c->importer, (int64_t)c->inputs[0].sequence->count);
-  return *c->inputs[0].sequence;
+  Nodes all = *c->inputs[0].sequence;
+  return (Nodes){COPY_ARRAY(c->g->cx, all.items, all.count), all.count};
 }
 
 static Node *give_sequence(OpCall *c, int index, Nodes nodes) {
