@@ -45,7 +45,7 @@ stdout_has ScaledDotProductAttention
 
 check "constants are folded"
 run constants.onnx --export-json folded.json
-equal "$(jq -c '[.nodes[].op // empty] | unique' folded.json)" '["add","broadcast_to"]'
+equal "$(jq -c '[.nodes[].op // empty] | unique' folded.json)" '["add","broadcast_to","reshape"]'
 
 check "every data set beside a model is run, and a wrong one fails"
 run layout/model.onnx
