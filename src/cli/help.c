@@ -43,9 +43,8 @@ static void append_other_names(Text *text) {
 
 const char *help_text(Context *cx, bool is_full) {
   Text text = {.cx = cx};
-  text_append(&text,
-              "Usage: mlxrun GRAPH... [options]\n"
-              "Fuses and evaluates an array graph (JSON, .mlxg text, an MLX .mlxfn export or ONNX).\n\n");
+  text_append(&text, "Usage: mlxrun GRAPH... [options]\n"
+                     "Fuses and evaluates an array graph (JSON, .mlxg text, MLX .mlxfn or ONNX).\n\n");
   FOR_EACH_OPTION(option)
   if (is_full || option->traits & IS_COMMON) append_described(&text, option);
   if (!is_full) append_other_names(&text);
