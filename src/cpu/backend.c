@@ -7,7 +7,6 @@
 #include "cpu/blas.h"
 #include "cpu/isa.h"
 #include "cpu/machine.h"
-#include "cpu/products/products.h"
 #include "cpu/program.h"
 
 // With this many tiles to a thread, uneven shares cost little.
@@ -58,18 +57,16 @@ static const char *describe(Context *cx) {
   return text_string(&text);
 }
 
-static const CallRule *rule_of(const Node *node) {
-  return node->prim == PRIM_CONTRACTION ? contraction_rule(node) : call_rule(node);
-}
-
 static bool claims(__attribute__((unused)) const Device *device, const Node *node) {
-  const CallRule *rule = rule_of(node);
+  if (node->prim == PRIM_CONTRACTION) return product_claims(node);
+  const CallRule *rule = call_rule(node);
   return rule && (!rule->claims || rule->claims(node));
 }
 
 static bool accepts(__attribute__((unused)) const Device *device, const Node *call, int operand,
                     const Layout *layout) {
-  const CallRule *rule = rule_of(call);
+  if (call->prim == PRIM_CONTRACTION) return product_accepts(call, operand, layout);
+  const CallRule *rule = call_rule(call);
   return rule->accepts ? rule->accepts(call, operand, layout) : layout_is_row_major(layout);
 }
 
@@ -83,13 +80,14 @@ static int64_t bands(const Device *device, const Kernel *rows, UNUSED const Kern
   return round_up(ceil_div(kernel_rows(rows), LONG_BAND), least);
 }
 
-static bool takes_epilogue(UNUSED const Device *device, UNUSED const Node *contraction, UNUSED int cores,
-                           UNUSED EpilogueKind kind) {
-  return false;
+static bool takes_epilogue(UNUSED const Device *device, const Node *contraction, UNUSED int cores,
+                           EpilogueKind kind) {
+  return kind == EPILOGUE_POINTWISE || product_reduces(contraction, kind);
 }
 
 static int64_t parts(const Device *device, const Step *step) {
   const Kernel *kernel = step->kernel;
+  if (is_contraction(step)) return product_parts(step);
   if (device->target.cores == 1) return 1;
   Tiling alone = choose_tiling(kernel, 1);
   int64_t wanted =
@@ -113,38 +111,18 @@ static Traffic traffic_of(const Device *device, const Step *step) {
   return step->bytes > OWN_CACHE_BYTES ? TRAFFIC_SHARED_CACHE : TRAFFIC_OWN_CACHE;
 }
 
-// The sums go straight to the result if that is all that the epilogue does, and otherwise through the
-// workspace.
-static void lower_contraction(Context *cx, const Device *device, Step *step, CpuCode *code) {
-  const Node *call = step->call;
-  LinearEpilogue linear;
-  Layout sums = layout_row_major(cx, NO_BUFFER, call->dtype, call->shape);
-  step->results = COPY_ARRAY(cx, &sums, 1);
-  code->rule = rule_of(call);
-  code->state = code->rule->lower(cx, step);
-  const EpilogueMatrix *to = &linear.result;
-  int64_t m = node_dim(call, -2), n = node_dim(call, -1);
-  if (epilogue_is_linear(step, &linear) && linear.alpha == 1 && !linear.addend_count &&
-      to->dtype == call->dtype && (n == 1 || to->column_stride == 1) && (m == 1 || to->row_stride == n) &&
-      (node_size(call) == m * n || to->batch_stride == m * n)) {
-    step->results->buffer = step->kernel->arguments[to->argument].buffer;
-    step->results->offset = to->offset;
-    return;
-  }
-  code->sums_at = round_up(step->workspace_bytes, BUFFER_ALIGNMENT);
-  step->workspace_bytes = code->sums_at + node_bytes(call);
-  code->tiles = tile_lower(cx, step->kernel, device->target.cores, traffic_of(device, step));
-}
-
 static void lower(Context *cx, Device *device, Step *step) {
   CpuCode *code = step->code = NEW(cx, CpuCode);
   step->launches = 1;
-  if (is_contraction(step)) return lower_contraction(cx, device, step, code);
+  if (is_contraction(step)) {
+    code->product = product_lower(cx, step);
+    return;
+  }
   if (step->kernel) {
     code->tiles = tile_lower(cx, step->kernel, device->target.cores, traffic_of(device, step));
     return;
   }
-  code->rule = rule_of(step->call);
+  code->rule = call_rule(step->call);
   if (!code->rule) fail(cx, step->call->at, "%s does not run on the CPU", node_label(step->call));
   if (code->rule->lower) code->state = code->rule->lower(cx, step);
 }
@@ -155,8 +133,8 @@ static size_t sources(Program *program, SourceFile **files) {
   *files = NEW_ARRAY(cx, SourceFile, program->plan->steps.count);
   for (size_t i = 0; i < program->plan->steps.count; i++) {
     const CpuCode *code = program->plan->steps.items[i].code;
-    if (code->tiles)
-      (*files)[count++] = (SourceFile){format_string(cx, "step_%zu.txt", i), tile_text(cx, code->tiles)};
+    const TileProgram *tiles = code->product ? code->product->epilogue.tiles : code->tiles;
+    if (tiles) (*files)[count++] = (SourceFile){format_string(cx, "step_%zu.txt", i), tile_text(cx, tiles)};
   }
   return count;
 }

@@ -36,7 +36,7 @@ Program *cpu_prepare(Context *cx, Device *device, const Plan *plan) {
     const Step *step = &plan->steps.items[i];
     const CpuCode *code = step->code;
     most = max64(most, max64(step->kernel ? step->kernel->argument_count : 0,
-                             step->operand_count + step->result_count + 1));
+                             step->operand_count + step->result_count));
     if (code->tiles)
       p->scratch_pitch = max64(p->scratch_pitch, round_up(code->tiles->scratch_bytes, PAGE_BYTES));
     for (int n = 0; code->rule && !code->rule->reads_unaligned && n < step->operand_count; n++) {
@@ -102,17 +102,13 @@ void cpu_allocate(Program *program) {
   p->scratch = aligned_memory(program->cx, p->scratch_pitch * pool_threads());
 }
 
-static Span sums_span(const CpuProgram *p, const Step *step) {
-  Span workspace = p->memory[step->workspace].span;
-  return (Span){workspace.start + ((const CpuCode *)step->code)->sums_at, workspace.end};
-}
-
-static void run_kernel(CpuProgram *p, const Step *step, const TileProgram *tiles) {
-  for (int i = 0; i < step->kernel->argument_count; i++) {
-    BufferId buffer = step->kernel->arguments[i].buffer;
-    p->spans[i] = core_of_sums(buffer) < 0 ? p->memory[buffer].span : sums_span(p, step);
+// A product's sums have no span until it makes them.
+static const Span *argument_spans(CpuProgram *p, const Kernel *kernel) {
+  for (int i = 0; i < kernel->argument_count; i++) {
+    BufferId buffer = kernel->arguments[i].buffer;
+    p->spans[i] = core_of_sums(buffer) < 0 ? p->memory[buffer].span : (Span){0};
   }
-  tile_run(tiles, p->spans, p->scratch, p->scratch_pitch, &p->fault);
+  return p->spans;
 }
 
 static void *layout_address(const CpuProgram *p, const Layout *layout) {
@@ -124,14 +120,16 @@ static void run_call(CpuProgram *p, const Step *step, const CpuCode *code) {
   void **operands = p->addresses, **results = operands + step->operand_count;
   for (int i = 0; i < step->operand_count; i++) operands[i] = layout_address(p, &step->operands[i]);
   for (int i = 0; i < step->result_count; i++) results[i] = layout_address(p, &step->results[i]);
-  if (is_contraction(step))
-    results[0] = code->tiles ? sums_span(p, step).start : layout_address(p, step->results);
-  code->rule->run(&(Call){.step = step,
-                          .state = code->state,
-                          .operands = (const void *const *)operands,
-                          .results = results,
-                          .workspace = step->workspace_bytes ? p->memory[step->workspace].span.start : NULL,
-                          .fault = &p->fault});
+  Call call = {.step = step,
+               .state = code->state,
+               .operands = (const void *const *)operands,
+               .results = results,
+               .workspace = step->workspace_bytes ? p->memory[step->workspace].span.start : NULL,
+               .fault = &p->fault};
+  if (code->product)
+    product_run(code->product, &call, argument_spans(p, step->kernel));
+  else
+    code->rule->run(&call);
 }
 
 void cpu_run(Program *program, StepId first, StepId end) {
@@ -139,8 +137,10 @@ void cpu_run(Program *program, StepId first, StepId end) {
   for (StepId id = first; id < end; id++) {
     const Step *step = &program->plan->steps.items[id];
     const CpuCode *code = step->code;
-    if (code->rule) run_call(p, step, code);
-    if (code->tiles) run_kernel(p, step, code->tiles);
+    if (code->tiles)
+      tile_run(code->tiles, argument_spans(p, step->kernel), p->scratch, p->scratch_pitch, &p->fault);
+    else
+      run_call(p, step, code);
   }
 }
 

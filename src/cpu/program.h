@@ -3,14 +3,14 @@
 
 #include "compile/backend.h"
 #include "cpu/call.h"
-#include "cpu/tile/program.h"
+#include "cpu/products/products.h"
 
-// What a step's `code` points at: a tile program, or a rule and its state.
+// What a step's `code` points at: a tile program, a product, or a rule and its state.
 typedef struct {
   const TileProgram *tiles;
+  const Product *product;
   const CallRule *rule;
   const void *state;
-  int64_t sums_at; // in the workspace, where a contraction leaves them for its tile program
 } CpuCode;
 
 Program *cpu_prepare(Context *cx, Device *device, const Plan *plan);

@@ -1,53 +1,78 @@
-// MATMUL. Each task multiplies one panel of the result and finishes it while it is in the cache.
+// The dense product. Each task multiplies one panel of the result, and finishes it while it is in the cache.
+#include <string.h>
+
+#include "cpu/blas.h"
 #include "cpu/calls/calls.h"
-#include "cpu/convert.h"
 #include "cpu/products/panel_grid.h"
-#include "cpu/products/products.h"
 
 // Below these, a fused multiply and sum is faster.
 #define FEW_ROWS 4
 #define SMALL_MATRIX_OPERATIONS 512
 #define SMALL_PRODUCT_OPERATIONS 40000
 
-// With wide vectors the packed product is faster than OpenBLAS, which copies both operands and has no
-// 16-bit types.
-static bool uses_blas(DType dtype) {
-  return dtype == DT_FLOAT32 ? isa_chosen() == ISA_BASELINE : !dtype_is_half(dtype);
+typedef struct {
+  Product base;
+  PanelGrid grid;
+  const Decoder *decoder; // for weights in blocks
+  bool only_stores;       // to `result`, so the epilogue is not run
+  EpilogueMatrix result;
+  int64_t thread_bytes, partials_at; // in the workspace, where each thread's own part comes first
+} Matmul;
+
+static const Matmul *matmul_of(const ProductRun *run) { return (const Matmul *)run->product; }
+
+// A kernel shares the weights among rows only if they lie transposed, as they usually do.
+static int64_t most_fused_rows(const Node *node) {
+  const Node *weights = node->operands[CONTRACTION_WEIGHTS];
+  if (weights->prim == PRIM_ASTYPE) weights = weights->operands[0];
+  return weights->prim == PRIM_TRANSPOSE || ATTRS(ContractionAttrs, node)->is_transposed ? FEW_ROWS : 1;
 }
 
 static bool claims(const Node *node) {
-  const ContractionAttrs *attrs = node->attrs;
-  if (node->operands[MATMUL_LEFT]->dtype != node->operands[MATMUL_RIGHT]->dtype ||
-      attrs->x_format != PACKED_PLAIN || attrs->rounding != DT_BOOL)
-    return false;
-  double m = (double)node_dim(node, -2), n = (double)node_dim(node, -1);
-  double k = (double)node_dim(node->operands[MATMUL_LEFT], -1);
-  if (m * n * k <= SMALL_MATRIX_OPERATIONS || (double)node_size(node) * k <= SMALL_PRODUCT_OPERATIONS)
-    return false;
-  if (m > INT32_MAX || n > INT32_MAX || k > INT32_MAX) return false;
-  // A kernel shares the right operand among rows only if it lies transposed, as weights usually do.
-  double few_rows = node->operands[MATMUL_RIGHT]->prim == PRIM_TRANSPOSE ? FEW_ROWS : 1;
-  if (dtype_widens_to_float32(node->dtype)) return m > few_rows && n > FEW_ROWS;
-  return true;
+  Contraction c = contraction_of(node);
+  if (c.m > INT32_MAX || c.n > INT32_MAX || c.k > INT32_MAX || c.k == 0 || node_size(node) == 0) return false;
+  if (has_blocks(c.attrs)) return decoder_of(node);
+  if ((double)node_size(node) * (double)c.k <= SMALL_PRODUCT_OPERATIONS) return false;
+  if (c.attrs->grouping == GROUPING_SEGMENTS) return true; // a kernel would visit all the depth for each
+  if ((double)c.m * (double)c.n * (double)c.k <= SMALL_MATRIX_OPERATIONS) return false;
+  return !dtype_widens_to_float32(node->dtype) || (c.m > most_fused_rows(node) && c.n > FEW_ROWS);
 }
 
-static bool accepts(__attribute__((unused)) const Node *node, int operand, const Layout *layout) {
-  return operand >= MATMUL_ADDEND || !uses_blas(layout->dtype) ||
-         blas_takes(layout_dim(layout, -2), layout_dim(layout, -1), stride_from_end(layout, 2),
-                    stride_from_end(layout, 1));
+static bool accepts(const Node *node, int operand, const Layout *layout) {
+  if (operand != CONTRACTION_X && has_blocks(node->attrs)) return is_decodable(layout);
+  int64_t row_stride = stride_from_end(layout, 2), column_stride = stride_from_end(layout, 1);
+  if (layout->dtype == DT_UINT8) return row_stride == 1 || column_stride == 1;
+  return !uses_blas(node) ||
+         blas_takes(layout_dim(layout, -2), layout_dim(layout, -1), row_stride, column_stride);
 }
 
-static const void *lower(Context *cx, Step *step) {
-  PanelGrid *grid = NEW(cx, PanelGrid);
-  *grid = choose_grid(step, uses_blas(step->operands->dtype));
+static DType sums_type(const Step *step) { return dtype_widened(step->call->dtype); }
+
+static BlockShape block_shape(const PanelGrid *grid) {
+  if (grid->parts > 1) return (BlockShape){1, grid->n, grid->n};
+  if (grid->uses_blas) return (BlockShape){grid->panel_rows, grid->panel_columns, grid->panel_columns};
+  if (grid->packing.is_swapped) return (BlockShape){grid->panel_rows, GROUP_LINES, GROUP_LINES};
+  return (BlockShape){min64(grid->panel_rows, GROUP_LINES), grid->panel_columns, grid->packing.width};
+}
+
+static const Product *lower(Context *cx, Step *step, Product common) {
+  Matmul *p = NEW(cx, Matmul);
+  *p = (Matmul){common, choose_grid(step),
+                .decoder = has_blocks(common.c.attrs) ? decoder_of(step->call) : NULL};
+  const PanelGrid *grid = &p->grid;
   if (grid->uses_blas) blas_load(cx);
-  return grid;
+  p->only_stores = grid->parts == 1 && epilogue_only_stores(step, &p->result) &&
+                   (!grid->uses_blas || p->result.dtype == sums_type(step));
+  int64_t blas_sums = p->only_stores ? 0 : grid->cores * grid->panel_rows * grid->panel_columns;
+  p->thread_bytes = round_up(
+      (grid->uses_blas ? blas_sums : grid->thread_floats) * dtype_size(sums_type(step)), BUFFER_ALIGNMENT);
+  reserve(&step->workspace_bytes, grid->threads, p->thread_bytes);
+  if (grid->parts > 1)
+    p->partials_at =
+        reserve(&step->workspace_bytes, grid->parts * grid->cores * node_size(step->call), sizeof(float));
+  if (!p->only_stores) p->base.epilogue = epilogue_lower(cx, step, block_shape(grid), grid->threads);
+  return &p->base;
 }
-
-// Where a panel lies in the product.
-typedef struct {
-  int64_t batch, part, row, column;
-} Corner;
 
 // Takes the lowest digit from a panel's number. Most have a base of 1, and a division is slow.
 static int64_t take_digit(int64_t *number, int64_t base) {
@@ -57,132 +82,125 @@ static int64_t take_digit(int64_t *number, int64_t base) {
   return digit;
 }
 
-// Neighbours stream the same lines, which are then in the cache.
-static Corner corner_of(const PanelGrid *grid, int64_t index) {
-  Corner corner;
-  if (grid->packing.is_swapped) corner.row = take_digit(&index, grid->row_panels) * grid->panel_rows;
-  corner.column = take_digit(&index, grid->column_panels) * grid->panel_columns;
-  if (!grid->packing.is_swapped) corner.row = take_digit(&index, grid->row_panels) * grid->panel_rows;
-  corner.part = take_digit(&index, grid->parts);
-  corner.batch = index;
-  return corner;
+// Neighbours stream the same lines, which are then in the cache. Gives its part of the depth.
+static int64_t place_panel(const PanelGrid *grid, int64_t index, Panel *panel) {
+  int64_t down = grid->packing.is_swapped ? take_digit(&index, grid->row_panels) : 0;
+  int64_t across = take_digit(&index, grid->column_panels);
+  if (!grid->packing.is_swapped) down = take_digit(&index, grid->row_panels);
+  int64_t part = take_digit(&index, grid->parts);
+  panel->batch = index;
+  panel->row = down * grid->panel_rows;
+  panel->column = across * grid->panel_columns;
+  panel->rows = min64(grid->panel_rows, grid->m - panel->row);
+  panel->columns = min64(grid->panel_columns, grid->n - panel->column);
+  panel->part = grid->kind == EPILOGUE_REDUCES_M ? down : across;
+  return part;
 }
 
-// The operand's matrix for a batch, from (row, column) on.
-static inline BlasMatrix operand_at(const Call *call, int operand, int64_t batch, int64_t row,
-                                    int64_t column) {
-  if (operand >= call->step->operand_count) return (BlasMatrix){0};
-  const Layout *layout = &call->step->operands[operand];
-  BlasMatrix matrix = {NULL, operand == MATMUL_BIAS ? 0 : stride_from_end(layout, 2),
-                       stride_from_end(layout, 1)};
-  int64_t at = row * matrix.row_stride + column * matrix.column_stride;
-  for (int axis = layout->shape.rank - 3; axis >= 0; axis--)
-    at += (axis ? take_digit(&batch, layout->shape.dims[axis]) : batch) * layout->strides[axis];
-  matrix.data = (const char *)call->operands[operand] + at * dtype_size(layout->dtype);
-  return matrix;
+// Rows are counted through the batch.
+static float *partial_sums(const ProductRun *run, int64_t part, int core, int64_t row) {
+  const Matmul *p = matmul_of(run);
+  const PanelGrid *grid = &p->grid;
+  return (float *)(run->call->workspace + p->partials_at) +
+         ((part * grid->cores + core) * grid->batches * grid->m + row) * grid->n;
 }
 
-static void describe_panel(const Call *call, Corner corner, Panel *panel) {
-  const PanelGrid *grid = call->state;
-  int64_t first = corner.part * grid->part_depth;
-  static const MatmulAttrs plain = {.alpha = 1};
-  panel->dtype = call->step->operands->dtype;
-  panel->result_dtype = call->step->call->dtype;
-  panel->attrs = &plain;
-  panel->rows = min64(grid->panel_rows, grid->m - corner.row);
-  panel->columns = min64(grid->panel_columns, grid->n - corner.column);
-  panel->depth = min64(grid->part_depth, grid->k - first);
-  panel->left = operand_at(call, MATMUL_LEFT, corner.batch, corner.row, first);
-  panel->right = operand_at(call, MATMUL_RIGHT, corner.batch, first, corner.column);
-  panel->addend = operand_at(call, MATMUL_ADDEND, corner.batch, corner.row, corner.column);
-  panel->bias = operand_at(call, MATMUL_BIAS, 0, 0, corner.column);
-  panel->result =
-      (char *)call->results[0] +
-      ((corner.batch * grid->m + corner.row) * grid->n + corner.column) * dtype_size(panel->result_dtype);
-  panel->result_pitch = grid->n;
+static Destination destination_of(const ProductRun *run, const Panel *panel, int64_t part, int core) {
+  const Matmul *p = matmul_of(run);
+  if (p->grid.parts > 1) {
+    float *row = partial_sums(run, part, core, panel->batch * p->grid.m + panel->row);
+    return (Destination){(char *)(row + panel->column), DT_FLOAT32, p->grid.n};
+  }
+  if (!p->only_stores) return (Destination){0};
+  const EpilogueMatrix *to = &p->result;
+  int64_t at = to->offset + panel->batch * to->batch_stride + panel->row * to->row_stride + panel->column;
+  return (Destination){run->arguments[to->argument].start + at * dtype_size(to->dtype), to->dtype,
+                       to->row_stride};
 }
 
-static float *partial_sums(const Call *call, Corner corner) {
-  const PanelGrid *grid = call->state;
-  int64_t matrix = corner.part * grid->batches + corner.batch;
-  return (float *)(call->workspace + grid->partials_at) + (matrix * grid->m + corner.row) * grid->n +
-         corner.column;
-}
-
-// A part of the depth gives plain sums, which merge_parts finishes.
-static void describe_task_panel(const Call *call, int64_t index, Panel *panel) {
-  const PanelGrid *grid = call->state;
-  Corner corner = corner_of(grid, index);
-  describe_panel(call, corner, panel);
-  if (grid->parts == 1) return;
-  panel->addend = panel->bias = (BlasMatrix){0};
-  panel->result_dtype = DT_FLOAT32;
-  panel->result = (char *)partial_sums(call, corner);
-}
-
-static void merge_parts(void *argument, int64_t row, __attribute__((unused)) int thread) {
-  const Call *call = argument;
-  const PanelGrid *grid = call->state;
-  Corner corner = {.batch = row / grid->m, .row = row % grid->m};
-  for (; corner.column < grid->n; corner.column += grid->panel_columns) {
-    Panel panel;
-    describe_panel(call, corner, &panel);
-    float *sums = partial_sums(call, corner);
-    for (int64_t part = 1; part < grid->parts; part++)
-      for (int64_t x = 0; x < panel.columns; x++)
-        sums[x] += sums[part * grid->batches * grid->m * grid->n + x];
-    ISA_PICK(finish_sums)(&panel, &(PanelSums){.rows = 1, .columns = panel.columns, .values = sums});
+static void describe_panel(const ProductRun *run, int64_t index, Panel *panel,
+                           PackedMatrix packed[MAX_CORES]) {
+  const Matmul *p = matmul_of(run);
+  const Contraction *c = &p->base.c;
+  int64_t part = place_panel(&p->grid, index, panel), expert = expert_of(run->call, c, panel->batch);
+  Segment segment = segment_of(run->call, c, panel->batch);
+  panel->first = max64(segment.first, part * p->grid.part_depth);
+  panel->depth = max64(min64(segment.end, (part + 1) * p->grid.part_depth) - panel->first, 0);
+  panel->x = x_matrix(run->call, c, panel->batch);
+  for (int core = 0; core < panel->cores; core++) {
+    panel->weights[core] = weights_matrix(run->call, c, core, expert);
+    panel->to[core] = destination_of(run, panel, part, core);
+    if (!p->decoder) continue;
+    packed[core] = packed_matrix(run->call, c, p->decoder, core, expert);
+    panel->weights[core].packed = &packed[core];
   }
 }
 
-static void finish_doubles(const Panel *panel) {
-  BlasMatrix from = panel->addend;
-  if (!from.data && panel->attrs->alpha == 1) return;
-  double addend[MAX_PANEL];
-  for (int64_t row = 0; row < panel->rows; row++) {
-    if (from.data && (row == 0 || from.row_stride))
-      widen_row(DT_FLOAT64, addend, (const char *)from.data + row * from.row_stride * (int64_t)sizeof(double),
-                from.column_stride, panel->columns);
-    double *line = (double *)panel->result + row * panel->result_pitch;
-    for (int64_t x = 0; x < panel->columns; x++)
-      line[x] = panel->attrs->alpha * line[x] + (from.data ? panel->attrs->beta * addend[x] : 0);
+static void merge_parts(void *argument, int64_t row, int thread) {
+  const ProductRun *run = argument;
+  const PanelGrid *grid = &matmul_of(run)->grid;
+  SumsBlock block = {.row = row, .rows = 1, .columns = grid->n};
+  for (int core = 0; core < grid->cores; core++) {
+    float *sums = partial_sums(run, 0, core, row);
+    for (int64_t part = 1; part < grid->parts; part++) {
+      const float *terms = partial_sums(run, part, core, row);
+      for (int64_t x = 0; x < grid->n; x++) sums[x] += terms[x];
+    }
+    block.values[core] = sums;
   }
+  finish_sums(run, &block, thread);
 }
 
-static void multiply_with_blas(const Panel *panel) {
-  blas_gemm(panel->dtype, panel->rows, panel->columns, panel->depth, 1, panel->left, panel->right, 0,
-            panel->result, panel->result_pitch);
-  if (panel->dtype == DT_FLOAT64) return finish_doubles(panel);
-  PanelSums sums = {.rows = panel->rows,
-                    .columns = panel->columns,
-                    .values = (const float *)panel->result,
-                    .pitch = panel->result_pitch,
-                    .are_in_result = true};
-  ISA_PICK(finish_sums)(panel, &sums);
+static const char *element_at(const Operand *operand, int64_t line, int64_t k) {
+  return operand->at + (line * operand->line_stride + k * operand->depth_stride) * dtype_size(operand->dtype);
+}
+
+static void multiply_with_blas(const PanelGrid *grid, const Panel *panel, char *workspace) {
+  const Operand *x = &panel->x;
+  int64_t size = dtype_size(x->dtype), pitch = panel->to->at ? panel->to->pitch : grid->panel_columns;
+  SumsBlock block = {panel->batch * grid->m + panel->row, panel->column, panel->rows, panel->columns,
+                     .part = panel->part};
+  for (int core = 0; core < panel->cores; core++) {
+    const Operand *w = &panel->weights[core];
+    char *sums = panel->to->at ? panel->to->at : workspace + core * grid->panel_rows * pitch * size;
+    block.values[core] = sums;
+    if (panel->depth)
+      blas_gemm(x->dtype, panel->rows, panel->columns, panel->depth, 1,
+                (BlasMatrix){element_at(x, panel->row, panel->first), x->line_stride, x->depth_stride},
+                (BlasMatrix){element_at(w, panel->column, panel->first), w->depth_stride, w->line_stride}, 0,
+                sums, pitch);
+    else
+      for (int64_t row = 0; row < panel->rows; row++)
+        memset(sums + row * pitch * size, 0, (size_t)(panel->columns * size));
+  }
+  if (!panel->to->at) finish_sums(panel->run, &block, panel->thread);
 }
 
 static void run_task(void *argument, int64_t task, int thread) {
-  const Call *call = argument;
-  const PanelGrid *grid = call->state;
+  const ProductRun *run = argument;
+  const Matmul *p = matmul_of(run);
+  const PanelGrid *grid = &p->grid;
   PackedProduct *multiply = ISA_PICK(packed_product);
+  char *workspace = p->thread_bytes ? run->call->workspace + thread * p->thread_bytes : NULL;
+  Panel panel = {.run = run, .thread = thread, .cores = grid->cores};
+  PackedMatrix packed[MAX_CORES];
   int64_t first = task * grid->panels_per_task, end = min64(first + grid->panels_per_task, grid->panels);
   for (int64_t index = first; index < end; index++) {
-    Panel panel;
-    describe_task_panel(call, index, &panel);
+    describe_panel(run, index, &panel, packed);
     if (grid->uses_blas)
-      multiply_with_blas(&panel);
+      multiply_with_blas(grid, &panel, workspace);
     else
-      multiply(&grid->packing, &panel, (float *)(call->workspace + thread * grid->thread_bytes));
+      multiply(&grid->packing, &panel, (float *)workspace);
   }
 }
 
-static void run(const Call *call) {
-  const PanelGrid *grid = call->state;
-  run_tasks(grid->threads, ceil_div(grid->panels, grid->panels_per_task), run_task, (void *)call);
+static void run(const ProductRun *run) {
+  const PanelGrid *grid = &matmul_of(run)->grid;
+  run_tasks(grid->threads, ceil_div(grid->panels, grid->panels_per_task), run_task, (void *)run);
   if (grid->parts == 1) return;
   int64_t rows = grid->batches * grid->m;
-  run_tasks(threads_for((double)(rows * grid->n * grid->parts)), rows, merge_parts, (void *)call);
+  int threads = (int)min64(grid->threads, threads_for((double)(rows * grid->n * grid->parts)));
+  run_tasks(threads, rows, merge_parts, (void *)run);
 }
 
-const CallRule cpu_matmul_rule = {
-    .claims = claims, .accepts = accepts, .lower = lower, .run = run, .reads_unaligned = true};
+const ProductMethod panel_method = {claims, accepts, lower, run};

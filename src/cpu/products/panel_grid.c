@@ -7,54 +7,99 @@
 // Likewise for transposing an element of the result, and for handing the pool a second job.
 #define TURNING_COST 25.0
 #define MERGING_COST 200000.0
+// And for storing a sum and reading it again.
+#define STORING_COST 40.0
 // A vector does many multiplications at once.
 #define POOL_WORTHY_MULTIPLICATIONS (8.0 * POOL_WORTHY_OPERATIONS)
 
 // Each block's sums start from zero, so this also bounds the rounding error.
 #define MOST_BLOCK_DEPTH 1024
 #define MOST_PACKED_LINES 512
+#define MAX_PANEL 1056
 #define LEAST_PART_DEPTH 256
-#define STRIP_LINES 64 // the most that the registers hold
 #define DEPTH_UNIT (2 * PITCH_UNIT)
 #define STREAMED_UNIT 6
 #define BLAS_UNIT 16
+
+// With wide vectors the packed product is faster than OpenBLAS, which copies both operands and has no
+// 16-bit types.
+bool uses_blas(const Node *node) {
+  DType x = node->operands[CONTRACTION_X]->dtype;
+  if (!dtype_widens_to_float32(node->dtype)) return true;
+  return isa_chosen() == ISA_BASELINE && x == DT_FLOAT32 && node->operands[CONTRACTION_WEIGHTS]->dtype == x &&
+         ATTRS(ContractionAttrs, node)->rounding == DT_BOOL;
+}
+
+// Blocks that run along N are too long for a group of lines, so such weights are always the packed operand.
+static bool has_blocks_along_n(const ContractionAttrs *attrs) {
+  return has_blocks(attrs) && !attrs->is_transposed;
+}
+
+bool grid_reduces(const Node *node, EpilogueKind kind) {
+  Contraction c = contraction_of(node);
+  if (kind == EPILOGUE_REDUCES_M && has_blocks_along_n(c.attrs)) return false;
+  int64_t streamed = kind == EPILOGUE_REDUCES_N ? c.m : c.n;
+  return streamed >= MOST_PACKED_LINES || PACKING_COST * (double)c.k <= STORING_COST * (double)streamed;
+}
 
 static int64_t even_size(int64_t extent, int64_t pieces, int64_t unit) {
   return min64(extent, round_up(ceil_div(extent, pieces), unit));
 }
 
-static int64_t most_packed_lines(const Packing *packing) {
-  return min64(MOST_PACKED_LINES, PACKED_FLOATS / packing->block_depth / STRIP_LINES * STRIP_LINES);
+static int packed_cores(const PanelGrid *grid, const Packing *packing) {
+  return packing->is_swapped ? 1 : grid->cores;
+}
+
+// For each core.
+static int64_t most_packed_lines(const PanelGrid *grid, const Packing *packing) {
+  int64_t lines =
+      min64(MOST_PACKED_LINES, PACKED_FLOATS / packing->block_depth) / packed_cores(grid, packing);
+  return lines / STRIP_LINES * STRIP_LINES;
+}
+
+// Segments mostly share the depth out.
+static double usual_depth(const Node *node) {
+  Contraction c = contraction_of(node);
+  return (double)(c.attrs->grouping == GROUPING_SEGMENTS ? ceil_div(c.k, c.batch) : c.k);
+}
+
+static bool is_staged(const Step *step, int operand) {
+  const ContractionAttrs *attrs = step->call->attrs;
+  const Layout *layout = &step->operands[operand];
+  bool is_x = operand == CONTRACTION_X;
+  return layout->dtype != DT_FLOAT32 || stride_from_end(layout, is_x || attrs->is_transposed ? 1 : 2) != 1 ||
+         (!is_x && attrs->rounding != DT_BOOL);
 }
 
 // Returns its cost in multiplications for each step of the depth.
 static double try_packing(const PanelGrid *grid, const Step *step, bool is_swapped, Packing *packing) {
-  int64_t streamed = is_swapped ? grid->n : grid->m, packed = is_swapped ? grid->m : grid->n;
-  int64_t depth_stride = is_swapped ? stride_from_end(&step->operands[MATMUL_RIGHT], 2)
-                                    : stride_from_end(&step->operands[MATMUL_LEFT], 1);
-  bool is_staged = dtype_is_half(step->operands->dtype) || depth_stride != 1;
+  int64_t n = grid->n * grid->cores, streamed = is_swapped ? n : grid->m, packed = is_swapped ? grid->m : n;
+  bool stages = is_staged(step, is_swapped ? CONTRACTION_WEIGHTS : CONTRACTION_X);
   // Staged lines are copied again for every block of packed ones, so those blocks are wide and shallow.
-  int64_t lines = min64(MOST_PACKED_LINES, round_up(packed, STRIP_LINES));
+  int64_t lines = min64(MOST_PACKED_LINES, round_up(packed, STRIP_LINES)), unit = grid->depth_unit;
   int64_t most_depth =
-      is_staged ? min64(MOST_BLOCK_DEPTH, PACKED_FLOATS / lines / DEPTH_UNIT * DEPTH_UNIT) : MOST_BLOCK_DEPTH;
-  *packing =
-      (Packing){is_swapped, .block_depth = even_size(grid->k, ceil_div(grid->k, most_depth), DEPTH_UNIT)};
+      stages ? min64(MOST_BLOCK_DEPTH, PACKED_FLOATS / lines / unit * unit) : MOST_BLOCK_DEPTH;
+  *packing = (Packing){is_swapped, .block_depth = even_size(grid->k, ceil_div(grid->k, most_depth), unit)};
+  int64_t blocks = ceil_div(is_swapped ? grid->m : grid->n, most_packed_lines(grid, packing));
   double copies = (double)packed * (double)ceil_div(streamed, MAX_PANEL) +
-                  (is_staged ? (double)streamed * (double)ceil_div(packed, most_packed_lines(packing)) : 0);
-  double turning = is_swapped ? TURNING_COST * (double)grid->m * (double)grid->n / (double)grid->k : 0;
+                  (stages ? (double)streamed * (double)blocks : 0);
+  double turning = is_swapped ? TURNING_COST * (double)grid->m * (double)n / usual_depth(step->call) : 0;
   return (double)streamed * (double)round_up(packed, PITCH_UNIT) + PACKING_COST * copies + turning;
 }
 
 // Weights that are large beside the activations are best streamed from where they lie.
 static Packing choose_packing(const PanelGrid *grid, const Step *step) {
   Packing plain, swapped;
-  return try_packing(grid, step, true, &swapped) < try_packing(grid, step, false, &plain) ? swapped : plain;
+  bool swaps = try_packing(grid, step, true, &swapped) < try_packing(grid, step, false, &plain);
+  if (grid->kind != EPILOGUE_POINTWISE) swaps = grid->kind == EPILOGUE_REDUCES_M;
+  return swaps && !has_blocks_along_n(step->call->attrs) ? swapped : plain;
 }
 
 static void cut(PanelGrid *grid, int64_t down, int64_t across) {
   int64_t units[] = {grid->uses_blas ? BLAS_UNIT : STREAMED_UNIT, grid->uses_blas ? BLAS_UNIT : STRIP_LINES};
   grid->panel_rows = even_size(grid->m, down, units[grid->packing.is_swapped]);
-  grid->panel_columns = even_size(grid->n, across, units[!grid->packing.is_swapped]);
+  grid->panel_columns =
+      even_size(grid->n, across, max64(units[!grid->packing.is_swapped], grid->column_unit));
   grid->row_panels = ceil_div(grid->m, grid->panel_rows);
   grid->column_panels = ceil_div(grid->n, grid->panel_columns);
   grid->panels = grid->batches * grid->row_panels * grid->column_panels;
@@ -64,15 +109,15 @@ static void cut(PanelGrid *grid, int64_t down, int64_t across) {
 
 static void cut_depth(PanelGrid *grid) {
   int64_t parts = min64(grid->threads / grid->panels, grid->k / LEAST_PART_DEPTH);
-  if (parts < 2 || grid->uses_blas) return;
-  grid->part_depth = even_size(grid->k, parts, DEPTH_UNIT);
+  if (parts < 2 || grid->uses_blas || grid->kind != EPILOGUE_POINTWISE) return;
+  grid->part_depth = even_size(grid->k, parts, grid->depth_unit);
   grid->parts = ceil_div(grid->k, grid->part_depth);
   grid->panels *= grid->parts;
 }
 
 // In multiplications by one thread.
 static double grid_time(const PanelGrid *grid) {
-  double rows = (double)grid->panel_rows, columns = (double)grid->panel_columns;
+  double rows = (double)grid->panel_rows, columns = (double)(grid->panel_columns * grid->cores);
   double panel = (double)grid->part_depth * (rows * columns + PACKING_COST * (rows + columns));
   if (grid->parts > 1) panel += MERGING_COST + 4 * PACKING_COST * rows * columns;
   return (double)ceil_div(grid->panels, grid->threads) * panel;
@@ -80,7 +125,7 @@ static double grid_time(const PanelGrid *grid) {
 
 // Every panel copies operands anew, so the best grid has few, square panels that the threads share evenly.
 static void choose_panels(PanelGrid *grid) {
-  int64_t most[] = {MAX_PANEL, grid->uses_blas ? MAX_PANEL : most_packed_lines(&grid->packing)};
+  int64_t most[] = {MAX_PANEL, grid->uses_blas ? MAX_PANEL : most_packed_lines(grid, &grid->packing)};
   int64_t least_down = ceil_div(grid->m, most[grid->packing.is_swapped]);
   int64_t least_across = ceil_div(grid->n, most[!grid->packing.is_swapped]);
   PanelGrid tried = *grid;
@@ -94,34 +139,49 @@ static void choose_panels(PanelGrid *grid) {
     }
 }
 
-static void plan_workspace(PanelGrid *grid, Step *step) {
-  Packing *packing = &grid->packing;
-  int64_t streamed = packing->is_swapped ? grid->panel_columns : grid->panel_rows;
-  int64_t width = round_up(packing->is_swapped ? grid->panel_rows : grid->panel_columns, PITCH_UNIT);
-  int64_t depth = round_up(packing->block_depth, PITCH_UNIT);
-  packing->staged_at = depth * width;
-  packing->turned_at = packing->staged_at + depth * GROUP_LINES;
-  packing->sums_at = packing->turned_at + (packing->is_swapped ? width * GROUP_LINES : 0);
-  int64_t sums = width * (packing->block_depth < grid->part_depth ? streamed : GROUP_LINES);
-  grid->thread_bytes = round_up((packing->sums_at + sums) * (int64_t)sizeof(float), BUFFER_ALIGNMENT);
-  reserve(&step->workspace_bytes, grid->threads, grid->thread_bytes);
-  if (grid->parts > 1)
-    grid->partials_at = reserve(&step->workspace_bytes, grid->parts * node_size(step->call), sizeof(float));
+static int64_t take_floats(PanelGrid *grid, int64_t count) {
+  grid->thread_floats += count;
+  return grid->thread_floats - count;
 }
 
-PanelGrid choose_grid(Step *step, bool uses_blas) {
+static void plan_workspace(PanelGrid *grid) {
+  Packing *packing = &grid->packing;
+  int64_t streamed = packing->is_swapped ? grid->panel_columns : grid->panel_rows;
+  int64_t width = packing->width =
+      round_up(packing->is_swapped ? grid->panel_rows : grid->panel_columns, PITCH_UNIT);
+  int64_t depth = round_up(packing->block_depth, PITCH_UNIT);
+  for (int core = 0; core < packed_cores(grid, packing); core++)
+    packing->packed_at[core] = take_floats(grid, depth * width);
+  // A strip through all the depth, or a few steps of every strip.
+  packing->staged_at = take_floats(grid, max64(depth * STRIP_LINES, PITCH_UNIT * width));
+  for (int core = 0; core < grid->cores; core++) {
+    packing->turned_at[core] = take_floats(grid, packing->is_swapped ? width * GROUP_LINES : 0);
+    packing->sums_at[core] =
+        take_floats(grid, width * (packing->block_depth < grid->part_depth ? streamed : GROUP_LINES));
+  }
+}
+
+PanelGrid choose_grid(const Step *step) {
   const Node *node = step->call;
-  PanelGrid grid = {.m = node_dim(node, -2),
-                    .n = node_dim(node, -1),
-                    .k = node_dim(node->operands[MATMUL_LEFT], -1),
-                    .uses_blas = uses_blas};
-  grid.batches = node_size(node) / (grid.m * grid.n);
-  grid.threads = (double)node_size(node) * (double)grid.k < POOL_WORTHY_MULTIPLICATIONS ? 1 : pool_threads();
-  if (!uses_blas) grid.packing = choose_packing(&grid, step);
+  Contraction c = contraction_of(node);
+  PanelGrid grid = {c.m,
+                    c.n,
+                    c.k,
+                    c.batch,
+                    step_cores(step),
+                    epilogue_kind(step),
+                    uses_blas(node),
+                    .depth_unit = DEPTH_UNIT,
+                    .column_unit = 1};
+  if (has_blocks(c.attrs))
+    *(c.attrs->is_transposed ? &grid.depth_unit : &grid.column_unit) = decoding_unit(node);
+  double each = usual_depth(node) * grid.cores; // multiplications for a place in the result
+  grid.threads = (double)node_size(node) * each < POOL_WORTHY_MULTIPLICATIONS ? 1 : pool_threads();
+  if (!grid.uses_blas) grid.packing = choose_packing(&grid, step);
   choose_panels(&grid);
-  double multiplications = (double)(grid.panel_rows * grid.panel_columns) * (double)grid.part_depth;
+  double multiplications = (double)(grid.panel_rows * grid.panel_columns) * each / (double)grid.parts;
   grid.panels_per_task = 1 + (int64_t)(POOL_WORTHY_MULTIPLICATIONS / 2 / multiplications);
   if (grid.panels <= grid.panels_per_task) grid.threads = 1;
-  if (!uses_blas) plan_workspace(&grid, step);
+  if (!grid.uses_blas) plan_workspace(&grid);
   return grid;
 }

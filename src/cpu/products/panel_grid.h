@@ -1,23 +1,25 @@
-// How a MATMUL is cut in panels.
+// How a dense product is cut in panels.
 #pragma once
 
 #include "cpu/products/panel.h"
 
 typedef struct {
   int64_t m, n, k, batches;
+  int cores;
+  EpilogueKind kind;
   bool uses_blas;
+  int64_t depth_unit, column_unit; // that the weights' blocks allow cuts at
   Packing packing;
   int threads;
   int64_t panel_rows, panel_columns;
   int64_t row_panels, column_panels;
-  int64_t parts, part_depth; // a result too small for the threads is summed in parts of the depth
+  int64_t parts, part_depth; // a result too small for the threads is summed in parts of the depth (split-K)
   int64_t panels, panels_per_task;
-  int64_t thread_bytes, partials_at;
+  int64_t thread_floats; // of a packed product's workspace
 } PanelGrid;
 
-// Also sets the step's workspace.
-PanelGrid choose_grid(Step *step, bool uses_blas);
-
-static inline int64_t stride_from_end(const Layout *layout, int back) {
-  return layout->strides[layout->shape.rank - back];
-}
+bool uses_blas(const Node *node);
+// Whether it is worth packing the operand along the reduced axis, so that each group of lines sees all of a
+// part.
+bool grid_reduces(const Node *node, EpilogueKind kind);
+PanelGrid choose_grid(const Step *step);

@@ -1,140 +1,165 @@
 // The packed product: one operand is copied a block at a time, and the other streams past it.
 #include "cpu/products/panel.h"
 
-#include "cpu/calls/packing.h"
 #include "cpu/calls/stored_floats.h"
+#include "cpu/products/panel_loaders.h"
 
 // Scattered rows that are read at most this many times are not worth a copy.
 #define FEW_LINES 12
 
 // A slice of a panel's depth.
 typedef struct {
-  Lines streamed, packed;
-} Block;
-
-typedef struct {
   const Packing *packing;
   const Panel *panel;
   float *workspace;
-  Block block;
+  Piece streamed, packed;
   bool is_first, is_last;
-  int64_t depth, width; // the width is the packed lines, in whole vectors
-  bool is_packed_in_place, sums_in_result;
+  int64_t width;             // the packed lines, in whole vectors
+  Lines in_place[MAX_CORES]; // with no address if they had to be copied
+  bool sums_in_destination;
 } Pass;
-
-static Lines some_lines(Lines lines, int64_t first, int64_t most) {
-  lines.at += first * lines.line_stride * stored_size(lines.dtype);
-  lines.count = min64(most, lines.count - first);
-  return lines;
-}
-
-static Lines some_depth(Lines lines, int64_t first, int64_t most) {
-  lines.at += first * lines.depth_stride * stored_size(lines.dtype);
-  lines.depth = min64(most, lines.depth - first);
-  return lines;
-}
-
-SIMD Block block_at(const Packing *packing, const Panel *panel, int64_t first) {
-  BlasMatrix a = panel->left, b = panel->right;
-  Lines rows = {panel->dtype, a.data, panel->rows, panel->depth, a.row_stride, a.column_stride};
-  Lines columns = {panel->dtype, b.data, panel->columns, panel->depth, b.column_stride, b.row_stride};
-  Lines left = some_depth(rows, first, packing->block_depth),
-        right = some_depth(columns, first, packing->block_depth);
-  return packing->is_swapped ? (Block){right, left} : (Block){left, right};
-}
 
 static int64_t strip_width(const Pass *pass, int64_t line) {
   return min64(BLOCK_COLUMNS, pass->width - line);
 }
 
+static bool is_packed_already(const Pass *pass, const Operand *operand) {
+  return operand->dtype == DT_FLOAT32 && !needs_decoding(operand) && operand->line_stride == 1 &&
+         pass->packed.count == pass->width &&
+         (abs64(operand->depth_stride) <= BLOCK_COLUMNS || pass->streamed.count <= FEW_LINES);
+}
+
+// `lines` start at this line and this step of the block.
+static void pack_strips(const Pass *pass, Lines lines, int64_t line, int64_t first, float *block) {
+  for (int64_t end = line + lines.count; line < end; line += BLOCK_COLUMNS) {
+    int64_t width = strip_width(pass, line);
+    lines.count = min64(BLOCK_COLUMNS, end - line);
+    pack_across(&lines, block + line * pass->packed.depth + first * width, width);
+    lines.at += lines.count * lines.line_stride * stored_size(lines.dtype);
+  }
+}
+
 // Strips as wide as the registers hold, one after another.
-static void pack_block(Pass *pass) {
-  Lines lines = pass->block.packed;
-  pass->is_packed_in_place =
-      lines.dtype == DT_FLOAT32 && lines.line_stride == 1 && lines.count == pass->width &&
-      (abs64(lines.depth_stride) <= BLOCK_COLUMNS || pass->block.streamed.count <= FEW_LINES);
-  if (pass->is_packed_in_place) return;
+static void pack_block(Pass *pass, const Operand *operand, int core) {
+  Piece all = pass->packed;
+  pass->in_place[core] = is_packed_already(pass, operand) ? load_piece(operand, all, NULL) : (Lines){0};
+  if (pass->in_place[core].at) return;
   // Where the lines lie side by side, memory is read in order by taking a little of every strip in turn.
-  int64_t at_once = lines.line_stride == 1 ? ROWS_AHEAD : lines.depth;
-  for (int64_t first = 0; first < lines.depth; first += at_once)
-    for (int64_t line = 0; line < lines.count; line += BLOCK_COLUMNS) {
-      Lines piece = some_lines(some_depth(lines, first, at_once), line, BLOCK_COLUMNS);
-      int64_t width = strip_width(pass, line);
-      pack_across(&piece, pass->workspace + line * pass->depth + first * width, width);
+  int64_t steps = lies_across(operand) ? ROWS_AHEAD : all.depth;
+  int64_t lines = lies_across(operand) ? all.count : BLOCK_COLUMNS;
+  for (int64_t first = 0; first < all.depth; first += steps)
+    for (int64_t line = 0; line < all.count; line += lines) {
+      Piece piece = {all.line + line, min64(lines, all.count - line), all.first + first,
+                     min64(steps, all.depth - first)};
+      pack_strips(pass, load_piece(operand, piece, pass->workspace + pass->packing->staged_at), line, first,
+                  pass->workspace + pass->packing->packed_at[core]);
     }
 }
 
 // Sets the product's left operand, which is a copy unless the lines are rows of float32 already.
-static void stage_group(const Pass *pass, const Lines *group, BlockProduct *product) {
+static void stage_group(const Pass *pass, const Operand *operand, Piece group, BlockProduct *product) {
   float *staged = pass->workspace + pass->packing->staged_at;
+  Lines lines = load_piece(operand, group, staged);
   product->a = staged;
   product->a_row_stride = product->a_column_stride = 1;
-  if (group->depth_stride != 1) {
-    product->a_column_stride = round_up(group->count, LANES);
-    pack_across(group, staged, product->a_column_stride);
-  } else if (group->dtype == DT_FLOAT32) {
-    product->a = group->at;
-    product->a_row_stride = group->line_stride;
+  if (needs_decoding(operand) || (lines.depth_stride == 1 && lines.dtype == DT_FLOAT32)) {
+    product->a = lines.at;
+    product->a_row_stride = lines.line_stride;
+    product->a_column_stride = lines.depth_stride;
+  } else if (lines.depth_stride != 1) {
+    product->a_column_stride = round_up(lines.count, LANES);
+    pack_across(&lines, staged, product->a_column_stride);
   } else {
-    product->a_row_stride = round_up(pass->depth, LANES);
-    pack_along(group, staged, product->a_row_stride);
+    product->a_row_stride = round_up(lines.depth, LANES);
+    pack_along(&lines, staged, product->a_row_stride);
   }
 }
 
-// The part of the panel that a group gives.
-static PanelSums part_of_group(const Pass *pass, int64_t line, int64_t count) {
-  if (pass->packing->is_swapped)
-    return (PanelSums){.column = line, .rows = pass->panel->rows, .columns = count};
-  return (PanelSums){.row = line, .rows = count, .columns = pass->panel->columns};
+// Where a core sums the group that starts at this line of the panel.
+static float *sums_of_group(const Pass *pass, int core, int64_t line) {
+  const Destination *to = &pass->panel->to[core];
+  if (pass->sums_in_destination) return (float *)to->at + line * to->pitch;
+  return pass->workspace + pass->packing->sums_at[core] +
+         (pass->is_first && pass->is_last ? 0 : line * pass->packing->width);
 }
 
-static void finish_group(const Pass *pass, int64_t line, const BlockProduct *product, const float *sums) {
-  PanelSums part = part_of_group(pass, line, product->rows);
-  part.values = sums;
-  part.pitch = product->c_pitch;
-  part.are_in_result = pass->sums_in_result;
-  if (pass->packing->is_swapped) {
-    float *turned = pass->workspace + pass->packing->turned_at;
-    transpose_block(turned, GROUP_LINES, sums, part.pitch, part.columns, part.rows);
-    part.values = turned;
-    part.pitch = GROUP_LINES;
-  }
-  ISA_NAME(finish_sums)(pass->panel, &part);
-}
-
-static void multiply_group(Pass *pass, int64_t line) {
-  Lines group = some_lines(pass->block.streamed, line, GROUP_LINES), packed = pass->block.packed;
-  BlockProduct product = {
-      .rows = group.count, .depth = pass->depth, .c_pitch = pass->width, .adds = !pass->is_first};
-  float *sums =
-      pass->workspace + pass->packing->sums_at + (pass->is_first && pass->is_last ? 0 : line * pass->width);
-  if (pass->sums_in_result) {
-    product.c_pitch = pass->panel->result_pitch;
-    sums = (float *)pass->panel->result + line * product.c_pitch;
-  }
-  stage_group(pass, &group, &product);
+static void multiply_strips(const Pass *pass, int packed_core, BlockProduct product, float *sums) {
+  const Lines *in_place = &pass->in_place[packed_core];
+  const float *block = pass->workspace + pass->packing->packed_at[packed_core];
   for (int64_t column = 0; column < pass->width; column += BLOCK_COLUMNS) {
     product.columns = strip_width(pass, column);
-    product.b = pass->is_packed_in_place ? packed.at + column * sizeof(float)
-                                         : (char *)(pass->workspace + column * pass->depth);
-    product.b_pitch = pass->is_packed_in_place ? packed.depth_stride : product.columns;
+    product.b =
+        in_place->at ? in_place->at + column * sizeof(float) : (const char *)(block + column * product.depth);
+    product.b_pitch = in_place->at ? in_place->depth_stride : product.columns;
     product.c = sums + column;
     multiply_blocks(&product);
   }
-  if (pass->is_last) finish_group(pass, line, &product, sums);
 }
 
+SIMD void store_rows(DType dtype, const Destination *to, const SumsBlock *block, const float *sums,
+                     int64_t pitch) {
+  int64_t size = stored_size(dtype), to_pitch = to->pitch * size, columns = block->columns;
+  char *at = to->at + block->row * to_pitch + block->column * size;
+  for (int64_t rows = block->rows; rows; rows--, sums += pitch, at += to_pitch)
+    for (int64_t x = 0; x < columns; x += LANES) {
+      prefetch(at + ROWS_AHEAD * to_pitch + x * size);
+      store_stored(dtype, at + x * size, load_floats(sums + x), columns - x);
+    }
+}
+
+static void finish_group(const Pass *pass, int64_t line, int64_t count) {
+  const Panel *panel = pass->panel;
+  const Packing *packing = pass->packing;
+  SumsBlock block = packing->is_swapped ? (SumsBlock){0, line, panel->rows, count, .part = panel->part}
+                                        : (SumsBlock){line, 0, count, panel->columns, .part = panel->part};
+  for (int core = 0; core < panel->cores; core++) {
+    float *sums = sums_of_group(pass, core, line), *turned = pass->workspace + packing->turned_at[core];
+    if (packing->is_swapped) transpose_block(turned, GROUP_LINES, sums, packing->width, count, panel->rows);
+    block.values[core] = packing->is_swapped ? turned : sums;
+    if (panel->to->at)
+      FOR_STORED_TYPE(panel->to->dtype, store_rows, &panel->to[core], &block, block.values[core],
+                      packing->is_swapped ? GROUP_LINES : packing->width);
+  }
+  if (panel->to->at) return;
+  block.row += panel->batch * panel->run->product->c.m + panel->row;
+  block.column += panel->column;
+  finish_sums(panel->run, &block, panel->thread);
+}
+
+static void multiply_group(const Pass *pass, int64_t line) {
+  const Panel *panel = pass->panel;
+  bool is_swapped = pass->packing->is_swapped;
+  Piece group = pass->streamed;
+  group.line += line;
+  group.count = min64(GROUP_LINES, group.count - line);
+  BlockProduct product = {.rows = group.count,
+                          .depth = group.depth,
+                          .c_pitch = pass->sums_in_destination ? panel->to->pitch : pass->packing->width,
+                          .adds = !pass->is_first};
+  for (int core = 0; core < panel->cores; core++) {
+    if (is_swapped || core == 0)
+      stage_group(pass, is_swapped ? &panel->weights[core] : &panel->x, group, &product);
+    multiply_strips(pass, is_swapped ? 0 : core, product, sums_of_group(pass, core, line));
+  }
+  if (pass->is_last && !pass->sums_in_destination) finish_group(pass, line, group.count);
+}
+
+// An empty depth takes one pass too, which gives zeros.
 void ISA_NAME(packed_product)(const Packing *packing, const Panel *panel, float *workspace) {
   Pass pass = {.packing = packing, .panel = panel, .workspace = workspace};
-  pass.sums_in_result =
-      !packing->is_swapped && panel->result_dtype == DT_FLOAT32 && panel->columns % LANES == 0;
-  for (int64_t first = 0; first < panel->depth; first += packing->block_depth) {
-    pass.is_first = first == 0;
-    pass.is_last = first + packing->block_depth >= panel->depth;
-    pass.block = block_at(packing, panel, first);
-    pass.depth = pass.block.packed.depth;
-    pass.width = round_up(pass.block.packed.count, LANES);
-    pack_block(&pass);
-    for (int64_t line = 0; line < pass.block.streamed.count; line += GROUP_LINES) multiply_group(&pass, line);
+  pass.sums_in_destination =
+      !packing->is_swapped && panel->to->at && panel->to->dtype == DT_FLOAT32 && panel->columns % LANES == 0;
+  for (int64_t done = 0; !pass.is_last; done += packing->block_depth) {
+    int64_t depth = min64(packing->block_depth, panel->depth - done);
+    Piece rows = {panel->row, panel->rows, panel->first + done, depth};
+    Piece columns = {panel->column, panel->columns, panel->first + done, depth};
+    pass.is_first = done == 0;
+    pass.is_last = done + depth == panel->depth;
+    pass.packed = packing->is_swapped ? rows : columns;
+    pass.streamed = packing->is_swapped ? columns : rows;
+    pass.width = round_up(pass.packed.count, LANES);
+    for (int core = 0; core < (packing->is_swapped ? 1 : panel->cores); core++)
+      pack_block(&pass, packing->is_swapped ? &panel->x : &panel->weights[core], core);
+    for (int64_t line = 0; line < pass.streamed.count; line += GROUP_LINES) multiply_group(&pass, line);
   }
 }

@@ -1,14 +1,25 @@
-// CONTRACTION.
+// CONTRACTION: a product that finishes each block of its sums while that is in the cache.
 #pragma once
 
-#include "compile/contraction.h"
 #include "cpu/call.h"
+#include "cpu/products/epilogue.h"
 
-// Each gives one core's sums as its result.
-extern const CallRule cpu_matmul_rule, cpu_quantized_matmul_rule;
+typedef struct ProductMethod ProductMethod;
 
-static inline const CallRule *contraction_rule(const Node *node) {
-  const ContractionAttrs *attrs = node->attrs;
-  bool is_plain = attrs->weights.format == PACKED_PLAIN && attrs->grouping == GROUPING_NONE;
-  return is_plain ? &cpu_matmul_rule : &cpu_quantized_matmul_rule;
-}
+// Each method's own state starts with this.
+typedef struct {
+  const ProductMethod *method;
+  Contraction c;
+  int cores;
+  Epilogue epilogue;
+} Product;
+
+// As the Backend's members. Operands may lie at any byte address.
+bool product_claims(const Node *node);
+bool product_accepts(const Node *node, int operand, const Layout *layout);
+// Whether an epilogue that reduces is faster than storing the sums.
+bool product_reduces(const Node *node, EpilogueKind kind);
+int64_t product_parts(const Step *step);
+const Product *product_lower(Context *cx, Step *step);
+// `arguments` are the epilogue's.
+void product_run(const Product *product, const Call *call, const Span *arguments);

@@ -40,23 +40,35 @@ typedef struct {
   DType dtype;
 } StoredRows;
 
+// Its rows are N if it is transposed, and otherwise K.
+typedef struct {
+  const ContractionAttrs *attrs;
+  const Decoder *decoder;
+  StoredRows codes, scales, biases;
+} PackedMatrix;
+
 // One task's part of the product: some rows of x, times some columns of one matrix.
 #define MAX_PANEL_ROWS 96
 #define MAX_PANEL_SUMS (MAX_PANEL_ROWS * 256)
 #define PANEL_COLUMN_UNIT 16
 typedef struct {
-  const ContractionAttrs *attrs;
-  const Decoder *decoder;
-  StoredRows codes, scales, biases;
+  PackedMatrix weights;
   int64_t rows, depth, first_column, columns;
   const float *x; // in the decoder's order if the weights are transposed
   int64_t x_pitch;
 } WeightPanel;
 
+// A stretch of some stored rows, in whole blocks and groups.
 typedef struct {
-  // Adds the product to `sums`, whose pitch is the columns rounded up to PANEL_COLUMN_UNIT.
+  int64_t first_row, rows, start, length;
+} Stretch;
+
+typedef struct {
+  // Adds the product to `sums`, whose pitch is at least the columns rounded up to PANEL_COLUMN_UNIT.
   void (*multiply)(const WeightPanel *panel, float *sums, int64_t pitch);
   // To the order of a decoder that splits pairs.
   void (*split_pairs)(float *row, int64_t length);
+  // In their own order, with a pitch of their length. At most 64 rows of 1,024.
+  void (*decode)(const PackedMatrix *weights, Stretch stretch, float *to);
 } PanelLoops;
 ISA_DECLARE(const PanelLoops, panel_loops);

@@ -95,6 +95,9 @@ SIMD void float16(Sink *s, Block b) {
 SIMD void bfloat16(Sink *s, Block b) {
   FOR_VECTORS (i, 32) give(s, i, load_bfloat16(b.at + 2 * i));
 }
+SIMD void fp8(Sink *s, Block b) {
+  FOR_VECTORS (i, 32) give_rounded(s, i, load_e4m3(b.at + i));
+}
 
 // MLX's modes
 
@@ -178,14 +181,23 @@ SIMD void q8_0(Sink *s, Block b) {
   FOR_VECTORS (i, 32) give(s, i, as_floats(load_signed_bytes(b.at + 2 + i)) * scale);
 }
 
-SIMD void iq4_nl(Sink *s, Block b) {
-  static const float levels[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
-  Floats scale = splat_float16(b.at);
+SIMD void give_nibble_levels(Sink *s, int place, const float levels[16], Floats scale, const uint8_t *at) {
   FOR_VECTORS (i, 16) {
-    Words pairs = load_bytes(b.at + 2 + i);
-    give_levels(s, i, levels, scale, pairs);
-    give_levels(s, i + 16, levels, scale, pairs >> 4);
+    Words pairs = load_bytes(at + i);
+    give_levels(s, place + i, levels, scale, pairs);
+    give_levels(s, place + i + 16, levels, scale, pairs >> 4);
   }
+}
+
+static const float iq4_levels[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+
+SIMD void iq4_nl(Sink *s, Block b) { give_nibble_levels(s, 0, iq4_levels, splat_float16(b.at), b.at + 2); }
+
+// The levels are twice E2M1's, so the power is half of E8M0's, and its two least are subnormal.
+SIMD void ggml_mxfp4(Sink *s, Block b) {
+  static const float levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+  uint32_t power = *b.at, bits = power < 2 ? (power + 1) << 21 : (power - 1) << 23;
+  give_nibble_levels(s, 0, levels, (Floats)((Words){0} + bits), b.at + 1);
 }
 
 // ggml's blocks of 256
@@ -262,6 +274,51 @@ SIMD void q6_k(Sink *s, Block b) {
   FOR_VECTORS (i, 256) give(s, i, as_floats(load_signed_bytes(codes + i)) * scales[i / 16]);
 }
 
+SIMD void iq4_xs(Sink *s, Block b) {
+  Floats scale = splat_float16(b.at);
+  uint32_t high = LOAD_VECTOR(uint16_t, b.at + 2), low = LOAD_VECTOR(uint32_t, b.at + 4);
+  FOR_UNROLLED (int run = 0; run < 8; run++) {
+    int factor = (int)((low >> 4 * run & 15) | (high >> 2 * run & 3) << 4) - 32;
+    give_nibble_levels(s, 32 * run, iq4_levels, scale * (float)factor, b.at + 8 + 16 * run);
+  }
+}
+
+// In q2_k and q3_k, each 32 bytes hold two bits of four runs, and each half of a run has its own factors.
+SIMD Words two_bit_codes(const uint8_t *at, int place) {
+  return load_bytes(at + place / 128 * 32 + place % 32) >> place % 128 / 32 * 2;
+}
+
+SIMD void q2_k(Sink *s, Block b) {
+  float scales[16], biases[16];
+  Floats scale = splat_float16(b.at + 80), drop = -splat_float16(b.at + 82);
+  FOR_VECTORS (i, 16) {
+    Words factors = load_bytes(b.at + i);
+    store_floats(scales + i, as_floats(factors & 15) * scale);
+    store_floats(biases + i, as_floats(factors >> 4) * drop);
+  }
+  keep_in_memory(scales);
+  keep_in_memory(biases);
+  FOR_VECTORS (i, 256)
+    give_codes(s, i, (Line){2, 0, splat(scales[i / 16]), splat(biases[i / 16])}, two_bit_codes(b.at + 16, i));
+}
+
+SIMD void q3_k(Sink *s, Block b) {
+  float scales[16];
+  uint8_t factors[16];
+  uint64_t low = LOAD_VECTOR(uint64_t, b.at + 96), high = LOAD_VECTOR(uint32_t, b.at + 104);
+  FOR_UNROLLED (int half = 0; half < 2; half++, low >>= 4, high >>= 4) {
+    uint64_t eight = (low & 0x0f0f0f0f0f0f0f0f) | ((high & 0x03030303) | (high & 0x0c0c0c0c) << 30) << 4;
+    memcpy(factors + 8 * half, &eight, sizeof eight);
+  }
+  Floats scale = splat_float16(b.at + 108);
+  FOR_VECTORS (i, 16) store_floats(scales + i, as_floats(load_bytes(factors + i) - 32) * scale);
+  keep_in_memory(scales);
+  FOR_VECTORS (i, 256) {
+    Words third = load_bytes(b.at + i % 32) << 2 >> i / 32 & 4;
+    give_codes(s, i, centred(3, splat(scales[i / 16])), (two_bit_codes(b.at + 32, i) & 3) | third);
+  }
+}
+
 // The loop that they share
 
 typedef void BlockDecoder(Sink *s, Block b);
@@ -317,6 +374,7 @@ WIDTHS(DEFINE_WIDTH)
 DEFINE(float32, 32, 128, false)
 DEFINE(float16, 32, 64, false)
 DEFINE(bfloat16, 32, 64, false)
+DEFINE(fp8, 32, 32, false)
 DEFINE(mxfp4, 32, 16, true)
 DEFINE(nvfp4, 32, 16, true)
 DEFINE(mxfp8, 32, 32, false)
@@ -326,6 +384,10 @@ DEFINE(q5_0, 32, 22, false)
 DEFINE(q5_1, 32, 24, false)
 DEFINE(q8_0, 32, 34, false)
 DEFINE(iq4_nl, 32, 18, false)
+DEFINE(ggml_mxfp4, 32, 17, false)
+DEFINE(q2_k, 256, 84, false)
+DEFINE(q3_k, 256, 110, false)
+DEFINE(iq4_xs, 256, 136, false)
 DEFINE(q4_k, 256, 144, false)
 DEFINE(q5_k, 256, 176, false)
 DEFINE(q6_k, 256, 210, false)
@@ -336,10 +398,15 @@ const Decoder *ISA_NAME(find_decoder)(PackedForm form, DType stored) {
   static const Decoder *const by_type[DT_COUNT] = {
       [DT_FLOAT32] = &float32_decoder, [DT_FLOAT16] = &float16_decoder, [DT_BFLOAT16] = &bfloat16_decoder};
   static const Decoder *const by_format[PACKED_FORMAT_COUNT] = {
-      [PACKED_MXFP4] = &mxfp4_decoder, [PACKED_MXFP8] = &mxfp8_decoder, [PACKED_NVFP4] = &nvfp4_decoder,
-      [PACKED_Q4_0] = &q4_0_decoder,   [PACKED_Q4_1] = &q4_1_decoder,   [PACKED_Q5_0] = &q5_0_decoder,
-      [PACKED_Q5_1] = &q5_1_decoder,   [PACKED_Q8_0] = &q8_0_decoder,   [PACKED_IQ4_NL] = &iq4_nl_decoder,
-      [PACKED_Q4_K] = &q4_k_decoder,   [PACKED_Q5_K] = &q5_k_decoder,   [PACKED_Q6_K] = &q6_k_decoder};
+      [PACKED_MXFP4] = &mxfp4_decoder,   [PACKED_MXFP8] = &mxfp8_decoder,
+      [PACKED_NVFP4] = &nvfp4_decoder,   [PACKED_Q4_0] = &q4_0_decoder,
+      [PACKED_Q4_1] = &q4_1_decoder,     [PACKED_Q5_0] = &q5_0_decoder,
+      [PACKED_Q5_1] = &q5_1_decoder,     [PACKED_Q8_0] = &q8_0_decoder,
+      [PACKED_IQ4_NL] = &iq4_nl_decoder, [PACKED_Q4_K] = &q4_k_decoder,
+      [PACKED_Q5_K] = &q5_k_decoder,     [PACKED_Q6_K] = &q6_k_decoder,
+      [PACKED_Q2_K] = &q2_k_decoder,     [PACKED_Q3_K] = &q3_k_decoder,
+      [PACKED_IQ4_XS] = &iq4_xs_decoder, [PACKED_GGML_MXFP4] = &ggml_mxfp4_decoder,
+      [PACKED_FP8] = &fp8_decoder};
   if (form.format == PACKED_AFFINE) return by_width[form.bits];
   return form.format == PACKED_PLAIN ? by_type[stored] : by_format[form.format];
 }

@@ -42,7 +42,7 @@ static void widen_factors(PackedFormat format, StoredRows from, const WeightTile
   }
 }
 
-static WeightTile tile_at(const WeightPanel *p, Scratch *scratch, int64_t first_row, int64_t rows,
+static WeightTile tile_at(const PackedMatrix *p, Scratch *scratch, int64_t first_row, int64_t rows,
                           int64_t start, int64_t length) {
   WeightTile tile = {.rows = rows,
                      .length = length,
@@ -53,7 +53,7 @@ static WeightTile tile_at(const WeightPanel *p, Scratch *scratch, int64_t first_
                      .ahead = rows * p->codes.stride,
                      .scales = scratch->scales,
                      .biases = scratch->biases,
-                     .rounding = p->attrs->rounding};
+                     .rounding = p->attrs->rounding == DT_BOOL ? DT_FLOAT32 : p->attrs->rounding};
   if (!p->scales.at) return tile;
   tile.group_shift = __builtin_ctz((unsigned)p->attrs->weights.group_size);
   tile.group_pitch = round_up(length >> tile.group_shift, LANES);
@@ -64,13 +64,13 @@ static WeightTile tile_at(const WeightPanel *p, Scratch *scratch, int64_t first_
 }
 
 static void multiply_one_row(const WeightPanel *p, Scratch *scratch, float *sums) {
-  int64_t ahead = p->codes.stride * ceil_div(PREFETCH_BYTES, max64(p->codes.stride, 1));
+  int64_t ahead = p->weights.codes.stride * ceil_div(PREFETCH_BYTES, max64(p->weights.codes.stride, 1));
   for (int64_t column = 0; column < p->columns; column += LONE_ROWS)
     for (int64_t k = 0; k < p->depth; k += LONE_LENGTH) {
-      WeightTile tile = tile_at(p, scratch, p->first_column + column, min64(LONE_ROWS, p->columns - column),
-                                k, min64(LONE_LENGTH, p->depth - k));
+      WeightTile tile = tile_at(&p->weights, scratch, p->first_column + column,
+                                min64(LONE_ROWS, p->columns - column), k, min64(LONE_LENGTH, p->depth - k));
       tile.ahead = ahead;
-      p->decoder->multiply(&tile, p->x + k, sums + column);
+      p->weights.decoder->multiply(&tile, p->x + k, sums + column);
     }
 }
 
@@ -118,9 +118,9 @@ static void multiply_several_rows(const WeightPanel *p, Scratch *scratch, float 
     for (int64_t column = 0; column < p->columns; column += SHARED_ROWS)
       for (int64_t k = start; k < min64(start + slab, p->depth); k += SHARED_LENGTH) {
         WeightTile tile =
-            tile_at(p, scratch, p->first_column + column, min64(SHARED_ROWS, p->columns - column), k,
-                    min64(SHARED_LENGTH, p->depth - k));
-        p->decoder->decode(&tile, scratch->weights, SHARED_LENGTH);
+            tile_at(&p->weights, scratch, p->first_column + column, min64(SHARED_ROWS, p->columns - column),
+                    k, min64(SHARED_LENGTH, p->depth - k));
+        p->weights.decoder->decode(&tile, scratch->weights, SHARED_LENGTH);
         for (int64_t row = tile.rows; row < SHARED_ROWS; row++)
           memset(scratch->weights + row * SHARED_LENGTH, 0, (size_t)tile.length * sizeof(float));
         multiply_decoded(p, p->x + k, scratch->weights, tile.length, sums + column, pitch);
@@ -145,9 +145,9 @@ static void join_pairs(float *row, int64_t length) {
 static void multiply_upright(const WeightPanel *p, Scratch *scratch, float *sums, int64_t pitch) {
   for (int64_t k = 0; k < p->depth; k += UPRIGHT_ROWS)
     for (int64_t column = 0; column < p->columns; column += UPRIGHT_LENGTH) {
-      WeightTile tile = tile_at(p, scratch, k, min64(UPRIGHT_ROWS, p->depth - k), p->first_column + column,
-                                min64(UPRIGHT_LENGTH, p->columns - column));
-      p->decoder->decode(&tile, scratch->weights, tile.length);
+      WeightTile tile = tile_at(&p->weights, scratch, k, min64(UPRIGHT_ROWS, p->depth - k),
+                                p->first_column + column, min64(UPRIGHT_LENGTH, p->columns - column));
+      p->weights.decoder->decode(&tile, scratch->weights, tile.length);
       multiply_blocks(&(BlockProduct){.rows = p->rows,
                                       .columns = tile.length,
                                       .depth = tile.rows,
@@ -160,13 +160,13 @@ static void multiply_upright(const WeightPanel *p, Scratch *scratch, float *sums
                                       .c_pitch = pitch,
                                       .adds = true});
     }
-  for (int64_t row = 0; row < p->rows && p->decoder->splits_pairs; row++)
+  for (int64_t row = 0; row < p->rows && p->weights.decoder->splits_pairs; row++)
     join_pairs(sums + row * pitch, p->columns);
 }
 
 static void multiply(const WeightPanel *p, float *sums, int64_t pitch) {
   Scratch scratch;
-  if (!p->attrs->is_transposed)
+  if (!p->weights.attrs->is_transposed)
     multiply_upright(p, &scratch, sums, pitch);
   else if (p->rows == 1)
     multiply_one_row(p, &scratch, sums);
@@ -174,4 +174,11 @@ static void multiply(const WeightPanel *p, float *sums, int64_t pitch) {
     multiply_several_rows(p, &scratch, sums, pitch);
 }
 
-const PanelLoops ISA_NAME(panel_loops) = {multiply, split_pairs};
+static void decode(const PackedMatrix *weights, Stretch s, float *to) {
+  Scratch scratch;
+  WeightTile tile = tile_at(weights, &scratch, s.first_row, s.rows, s.start, s.length);
+  weights->decoder->decode(&tile, to, s.length);
+  if (weights->decoder->splits_pairs) join_pairs(to, s.rows * s.length);
+}
+
+const PanelLoops ISA_NAME(panel_loops) = {multiply, split_pairs, decode};

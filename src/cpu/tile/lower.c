@@ -290,17 +290,27 @@ static void emit_program(Context *scratch, void *lowering) {
     *ops = (Stage){COPY_ARRAY(e->cx, ops->items, ops->count), ops->count, ops->count};
 }
 
-TileProgram *tile_lower(Context *cx, const Kernel *k, int threads, Traffic traffic) {
-  assert(k->axis_count <= MAX_KERNEL_AXES);
+static TileProgram *lower_tiled(Context *cx, const Kernel *k, Tiling tiling, Traffic traffic) {
   TileProgram *program = NEW(cx, TileProgram);
-  program->kernel = k;
-  program->tiling = choose_tiling(k, threads);
-  double worthy = fmin(program->tiling.cycles / TASK_CYCLES, threads == 1 ? 1 : threads * TASKS_PER_THREAD);
-  program->tasks = k->bands ? k->bands : clamp64((int64_t)worthy, 1, program->tiling.outer_tiles);
-  program->stage_count = row_stage(k->sweep_count) + 1;
+  *program = (TileProgram){k, tiling, .tasks = 1, .stage_count = row_stage(k->sweep_count) + 1};
   program->stages = NEW_ARRAY(cx, Stage, program->stage_count);
   Lowering l = {
       .e = {.cx = cx, .kernel = k, .program = program, .tiling = &program->tiling, .traffic = traffic}};
   with_scratch(cx, emit_program, &l);
   return program;
+}
+
+TileProgram *tile_lower(Context *cx, const Kernel *k, int threads, Traffic traffic) {
+  assert(k->axis_count <= MAX_KERNEL_AXES);
+  TileProgram *program = lower_tiled(cx, k, choose_tiling(k, threads), traffic);
+  double worthy = fmin(program->tiling.cycles / TASK_CYCLES, threads == 1 ? 1 : threads * TASKS_PER_THREAD);
+  program->tasks = k->bands ? k->bands : clamp64((int64_t)worthy, 1, program->tiling.outer_tiles);
+  return program;
+}
+
+TileProgram *tile_lower_for_regions(Context *cx, const Kernel *k, const int64_t *extents, Traffic traffic) {
+  assert(k->axis_count <= MAX_KERNEL_AXES && k->sweep_count <= 1);
+  Kernel usual = *k;
+  usual.extents = extents;
+  return lower_tiled(cx, k, choose_tiling(&usual, 1), traffic);
 }

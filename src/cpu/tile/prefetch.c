@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "compile/contraction.h"
 #include "cpu/tile/emit.h"
 
 // A smaller array stays in the cache by itself.
@@ -16,6 +17,7 @@
 #define MIN_CYCLES_PER_LINE 2
 
 static int64_t array_bytes(const Kernel *k, const Access *access) {
+  if (core_of_sums(k->arguments[access->argument].buffer) >= 0) return 0; // they have just been written
   int64_t elements = 1;
   for (int axis = 0; axis < k->axis_count; axis++)
     elements += abs64(access->index.strides[axis]) * (k->extents[axis] - 1);

@@ -120,6 +120,10 @@ typedef struct {
 typedef enum { TRAFFIC_OWN_CACHE, TRAFFIC_SHARED_CACHE, TRAFFIC_MEMORY } Traffic;
 
 TileProgram *tile_lower(Context *cx, const Kernel *kernel, int threads, Traffic traffic);
+// For tile_run_region, whose regions usually have these extents. The kernel has at most one sweep, and no
+// scan.
+TileProgram *tile_lower_for_regions(Context *cx, const Kernel *kernel, const int64_t *extents,
+                                    Traffic traffic);
 const char *tile_text(Context *cx, const TileProgram *program);
 
 // The bytes of a kernel's argument that may be read.
@@ -130,3 +134,20 @@ typedef struct {
 // Thread t's scratch memory is at `scratch + t * scratch_pitch`, aligned to a cache line.
 void tile_run(const TileProgram *program, const Span *arguments, char *scratch, int64_t scratch_pitch,
               uint32_t *fault);
+
+// Some axes as the digits of a number, and the positions where that lies from `first` up to `end`.
+typedef struct {
+  const int64_t *units; // by axis; 0 for one that is no digit
+  int64_t first, end;
+} Range;
+
+// Every axis is a digit of one range, but for that of a split kernel's parts. All inner axes are digits of
+// `swept`, and any outer ones among its digits stay the same throughout it.
+typedef struct {
+  Range kept, swept;
+  int64_t part;
+} Region;
+
+// On the calling thread.
+void tile_run_region(const TileProgram *program, const Region *region, const Span *arguments, char *scratch,
+                     uint32_t *fault);

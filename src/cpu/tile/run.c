@@ -43,7 +43,7 @@ static void run_finish(const Tile *tile, const Op *op) {
   op->reduction->finish(lanes, op->field, tile->views[op->in[0]].at, op->state_count);
 }
 
-static void run_stage(Tile *tile, int stage) {
+void run_stage(Tile *tile, int stage) {
   View *views = tile->views;
   FOR_EACH (op, &tile->program->stages[stage]) {
     switch (op->kind) {
@@ -72,22 +72,23 @@ static void run_stage(Tile *tile, int stage) {
 }
 
 static int size_here(const Tile *tile, int axis, int most) {
-  return axis == NO_AXIS ? 1 : (int)min64(most, tile->program->kernel->extents[axis] - tile->position[axis]);
+  return axis == NO_AXIS ? 1 : (int)min64(most, tile->end[axis] - tile->position[axis]);
 }
 
-static void step_position(const TileProgram *program, int64_t *position, int first, int end) {
+static bool step_position(const Tile *tile, int64_t *position, int first, int end) {
   for (int place = end - 1; place >= first; place--) {
-    int axis = program->tiling.order[place];
-    position[axis] += tile_extent(&program->tiling, axis);
-    if (position[axis] < program->kernel->extents[axis]) break;
-    position[axis] = 0;
+    int axis = tile->program->tiling.order[place];
+    position[axis] += tile_extent(&tile->program->tiling, axis);
+    if (position[axis] < tile->end[axis]) return true;
+    position[axis] = tile->first[axis];
   }
+  return false;
 }
 
-static void measure(Tile *tile) {
+void measure_tile(Tile *tile) {
   if (tile->program->lookahead_axes) {
     for (int axis = tile->program->kernel->axis_count; axis--;) tile->ahead[axis] = tile->position[axis];
-    step_position(tile->program, tile->ahead, 0, tile->program->lookahead_axes);
+    step_position(tile, tile->ahead, 0, tile->program->lookahead_axes);
   }
   const Tiling *tiling = &tile->program->tiling;
   int width = size_here(tile, tiling->lane_axis, tiling->width),
@@ -110,12 +111,19 @@ static void seek(Tile *tile, int first, int end, int64_t number) {
     tile->position[axis] = number % count * size;
     number /= count;
   }
-  measure(tile);
+  measure_tile(tile);
 }
 
-static void advance(Tile *tile, int first, int end) {
-  step_position(tile->program, tile->position, first, end);
-  measure(tile);
+bool advance_tile(Tile *tile, int first, int end) {
+  bool goes_on = step_position(tile, tile->position, first, end);
+  measure_tile(tile);
+  return goes_on;
+}
+
+void start_views(Tile *tile) {
+  tile->views = (View *)(tile->scratch + tile->program->views_offset);
+  for (SlotId slot = 0; slot < tile->program->slot_count; slot++)
+    tile->views[slot] = register_view(tile, slot);
 }
 
 // Where part `part` of `parts` nearly equal ones starts.
@@ -137,7 +145,7 @@ static void run_sweep(Tile *tile, int sweep) {
   seek(tile, k->outer_count, k->axis_count, first);
   for (tile->inner_tile = first; tile->inner_tile < end; tile->inner_tile++) {
     run_stage(tile, sweep_stage(sweep));
-    advance(tile, k->outer_count, k->axis_count);
+    advance_tile(tile, k->outer_count, k->axis_count);
   }
 }
 
@@ -166,8 +174,7 @@ static void run_task(void *argument, int64_t task, int thread) {
   const TileProgram *program = tile.program;
   const Kernel *k = program->kernel;
   tile.scratch += thread * job->scratch_pitch;
-  tile.views = (View *)(tile.scratch + program->views_offset);
-  for (SlotId slot = 0; slot < program->slot_count; slot++) tile.views[slot] = register_view(&tile, slot);
+  start_views(&tile);
 
   Span band_arguments[k->bands ? k->argument_count : 1];
   if (k->bands) start_band(&tile, task, band_arguments);
@@ -182,13 +189,15 @@ static void run_task(void *argument, int64_t task, int thread) {
       run_sweep(&tile, sweep);
     }
     run_stage(&tile, row_stage(k->sweep_count));
-    advance(&tile, 0, k->outer_count);
+    advance_tile(&tile, 0, k->outer_count);
   }
   if (program->streams) streaming_fence();
 }
 
 void tile_run(const TileProgram *program, const Span *arguments, char *scratch, int64_t scratch_pitch,
               uint32_t *fault) {
-  Job job = {{.program = program, .arguments = arguments, .scratch = scratch, .fault = fault}, scratch_pitch};
+  static const int64_t origin[MAX_KERNEL_AXES];
+  Job job = {{program, arguments, scratch, .fault = fault, .first = origin, .end = program->kernel->extents},
+             scratch_pitch};
   pool_run(program->tasks, run_task, &job);
 }

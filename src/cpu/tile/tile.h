@@ -11,6 +11,7 @@ typedef struct {
   uint32_t *fault;
   int lanes[FORM_COUNT], rows[FORM_COUNT];
   int64_t inner_tile;                                        // its number in the sweep
+  const int64_t *first, *end;                                // by axis: the box that the tiles stay in
   int64_t position[MAX_KERNEL_AXES], ahead[MAX_KERNEL_AXES]; // of this tile and of the one to prefetch
 } Tile;
 
@@ -18,6 +19,15 @@ static inline View register_view(const Tile *tile, SlotId slot) {
   const Register *place = &tile->program->registers[slot];
   return (View){tile->scratch + place->offset, place->step, place->pitch};
 }
+
+// Points every slot at its register.
+void start_views(Tile *tile);
+// Works out the tile's size, and which one to prefetch, from its position.
+void measure_tile(Tile *tile);
+// Goes to the next tile along the axes from `first` up to `end`. After the last it goes back to the first,
+// and gives false.
+bool advance_tile(Tile *tile, int first, int end);
+void run_stage(Tile *tile, int stage);
 
 // The value of a track at the first lane of row y.
 int64_t track_at(const Tile *tile, const Track *track, int y);

@@ -1,0 +1,34 @@
+// A contraction's kernel, run on one block of the sums at a time.
+#pragma once
+
+#include "compile/contraction.h"
+#include "cpu/call.h"
+#include "cpu/tile/program.h"
+
+// The size that most blocks have, and the elements from one row of any block to the next.
+typedef struct {
+  int64_t rows, columns, pitch;
+} BlockShape;
+
+typedef struct {
+  const TileProgram *tiles;
+  EpilogueKind kind;
+  const int64_t *row_units, *column_units; // as in a Range
+  int64_t pitch;
+  int64_t scratch_at, scratch_bytes; // in the workspace, for each thread
+} Epilogue;
+
+// Sums in the widened type. Rows are counted through the batch. Where the epilogue reduces, a block holds all
+// of one part of that axis, within one matrix.
+typedef struct {
+  int64_t row, column, rows, columns, part;
+  const void *values[MAX_CORES];
+} SumsBlock;
+
+// Adds to the step's workspace.
+Epilogue epilogue_lower(Context *cx, Step *step, BlockShape shape, int threads);
+void epilogue_finish(const Epilogue *epilogue, const Call *call, const Span *arguments,
+                     const SumsBlock *block, int thread);
+
+// Whether all that it does is to store the sums in rows, which a product may then do itself.
+bool epilogue_only_stores(const Step *step, EpilogueMatrix *result);

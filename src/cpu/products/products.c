@@ -1,0 +1,35 @@
+#include "cpu/products/methods.h"
+#include "cpu/products/operands.h"
+#include "cpu/products/panel_grid.h"
+
+// With more rows to a matrix, packing them costs less than decoding the weights for each band.
+#define MOST_BANDED_ROWS MAX_PANEL_ROWS
+
+static const ProductMethod *method_of(const Node *node) {
+  return node_dim(node, -2) <= MOST_BANDED_ROWS && band_method.claims(node) ? &band_method : &panel_method;
+}
+
+bool product_claims(const Node *node) { return method_of(node)->claims(node); }
+
+bool product_accepts(const Node *node, int operand, const Layout *layout) {
+  return operand > contraction_of(node).part_count || method_of(node)->accepts(node, operand, layout);
+}
+
+bool product_reduces(const Node *node, EpilogueKind kind) {
+  return method_of(node) == &panel_method && grid_reduces(node, kind);
+}
+
+// Each panel along the reduced axis is a part.
+int64_t product_parts(const Step *step) {
+  PanelGrid grid = choose_grid(step);
+  return grid.kind == EPILOGUE_REDUCES_N ? grid.column_panels : grid.row_panels;
+}
+
+const Product *product_lower(Context *cx, Step *step) {
+  const ProductMethod *method = method_of(step->call);
+  return method->lower(cx, step, (Product){method, contraction_of(step->call), .cores = step_cores(step)});
+}
+
+void product_run(const Product *product, const Call *call, const Span *arguments) {
+  product->method->run(&(ProductRun){product, call, arguments});
+}
