@@ -14,7 +14,8 @@ static const char weights[] =
     "    codes = words(shape, 4) if mode == 'mxfp4' else words(shape, 8) & 0xfefdf7ef\n"
     "    return [codes, groups(shape, 32, 'uint8', 120, 130)]\n"
     "def ggml(shape, name, length, size, exponents, dtype='float32'):\n"
-    "    mask = mx.array([0xbf if i in exponents else 0xff for i in range(size)], mx.uint8)\n"
+    "    modest = 0x83 if name == 'mxfp4' else 0xbf\n"
+    "    mask = mx.array([modest if i in exponents else 0xff for i in range(size)], mx.uint8)\n"
     "    raw = x(shape[:-1] + [shape[-1] // length, size], 'uint8', 0, 256) & mask\n"
     "    return ext.ggml_dequantize(raw.flatten(-2), name, dtype)\n"
     "def picks(shape, count): return x(shape, 'uint32', 0, count)\n";

@@ -39,17 +39,20 @@ TEST(small_floats_are_decoded_in_the_product) {
 
 TEST(ggml_blocks_are_decoded_in_the_product) {
   static const char *const formats[] = {
-      "'q4_0', 32, 18, [1]",      "'q4_1', 32, 20, [1, 3]",   "'q5_0', 32, 22, [1]",
-      "'q5_1', 32, 24, [1, 3]",   "'q8_0', 32, 34, [1]",      "'iq4_nl', 32, 18, [1]",
-      "'q4_k', 256, 144, [1, 3]", "'q5_k', 256, 176, [1, 3]", "'q6_k', 256, 210, [209]"};
+      "'q4_0', 32, 18, [1]",       "'q4_1', 32, 20, [1, 3]",   "'q5_0', 32, 22, [1]",
+      "'q5_1', 32, 24, [1, 3]",    "'q8_0', 32, 34, [1]",      "'iq4_nl', 32, 18, [1]",
+      "'q4_k', 256, 144, [1, 3]",  "'q5_k', 256, 176, [1, 3]", "'q6_k', 256, 210, [209]",
+      "'q2_k', 256, 84, [81, 83]", "'q3_k', 256, 110, [109]",  "'iq4_xs', 256, 136, [1]",
+      "'mxfp4', 32, 17, [0]"};
   for (size_t i = 0; i < COUNT_OF(formats); i++) {
     check_packed(cx, TEXT("x([1, 512]) @ ggml([18, 512], %s).T", formats[i]));
     check_packed(cx, TEXT("ggml([5, 1280], %s) @ x([1280, 3])", formats[i]));
     check_packed(cx, TEXT("x([2, 9], 'float16') @ (ggml([9, 256], %s, 'float16'))", formats[i]));
+    check_packed(cx, TEXT("x([97, 256]) @ ggml([5, 256], %s).T", formats[i]));
   }
 }
 
-TEST(rows_pick_their_matrices) {
+TEST(rows_take_their_experts) {
   check_packed(
       cx, "mx.gather_qmm(x([9, 1, 1, 128]), *affine([5, 40, 128], 64, 4), rhs_indices=picks([9, 2], 5))");
   check_packed(cx, "mx.gather_qmm(x([3, 2, 64], 'bfloat16'), *affine([2, 3, 40, 64], 32, 3, 'bfloat16'), "
@@ -70,11 +73,49 @@ TEST(batches_of_weights_broadcast) {
 }
 
 TEST(many_rows_and_columns_take_several_bands_and_panels) {
-  assert_call_matches_reference(
-      cx, PRIM_CONTRACTION, product_of(cx, "mx.quantized_matmul(x([101, 64]), *affine([300, 64], 64, 4))"));
+  check_packed(cx, "mx.quantized_matmul(x([96, 64]), *affine([300, 64], 64, 4))");
+  check_packed(cx, "mx.quantized_matmul(x([101, 64]), *affine([300, 64], 64, 4))");
   check_packed(cx, "mx.quantized_matmul(x([97, 1056]), *floats([6, 1056], 'mxfp4'), mode='mxfp4')");
   check_packed(
       cx, "mx.quantized_matmul(x([101, 9]), *affine([9, 640], 128, 4), transpose=False, group_size=128)");
+}
+
+// The product must be the only step, so nothing is decoded to memory.
+static void check_as_stored(Context *cx, int cores, const char *expression) {
+  check_packed(cx, expression);
+  const Plan *plan = evaluate(cx, product_of(cx, expression)).plan;
+  assert_int_equal(plan->steps.count, 1);
+  assert_int_equal(step_cores(plan->steps.items), cores);
+}
+
+TEST(weights_stay_packed_at_any_number_of_rows_and_in_batches) {
+  static const int rows[] = {1, 5, 96, 97, 530};
+  for (size_t i = 0; i < COUNT_OF(rows); i++) {
+    check_as_stored(
+        cx, 1,
+        TEXT("mx.quantized_matmul(x([%d, 384]), *affine([50, 384], 128, 4), group_size=128)", rows[i]));
+    check_as_stored(
+        cx, 1,
+        TEXT("mx.quantized_matmul(x([%d, 9]), *affine([9, 576], 64, 3), transpose=False, bits=3)", rows[i]));
+    check_as_stored(
+        cx, 1, TEXT("x([2, %d, 64]) @ mx.dequantize(*affine([2, 9, 64], 64, 4)).swapaxes(1, 2)", rows[i]));
+    check_as_stored(cx, 1,
+                    TEXT("x([%d, 64]) @ mx.from_fp8(x([40, 64], 'uint8', 0, 127), mx.float32).T", rows[i]));
+    check_as_stored(
+        cx, 2,
+        TEXT("(lambda f: f() * f())(lambda h=x([%d, 64]): mx.quantized_matmul(h, *affine([50, 64], 64, 4)))",
+             rows[i]));
+  }
+}
+
+TEST(experts_take_epilogues_and_any_depth) {
+  check_packed(cx, "(lambda f: f() * f() + x([40]))(lambda h=x([30, 2, 64]), i=picks([30], 3): "
+                   "mx.gather_mm(h, x([3, 40, 64]).swapaxes(1, 2), rhs_indices=i))");
+  check_packed(cx,
+               "mx.gather_mm(x([3, 20, 37]), x([4, 41, 37]).swapaxes(1, 2), picks([5], 3), picks([5], 4))");
+  check_packed(
+      cx,
+      "mx.gather_qmm(x([3, 100, 64]), *affine([4, 20, 64], 64, 4), rhs_indices=picks([3], 4)) * x([3, 1, 1])");
 }
 
 // Each keeps the shape of a matrix but not its meaning.
@@ -90,7 +131,7 @@ TEST(views_of_decoded_weights_keep_their_meaning) {
                                                      i % 2 ? "[64, 128]" : "[128, 64]", views[i / 2])));
 }
 
-TEST(a_pick_out_of_range_is_an_error) {
+TEST(an_expert_out_of_range_is_an_error) {
   assert_text_fails(
       cx,
       TEXT(

@@ -56,3 +56,94 @@ TEST(an_addend_is_read_with_any_strides) {
     check_call(cx, TEXT("mx.addmm(%2$s, x([40, 30], '%1$s'), x([30, 48], '%1$s'))", types[i / 3],
                         TEXT(addends[i % 3], types[i / 3])));
 }
+
+// Only a merge of parts may follow the product.
+static void check_fused(Context *cx, int cores, EpilogueKind kind, const char *expression) {
+  check_call(cx, expression);
+  const Plan *plan = evaluate(cx, graph_of(cx, expression)).plan;
+  const Step *step = plan->steps.items;
+  assert_true(is_contraction(step));
+  assert_int_equal(step_cores(step), cores);
+  assert_int_equal(epilogue_kind(step), kind);
+  assert_int_equal(plan->steps.count, 1 + step->kernel->is_split);
+}
+
+TEST(blocks_start_and_end_within_the_axes_of_an_epilogue) {
+  static const char *const types[] = {"float32", "bfloat16", "float64"};
+  for (size_t i = 0; i < COUNT_OF(types); i++) {
+    check_fused(cx, 1, EPILOGUE_POINTWISE,
+                TEXT("(x([2, 5, 11, 9], '%1$s') @ x([9, 1155], '%1$s')).reshape(2, 5, 11, 3, 11, 35)"
+                     " * x([5, 1, 3, 1, 35], '%1$s') + x([2, 1, 11, 1, 11, 1], '%1$s')",
+                     types[i]));
+    check_fused(cx, 1, EPILOGUE_POINTWISE,
+                TEXT("(x([14, 90], '%1$s') @ x([350, 90], '%1$s').T).reshape(2, 7, 10, 35).swapaxes(1, 2)"
+                     " * x([7, 35], '%1$s')",
+                     types[i]));
+  }
+}
+
+TEST(a_gate_and_its_sibling_share_their_panels) {
+  static const struct {
+    int m, n, k;
+    const char *type;
+  } cases[] = {{100, 600, 20, "float32"}, {9, 130, 1100, "bfloat16"}, {60, 20, 1100, "float32"},
+               {8, 9, 9001, "float32"},   {30, 70, 40, "float64"},    {30, 70, 40, "complex64"}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++)
+    check_fused(cx, 2, EPILOGUE_POINTWISE,
+                TEXT("(lambda h: (h @ x([%2$d, %3$d], '%4$s').T + 1) * (h @ x([%2$d, %3$d], '%4$s').T))"
+                     "(x([%1$d, %3$d], '%4$s'))",
+                     cases[i].m, cases[i].n, cases[i].k, cases[i].type));
+}
+
+TEST(scores_that_are_only_reduced_are_never_stored) {
+  static const char *const reductions[] = {"mx.max(%s, %d)", "mx.sum(mx.abs(%s), %d)", "mx.min(%s / 64, %d)"};
+  static const char *const products[] = {"x([2, 70, 9]) @ x([2, 9, 1100])", "x([2, 1100, 9]) @ x([2, 9, 70])",
+                                         "x([60, 20], 'float64') @ x([20, 50], 'float64')"};
+  for (size_t i = 0; i < COUNT_OF(reductions); i++)
+    for (size_t j = 0; j < COUNT_OF(products); j++) {
+      check_fused(cx, 1, EPILOGUE_REDUCES_N, TEXT(reductions[i], products[j], -1));
+      check_fused(cx, 1, EPILOGUE_REDUCES_M, TEXT(reductions[i], products[j], -2));
+    }
+  check_fused(cx, 1, EPILOGUE_REDUCES_N,
+              "((x([50, 9]) @ x([9, 1155])).reshape(50, 33, 35) * x([33, 1]) + x([35])).max([1, 2])");
+  check_fused(cx, 1, EPILOGUE_REDUCES_M,
+              "((x([1155, 9]) @ x([9, 50])).reshape(33, 35, 50) * x([33, 1, 1]) + x([35, 1])).max([0, 1])");
+}
+
+TEST(the_first_of_equal_best_scores_wins_across_panels) {
+  Graph *graph = graph_from_text(cx, "table = mx.contiguous(mx.tile(mx.eye(700)[:, 660:], [3, 1]))\n"
+                                     "best = (mx.contiguous(mx.eye(40)) @ table.T).argmax(1)\n"
+                                     "output('y', (best == 660 + mx.arange(40)).all())");
+  Results results = evaluate(cx, graph);
+  assert_int_equal(count_calls(results.plan, PRIM_CONTRACTION), 1);
+  ASSERT_VALUES(results.outputs[0], 1);
+}
+
+TEST(operands_are_converted_as_they_are_packed) {
+  static const char *const operands[] = {"x(%s)", "x(%s, 'float16')", "x(%s, 'bfloat16')",
+                                         "mx.from_fp8(x(%s, 'uint8', 0, 127), mx.float32)"};
+  static const char *const shapes[][3] = {{"[7, 53]", "[150, 53]", ".T"},
+                                          {"[150, 53]", "[53, 21]", ""},
+                                          {"[110, 64]", "[70, 64]", ".T"},
+                                          {"[9, 53]", "[53, 150]", ""}};
+  for (size_t i = 1; i < COUNT_OF(operands) * COUNT_OF(operands); i++)
+    for (size_t j = 0; j < COUNT_OF(shapes); j++)
+      check_fused(cx, 1, EPILOGUE_POINTWISE,
+                  TEXT("%s.astype(mx.float32) @ %s.astype(mx.float32)%s", TEXT(operands[i / 4], shapes[j][0]),
+                       TEXT(operands[i % 4], shapes[j][1]), shapes[j][2]));
+  for (size_t j = 0; j < COUNT_OF(shapes); j++)
+    check_fused(cx, 1, EPILOGUE_POINTWISE,
+                TEXT("x(%s) @ x(%s).astype(mx.bfloat16)%s", shapes[j][0], shapes[j][1], shapes[j][2]));
+}
+
+TEST(segments_may_be_empty_or_overlap) {
+  static const char *const types[] = {"float32", "bfloat16", "float64"};
+  const char *bounds = "mx.array([[0, 7], [7, 7], [30, 9], [5, 2300], [2299, 2300]], mx.uint32)";
+  for (size_t i = 0; i < COUNT_OF(types); i++) {
+    check_call(cx,
+               TEXT("mx.segmented_mm(x([19, 2300], '%1$s'), x([2300, 32], '%1$s'), %2$s)", types[i], bounds));
+    check_call(cx, TEXT("mx.segmented_mm(x([2300, 8], '%1$s').T, x([60, 2300], '%1$s').T, %2$s) + 1",
+                        types[i], bounds));
+  }
+  check_call(cx, "mx.segmented_mm(x([12, 9001]), x([9001, 11]), mx.array([100, 4000], mx.uint32))");
+}
