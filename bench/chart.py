@@ -7,7 +7,7 @@ from bench.results import Results
 from bench.suite import GRAPHS, MLXRUN, MLXRUN_TUNED
 from bench.tables import DEVICE_TITLES, ratio
 
-MARGIN, LABELS_WIDTH, PANELS_WIDTH, TOP, ROW_HEIGHT, BAR_HEIGHT, GROUP_GAP = 16, 190, 690, 104, 19, 13, 12
+MARGIN, LABELS_WIDTH, PANELS_WIDTH, TOP, ROW_HEIGHT, BAR_HEIGHT, GROUP_GAP = 16, 210, 690, 104, 19, 13, 12
 VALUE_ROOM = 52  # for a number beside a bar or under the axis
 INK, FAINT, GRID, FASTER, SLOWER = "#1f2328", "#59636e", "#dde1e6", "#2f6fb7", "#d9772b"
 
@@ -36,7 +36,7 @@ def row_labels(rows: dict[str, float]) -> list[str]:
 
 
 def panel(results: Results, rows: dict[str, float], left: float, width: float) -> list[str]:
-    speedups, tuned = results.speedups(MLXRUN), results.speedups(MLXRUN_TUNED)
+    speedups, tuned = results.counted_speedups(MLXRUN), results.counted_speedups(MLXRUN_TUNED)
     powers = [math.log2(value) for value in [*speedups.values(), *tuned.values()]]
     low, high = min(-0.25, *powers), max(1.0, *powers)
     top, bottom = TOP - ROW_HEIGHT / 2, max(rows.values()) + ROW_HEIGHT / 2
@@ -77,7 +77,9 @@ def panel(results: Results, rows: dict[str, float], left: float, width: float) -
 
 
 def draw(panels: list[Results]) -> str:
-    rows = row_centres([name for name in GRAPHS if any(name in results.speedups() for results in panels)])
+    rows = row_centres(
+        [name for name in GRAPHS if any(name in results.counted_speedups() for results in panels)]
+    )
     width, height = LABELS_WIDTH + PANELS_WIDTH, max(rows.values()) + 2 * ROW_HEIGHT
     panel_width = PANELS_WIDTH / len(panels)
     legend = "Bars and their numbers are without --tune, on a log scale. Right of 1×, mlxrun is faster."

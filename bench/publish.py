@@ -1,4 +1,4 @@
-"""Keeps the given results in bench/results, and writes all that is kept there into docs/performance.md."""
+"""Keeps the given results in bench/results, and writes all that is kept there into the docs and the README."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from bench.suite import FOLDER, GRAPHS, MLXRUN, MLXRUN_TUNED, PEERS, BenchError,
 
 KEPT = FOLDER / "results"
 PAGE = FOLDER.parent / "docs" / "performance.md"
+README = FOLDER.parent / "README.md"
 CHART = "images/performance.svg"
 START = "<!-- From here to the closing comment, `python3 -m bench.publish` writes this page. -->\n"
 END = "<!-- End of the generated part. -->\n"
@@ -48,18 +49,23 @@ def gather(report_files: dict[Runner, Path], peers_file: Path, peer_versions: st
     return results
 
 
-def write_page() -> None:
+def replace_generated(page: Path, parts: list[str]) -> None:
+    before, _, rest = page.read_text().partition(START)
+    _, end, after = rest.partition(END)
+    if not end:
+        raise BenchError(f"{page} has lost the comments around its generated part")
+    page.write_text("\n".join([before + START, *parts, END + after]))
+
+
+def write_pages() -> None:
     kept = [Results.load(path) for path in KEPT.glob("*.json")]
     kept.sort(key=lambda results: (results.device != "cuda", results.kind != "speed", results.kind))
     parts = [tables.section(results) for results in kept]
-    if panels := [results for results in kept if results.kind == "speed" and results.speedups()]:
+    if panels := [results for results in kept if results.kind == "speed" and results.counted_speedups()]:
         (PAGE.parent / CHART).write_text(chart.draw(panels))
         parts.insert(0, f"![mlxrun's speed over the fastest peer's, for each graph]({CHART})\n")
-    before, _, rest = PAGE.read_text().partition(START)
-    _, end, after = rest.partition(END)
-    if not end:
-        raise BenchError(f"{PAGE} has lost the comments around its generated part")
-    PAGE.write_text("\n".join([before + START, *parts, END + after]))
+    replace_generated(PAGE, parts)
+    replace_generated(README, [tables.headline(panels)])
 
 
 def main() -> None:
@@ -88,7 +94,7 @@ def main() -> None:
         parser.error("--reports, --peers and --peer-versions go together")
     for results in new:
         results.save(KEPT)
-    write_page()
+    write_pages()
 
 
 if __name__ == "__main__":

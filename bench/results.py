@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bench.suite import MLXRUN, PEERS, Runner
+from bench.suite import GRAPHS, MLXRUN, PEERS, BenchError, Runner
 
 Row = dict[str, float]
 
@@ -42,6 +42,19 @@ class Results:
         if version not in self.versions:
             self.versions.append(version)
 
+    def take_peers_from(self, stored: "Results") -> None:
+        """Puts the peers' figures from an earlier run beside mlxrun's."""
+        ours, theirs = ((each.hardware, each.changed_sizes) for each in (self, stored))
+        if ours != theirs:
+            raise BenchError(f"the stored peers ran on {theirs}, but this is {ours}")
+        self.is_one_run = False
+        for version in stored.versions:
+            if not version.startswith("mlxrun"):
+                self.add_version(version)
+        names = {peer.name for peer in PEERS}
+        for name, row in self.ms.items():
+            row |= {column: ms for column, ms in stored.ms.get(name, {}).items() if column in names}
+
     def speedups(self, runner: Runner = MLXRUN) -> dict[str, float]:
         """The fastest peer's time over the runner's, in each row that has both."""
         return {
@@ -50,5 +63,8 @@ class Results:
             if runner.name in row and (peer_times := [row[peer.name] for peer in PEERS if peer.name in row])
         }
 
+    def counted_speedups(self, runner: Runner = MLXRUN) -> dict[str, float]:
+        return {name: ratio for name, ratio in self.speedups(runner).items() if GRAPHS[name].counts_in_means}
+
     def mean_speedup(self, runner: Runner = MLXRUN) -> float:
-        return statistics.geometric_mean(self.speedups(runner).values())
+        return statistics.geometric_mean(self.counted_speedups(runner).values())

@@ -3,7 +3,8 @@
 import ast
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
@@ -17,21 +18,36 @@ class BenchError(Exception):
 class Graph:
     name: str
     group: str
-    cpu_sizes: dict[str, object]  # the file's own sizes are the GPU's
-    only_library: str | None = None  # the other peers lack an op that it needs
+    file: str | None = None  # where several workloads share one
+    cuda_sizes: dict[str, object] = field(default_factory=dict)  # changes to the file's own
+    cpu_sizes: dict[str, object] | None = None  # None: for GPUs only
+    has_program: bool = False  # PyTorch runs the one in bench/programs, and JAX nothing
+    libraries: Sequence[str] = ("torch", "jax", "mlx")  # the others lack an op that it needs
+    skipped_peers: Sequence[str] = ()  # these would take minutes
+    is_random: bool = False  # so its outputs cannot be compared
+    can_be_captured: bool = True  # by PyTorch, as a CUDA graph
     times_first_result: bool = False
 
     @property
     def path(self) -> Path:
-        return FOLDER / "graphs" / f"{self.name}.mlxg"
+        return FOLDER / "graphs" / f"{self.file or self.name}.mlxg"
 
     @property
     def param_names(self) -> list[str]:
         return re.findall(r'param\("(\w+)"', self.path.read_text())
 
+    @property
+    def counts_in_means(self) -> bool:
+        """Not if its only peer is MLX, whose home is another kind of machine."""
+        return "torch" in self.libraries
+
     def sizes(self, device: str, changes: dict[str, object]) -> dict[str, object]:
-        usual = self.cpu_sizes if device == "cpu" else {}
+        usual = self.cuda_sizes if device == "cuda" else self.cpu_sizes or {}
         return usual | {name: value for name, value in changes.items() if name in self.param_names}
+
+    def suits(self, peer: "Runner") -> bool:
+        lacks_program = self.has_program and peer.library == "jax"
+        return peer.library in self.libraries and not lacks_program and peer.name not in self.skipped_peers
 
 
 @dataclass(frozen=True)
@@ -61,13 +77,17 @@ PEERS = [
 RUNNERS = {runner.name: runner for runner in [MLXRUN, MLXRUN_TUNED, *PEERS]}
 
 
-def select_graphs(words: list[str]) -> list[Graph]:
+def select_graphs(words: list[str], device: str) -> list[Graph]:
     """The graphs that the words name, singly or by group; all of them if there are no words."""
     known = [*dict.fromkeys(graph.group for graph in GRAPHS.values()), *GRAPHS]
     for word in words:
         if word not in known:
             raise BenchError(f"no graph or group is called '{word}'; there are {', '.join(known)}")
-    return [graph for graph in GRAPHS.values() if not words or graph.name in words or graph.group in words]
+    named = [graph for graph in GRAPHS.values() if not words or graph.name in words or graph.group in words]
+    chosen = [graph for graph in named if device == "cuda" or graph.cpu_sizes is not None]
+    if not chosen:
+        raise BenchError(f"{', '.join(words)}: for a GPU only")
+    return chosen
 
 
 def parse_changes(pairs: list[str], graphs: list[Graph]) -> dict[str, object]:

@@ -51,21 +51,41 @@ def comparison(results: Results) -> str:
     return table(["Graph", *(runner.title for runner in runners), *speedups], rows)
 
 
+def lowest(speedups: dict[str, float]) -> str:
+    worst = min(speedups, key=speedups.__getitem__)
+    return f"{ratio(speedups[worst])} ({worst})"
+
+
 def summary(results: Results) -> str:
-    rows = []
-    groups = list(dict.fromkeys(GRAPHS[name].group for name in results.speedups()))
-    for runner in [MLXRUN, MLXRUN_TUNED]:
-        if speedups := results.speedups(runner):
-            by_group = [
-                [s for name, s in speedups.items() if GRAPHS[name].group == group] for group in groups
-            ]
-            means = [ratio(statistics.geometric_mean(each) if each else None) for each in by_group]
-            worst = min(speedups, key=speedups.__getitem__)
-            overall = ratio(results.mean_speedup(runner))
-            rows.append(
-                [runner.title, str(len(speedups)), *means, overall, f"{ratio(speedups[worst])} ({worst})"]
-            )
-    return table(["Speed-up, geometric mean", "graphs", *groups, "all", "lowest"], rows)
+    plain, tuned = results.counted_speedups(), results.counted_speedups(MLXRUN_TUNED)
+    groups = {GRAPHS[name].group: list[str]() for name in plain}
+    for name in plain:
+        groups[GRAPHS[name].group].append(name)
+
+    def mean(speedups: dict[str, float], names: list[str]) -> str:
+        found = [speedups[name] for name in names if name in speedups]
+        return ratio(statistics.geometric_mean(found) if found else None)
+
+    columns = {"Speed-up, geometric mean": plain} | ({"with --tune": tuned} if tuned else {})
+    rows = [
+        [
+            group,
+            str(len(names)),
+            *(mean(each, names) for each in columns.values()),
+            lowest({name: plain[name] for name in names}),
+        ]
+        for group, names in (groups | {"**all**": list(plain)}).items()
+    ]
+    return table(["Group", "Workloads", *columns, "Lowest"], rows)
+
+
+def headline(speeds: list[Results]) -> str:
+    rows = [
+        [each.hardware, str(len(counted)), ratio(each.mean_speedup()), lowest(counted)]
+        for each in speeds
+        if (counted := each.counted_speedups())
+    ]
+    return table(["Over the fastest peer", "Workloads", "Geometric mean", "Lowest"], rows) + "\n"
 
 
 def scaling(results: Results) -> str:
@@ -90,7 +110,7 @@ def section(results: Results) -> str:
     device = DEVICE_TITLES[results.device]
     if results.kind == "speed":
         title, unit = f"{device} speed", "Milliseconds for one evaluation."
-        tables = [summary(results), comparison(results)] if results.speedups() else [comparison(results)]
+        tables = [*([summary(results)] if results.counted_speedups() else []), comparison(results)]
     elif results.kind == "first-result":
         title, unit = f"{device} time to a first result", "Milliseconds for the whole process."
         tables = [comparison(results)]

@@ -1,17 +1,23 @@
-"""Evaluates one text graph with one peer. With --time-and-expect, checks it and prints its time in ms."""
+"""Evaluates one workload with one peer.
+
+With --time-and-expect it then checks the outputs, prints `ready`, waits for a line, and prints its time in ms.
+"""
 
 import argparse
 import importlib
 import json
 import math
+import os
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bench.peers import tensors
 from bench.peers.adapter import LOOSE_TOLERANCE, Adapter, Array
-from bench.suite import RUNNERS
+from bench.suite import GRAPHS, RUNNERS
 
 
 class GraphFunction:
@@ -34,44 +40,65 @@ class GraphFunction:
         return list(outputs.values())
 
 
-def check(adapter: Adapter, outputs: dict[str, Array], expected: Path, tolerance: float) -> None:
-    for name, tensor in tensors.load(expected).items():
+def norm(x: Array) -> float:
+    """Without BLAS, whose threads would go on spinning during the timing."""
+    return math.sqrt(np.square(x).sum(dtype=np.float64))
+
+
+def check(
+    adapter: Adapter, outputs: dict[str, Array], expected: dict[str, tensors.Tensor], tolerance: float
+) -> None:
+    for name, tensor in expected.items():
         got, want = adapter.to_float32(outputs[name]), tensor.to_float32()
-        dtype = str(outputs[name].dtype).rpartition(".")[2]
-        if (dtype, got.shape) != (tensor.dtype, want.shape):
+        # A PyTorch program gives int32 for uint32.
+        dtype, wanted = (
+            str(each.dtype).rpartition(".")[2].removeprefix("u") for each in (outputs[name], tensor)
+        )
+        if (dtype, got.size) != (wanted, want.size):
             sys.exit(f"'{name}' is {dtype}{got.shape}, but mlxrun's is {tensor.dtype}{want.shape}")
-        error = np.linalg.norm(got - want) / np.linalg.norm(want)
-        if not error <= tolerance:
-            sys.exit(f"'{name}' differs from mlxrun's by {error:.2g} of its norm; the limit is {tolerance}")
+        error, size = norm(got.ravel() - want.ravel()), norm(want)
+        if not error <= tolerance * size:
+            sys.exit(
+                f"'{name}' is {error:.2g} from mlxrun's, of norm {size:.2g}; the limit is {tolerance:.1%}"
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python3 -m bench.peers", description=__doc__)
     parser.add_argument("peer")
     parser.add_argument("device")
-    parser.add_argument("graph", type=Path)
+    parser.add_argument("graph", choices=GRAPHS)
     parser.add_argument("sizes", type=json.loads)
     parser.add_argument("inputs", type=Path)
     parser.add_argument("--time-and-expect", type=Path, metavar="OUTPUTS")
     options = parser.parse_args()
 
-    runner = RUNNERS[options.peer]
-    adapter: Adapter = importlib.import_module(f"bench.peers.with_{runner.library}").Peer(
-        runner, options.device
-    )
+    runner, workload = RUNNERS[options.peer], GRAPHS[options.graph]
+    adapter = importlib.import_module(f"bench.peers.with_{runner.library}").Peer(runner, options.device)
     stored = tensors.load(options.inputs)
-    inputs = [adapter.from_bits(tensor.bits, tensor.dtype) for tensor in stored.values()]
-    graph = GraphFunction(adapter, options.graph, options.sizes, list(stored))
-    function = adapter.compile(graph.evaluate, inputs)
-    outputs = function(*inputs)
-    adapter.wait(outputs)
-    if options.time_and_expect:
-        ms = adapter.median_ms(lambda: function(*inputs))
-        # NumPy's threads would disturb the timing, so the check comes second.
-        is_narrow = any(tensor.bits.itemsize == 2 for tensor in stored.values())
-        tolerance = LOOSE_TOLERANCE if is_narrow else adapter.float32_tolerance
-        check(adapter, dict(zip(graph.output_names, outputs)), options.time_and_expect, tolerance)
-        print(ms)
+    inputs = {name: adapter.from_bits(tensor.bits, tensor.dtype) for name, tensor in stored.items()}
+    graph = GraphFunction(adapter, workload.path, options.sizes, list(stored))
+    has_program = workload.has_program and runner.library == "torch"
+    forms: list[Callable[[], list[Array]]]
+    if has_program:
+        forms = list(importlib.import_module("bench.peers.programs").forms(adapter, workload, inputs))
+    else:
+        forms = [partial(adapter.compile(graph.evaluate, list(inputs.values())), *inputs.values())]
+    results = [form() for form in forms]
+    for outputs in results:
+        adapter.wait(outputs)
+    if not options.time_and_expect:
+        return
+    expected = {} if workload.is_random else tensors.load(options.time_and_expect)
+    is_loose = workload.has_program or any(tensor.bits.itemsize == 2 for tensor in stored.values())
+    for outputs in results:
+        named = dict(zip(expected if has_program else graph.output_names, outputs))
+        check(adapter, named, expected, LOOSE_TOLERANCE if is_loose else adapter.float32_tolerance)
+    adapter.release_unused()
+    print("ready", flush=True)
+    if sys.stdin.readline():
+        print(min(adapter.median_ms(form) for form in forms), flush=True)
+    os._exit(0)  # a framework takes a second to shut down, while the next one waits
 
 
 main()

@@ -43,6 +43,9 @@ class Adapter(ABC):
     @abstractmethod
     def wait(self, outputs: list[Array]) -> None: ...
 
+    def release_unused(self) -> None:
+        """Gives back the memory of dead arrays, for the processes that share the device."""
+
     def median_ms(self, evaluate: Callable[[], list[Array]]) -> float:
         """By the wall clock. A GPU is given a queue of calls, so that it does not wait for Python."""
         queue_length = 20 if self.device == "cuda" else 1

@@ -85,6 +85,8 @@ class Peer(Adapter):
         silu=functional.silu,
     )
 
+    captures = True
+
     def __init__(self, runner: Runner, device: str) -> None:
         super().__init__(runner, device)
         torch.backends.cudnn.benchmark = True
@@ -126,17 +128,23 @@ class Peer(Adapter):
         return eager if self.runner.name == "torch_eager" else self._compile_whole(eager, inputs)
 
     def _compile_whole(self, function: Function, inputs: list[Array]) -> Function:
-        # Imported here, since they are slow to load and eager's first result must not pay for them.
-        from torch._inductor.cpu_vec_isa import pick_vec_isa
+        # Imported here, since it is slow to load and eager's first result must not pay for it.
         from torch.fx.experimental.proxy_tensor import make_fx
+
+        # Tracing first puts the backward pass into the same graph as the forward pass.
+        return self.torch_compile(make_fx(function, tracing_mode="fake")(*inputs))
+
+    def torch_compile(self, function: Function) -> Function:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
 
         if self.device == "cpu" and not pick_vec_isa():
             sys.exit("this torch.compile cannot vectorise, so its times would be unfair; is g++ working?")
-        # Tracing first puts the backward pass into the same graph as the forward pass.
-        traced = make_fx(function, tracing_mode="fake")(*inputs)
         mode = "max-autotune-no-cudagraphs" if self.runner.is_tuned else "default"
-        compiled: Function = torch.compile(traced, mode=mode, fullgraph=True, dynamic=False)
+        compiled: Function = torch.compile(function, mode=mode, fullgraph=True, dynamic=False)
         return compiled
+
+    def release_unused(self) -> None:
+        torch.cuda.empty_cache()
 
     def wait(self, outputs: list[Array]) -> None:
         if self.device == "cuda":
@@ -147,15 +155,20 @@ class Peer(Adapter):
         if self.device == "cpu":
             return super().median_ms(evaluate)
         warmup, runs = RUN_COUNTS["cuda"]
+        replay = self._capture(evaluate) if self.captures else evaluate
+        marks = [torch.cuda.Event(enable_timing=True) for _ in range(warmup + runs + 1)]
+        for mark in marks:
+            replay()
+            mark.record()
+        torch.cuda.synchronize()
+        return statistics.median(float(start.elapsed_time(end)) for start, end in pairwise(marks[warmup:]))
+
+    def _capture(self, evaluate: Callable[[], list[Array]]) -> Callable[[], object]:
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         # Libraries allocate their workspace on a stream's first use, which must come before the capture.
         with torch.cuda.stream(stream):
             self.wait(evaluate())
         with torch.cuda.graph(graph, stream=stream):
             evaluate()
-        marks = [torch.cuda.Event(enable_timing=True) for _ in range(warmup + runs + 1)]
-        for mark in marks:
-            graph.replay()
-            mark.record()
-        torch.cuda.synchronize()
-        return statistics.median(float(start.elapsed_time(end)) for start, end in pairwise(marks[warmup:]))
+        replay: Callable[[], object] = graph.replay
+        return replay
