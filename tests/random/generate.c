@@ -74,6 +74,13 @@ Operand new_input(Generator *g, DType dtype, Shape shape) {
   return operand_at(g, g->script.count - 1);
 }
 
+Operand define(Generator *g, const char *expression) {
+  PUSH(g->cx, &g->script, (Statement){.expression = expression});
+  const char *refusal = script_infer(g->cx, &g->script);
+  if (refusal) fail(g->cx, NOWHERE, "the reader refused %s: %s", expression, refusal);
+  return operand_at(g, g->script.count - 1);
+}
+
 static Shape draw_smaller_shape(Generator *g, Shape shape) {
   int dropped = chance(g, 30) ? (int)draw_between(g, 0, shape.rank) : 0;
   Shape smaller = {shape.rank - dropped, shape.dims + dropped};
@@ -155,21 +162,27 @@ static void choose_outputs(Generator *g) {
   }
 }
 
-Script script_generate(Context *cx, uint64_t seed, int64_t most_elements, bool shows_refusals) {
+Script script_generate(Context *cx, uint64_t seed, ScriptOptions options) {
   static const int64_t budgets[] = {24,  24,   100,  100,  100,  600,  600,   600,
                                     600, 2500, 2500, 2500, 9000, 9000, 40000, 300000};
   Generator *g = &(Generator){.cx = cx, .state = seed};
   g->state = (uint64_t)draw_below(g, INT64_MAX);
-  g->budget = min64(budgets[draw_below(g, COUNT_OF(budgets))], most_elements);
+  bool is_layer = chance(g, options.layer_percent);
+  g->budget = min64(is_layer ? 40000 : budgets[draw_below(g, COUNT_OF(budgets))], options.most_elements);
   g->main_type = draw_type(g);
-  new_input(g, g->main_type, draw_shape(g));
   size_t wanted = (size_t)draw_between(g, 3, g->budget > 10000 ? MOST_STATEMENTS / 3 : MOST_STATEMENTS);
   if (g->budget <= 600 && chance(g, 3)) wanted *= 8; // more than a kernel holds
+  if (is_layer) {
+    add_layer(g);
+    wanted = g->script.count + (chance(g, 40) ? (size_t)draw_between(g, 1, 4) : 0);
+  } else {
+    new_input(g, g->main_type, draw_shape(g));
+  }
   for (size_t tries = 0; tries < 4 * wanted && g->script.count < wanted; tries++) {
     if (chance(g, 3)) new_input(g, g->main_type, draw_shape(g));
-    try_statement(g, shows_refusals);
+    try_statement(g, options.shows_refusals);
   }
   choose_outputs(g);
-  if (chance(g, 60)) add_invariant(g);
+  if (chance(g, is_layer ? 15 : 60)) add_invariant(g);
   return g->script;
 }

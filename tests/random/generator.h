@@ -32,6 +32,8 @@ typedef struct {
 } Operand;
 
 Operand new_input(Generator *g, DType dtype, Shape shape);
+// A statement that the reader must accept.
+Operand define(Generator *g, const char *expression);
 // A variable that has this shape, or with `may_broadcast` one that broadcasts to it. It is an earlier one
 // where possible, so that values are shared.
 Operand operand_shaped(Generator *g, DType dtype, Shape shape, bool may_broadcast);
@@ -45,5 +47,9 @@ typedef struct {
 
 // Each ends with an empty row.
 extern const RecipeRow arithmetic_recipes[], movement_recipes[];
+
+// Starts a script with a matrix product that is large enough for the back ends' kernels, its operands'
+// loaders and an epilogue.
+void add_layer(Generator *g);
 
 #define EXPRESSION(...) format_string(g->cx, __VA_ARGS__)

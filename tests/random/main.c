@@ -15,16 +15,21 @@
 #include "support/agreement.h"
 
 #define SECONDS_PER_GRAPH 120
+#define TACTIC "MLXRUN_CUDA_TACTIC"
+#define SIM_ARCH "MLXRUN_SIM_ARCH"
 
 static const char usage[] =
     "usage: random [options] [GRAPH.mlxg]\n"
     "  --seed N, --count N  the first seed (0), and how many graphs (100)\n"
     "  --device cpu|cuda    cpu runs each fused, unfused and with some passes off; cuda runs it fused\n"
+    "  --layers PERCENT     how many of the graphs are built around a large matrix product (25)\n"
     "  --elements N         keep arrays to about this size\n"
     "  --threads N          of the CPU\n"
     "  --failures N         stop after this many (5)\n"
     "  --no-shrink          show failing graphs as they are\n"
-    "  --print              show the graphs and what the reader refused, and run nothing\n";
+    "  --print              show the graphs and what the reader refused, and run nothing\n"
+    "On cuda, the seed chooses " TACTIC " and " SIM_ARCH " unless they are set.\n"
+    "To check a failing graph again, give its --seed too.\n";
 
 // In memory that is shared with the children.
 typedef struct {
@@ -35,8 +40,9 @@ typedef struct {
 } Progress;
 
 typedef struct {
-  int64_t seed, count, elements, failures;
-  bool on_gpu, shrinks, prints;
+  int64_t seed, count, failures;
+  ScriptOptions scripts;
+  bool on_gpu, shrinks, prints, varies_tactic, varies_arch;
   const char *path;
   Progress *progress;
   int failure; // how the graph that is being shrunk ended
@@ -56,7 +62,7 @@ static void check_graph(void *argument) {
   Context *cx = &child->cx;
   const char *text = child->text;
   if (!text) {
-    Script script = script_generate(cx, (uint64_t)run->progress->seed, run->elements, false);
+    Script script = script_generate(cx, (uint64_t)run->progress->seed, run->scripts);
     text = script_text(cx, &script);
   }
   // An odd multiplier spreads the seeds over the sets of passes.
@@ -73,30 +79,43 @@ static void check_graph(void *argument) {
   if (finding) fail(cx, NOWHERE, "%s", finding);
 }
 
+// Half of the seeds take tiles by chance. sm_75 has no tensor cores for us, sm_86 has mma.sync, and sm_90
+// wgmma.
+static void vary_gpu(Context *cx, const Run *run) {
+  static const char *const archs[] = {"75", "86", "90"};
+  uint64_t seed = (uint64_t)run->progress->seed;
+  if (run->varies_arch) setenv(SIM_ARCH, archs[seed / 2 % COUNT_OF(archs)], true);
+  if (run->varies_tactic) unsetenv(TACTIC);
+  if (run->varies_tactic && seed % 2)
+    setenv(TACTIC, format_string(cx, "seed=%llu", (unsigned long long)seed), true);
+}
+
+// A device remembers its tactics, so each graph has its own.
 static void open_device(void *argument) {
   Child *child = argument;
+  if (child->run->on_gpu) vary_gpu(&child->device_cx, child->run);
   child->device = child->run->on_gpu ? open_gpu(&child->device_cx) : open_cpu(&child->device_cx);
 }
 
 static Status child_main(Child *child) {
   const Run *run = child->run;
   Progress *progress = run->progress;
-  if (!attempt(&child->device_cx, open_device, child)) {
-    fprintf(stderr, "random: %s\n", child->device_cx.error.message);
-    return STATUS_MACHINE;
-  }
   bool agrees;
   do {
     alarm(SECONDS_PER_GRAPH);
-    child->cx = (Context){0};
+    child->cx = child->device_cx = (Context){0};
+    if (!attempt(&child->device_cx, open_device, child)) {
+      fprintf(stderr, "random: %s\n", child->device_cx.error.message);
+      return STATUS_MACHINE;
+    }
     agrees = attempt(&child->cx, check_graph, child);
     context_release(&child->cx);
+    context_release(&child->device_cx);
     // The simulated device has no cuFFT.
     bool is_library_absent = !agrees && run->on_gpu && strstr(child->cx.error.message, "which did not load");
     progress->skipped += is_library_absent;
     agrees |= is_library_absent;
   } while (agrees && !child->text && ++progress->seed < run->seed + run->count);
-  context_release(&child->device_cx);
   if (agrees) return STATUS_OK;
   memcpy(progress->finding, child->cx.error.message, sizeof progress->finding);
   return child->differs ? STATUS_MISMATCH : STATUS_BAD_INPUT;
@@ -130,7 +149,7 @@ static bool still_fails(void *argument, const char *text) {
 
 static void show_failure(Context *cx, Run *run) {
   Coverage before = run->progress->coverage;
-  Script script = script_generate(cx, (uint64_t)run->progress->seed, run->elements, false);
+  Script script = script_generate(cx, (uint64_t)run->progress->seed, run->scripts);
   if (run->shrinks) {
     fprintf(stderr, "random: shrinking seed %lld\n", (long long)run->progress->seed);
     script = script_shrink(cx, script, still_fails, run);
@@ -168,38 +187,36 @@ static Status check_file(Context *cx, const Run *run) {
 
 static Status print_graphs(Context *cx, const Run *run) {
   for (int64_t seed = run->seed; seed < run->seed + run->count; seed++) {
-    Script script = script_generate(cx, (uint64_t)seed, run->elements, true);
+    Script script = script_generate(cx, (uint64_t)seed, run->scripts);
     printf("# seed %lld\n%s\n", (long long)seed, script_text(cx, &script));
   }
   return STATUS_OK;
 }
 
 static bool parse_options(int argc, char **argv, Run *run) {
-  static const struct option options[] = {{"seed", required_argument, NULL, 's'},
-                                          {"count", required_argument, NULL, 'c'},
-                                          {"device", required_argument, NULL, 'd'},
-                                          {"elements", required_argument, NULL, 'e'},
-                                          {"threads", required_argument, NULL, 't'},
-                                          {"failures", required_argument, NULL, 'f'},
-                                          {"no-shrink", no_argument, NULL, 'n'},
-                                          {"print", no_argument, NULL, 'p'},
-                                          {0}};
+  static const struct option options[] = {
+      {"seed", required_argument, NULL, 's'},     {"count", required_argument, NULL, 'c'},
+      {"device", required_argument, NULL, 'd'},   {"elements", required_argument, NULL, 'e'},
+      {"layers", required_argument, NULL, 'l'},   {"threads", required_argument, NULL, 't'},
+      {"failures", required_argument, NULL, 'f'}, {"no-shrink", no_argument, NULL, 'n'},
+      {"print", no_argument, NULL, 'p'},          {0}};
   for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
     int64_t number = optarg ? strtoll(optarg, NULL, 10) : 0;
     switch (option) {
     case 's': run->seed = number; break;
     case 'c': run->count = number; break;
     case 'd': run->on_gpu = optarg && !strcmp(optarg, "cuda"); break;
-    case 'e': run->elements = number; break;
+    case 'e': run->scripts.most_elements = number; break;
+    case 'l': run->scripts.layer_percent = (int)number; break;
     case 't': pool_set_threads((int)number); break;
     case 'f': run->failures = number; break;
     case 'n': run->shrinks = false; break;
-    case 'p': run->prints = true; break;
+    case 'p': run->prints = run->scripts.shows_refusals = true; break;
     default: return false;
     }
   }
   run->path = argv[optind];
-  return run->count > 0 && run->elements > 0 && run->failures > 0;
+  return run->count > 0 && run->scripts.most_elements > 0 && run->failures > 0;
 }
 
 typedef struct {
@@ -220,7 +237,13 @@ static void run_job(void *argument) {
 }
 
 int main(int argc, char **argv) {
-  Job job = {.run = {.count = 100, .elements = INT64_MAX, .failures = 5, .shrinks = true}};
+  Job job = {.run = {.count = 100,
+                     .failures = 5,
+                     .scripts = {INT64_MAX, 25},
+                     .shrinks = true,
+                     .varies_tactic = !getenv(TACTIC),
+                     .varies_arch = !getenv(SIM_ARCH)}};
+  setenv("MLXRUN_VERIFY_PASSES", "1", false);
   if (!parse_options(argc, argv, &job.run)) {
     fputs(usage, stderr);
     return STATUS_BAD_INPUT;

@@ -25,9 +25,14 @@ int next_variable(const char **cursor);
 // An input named after statement `index`.
 const char *input_expression(Context *cx, size_t index, DType dtype, Shape shape);
 
-// The same seed gives the same script on every machine. Its arrays hold about `most_elements` at most. With
-// `shows_refusals`, statements that the reader refused are listed on standard error.
-Script script_generate(Context *cx, uint64_t seed, int64_t most_elements, bool shows_refusals);
+typedef struct {
+  int64_t most_elements; // that an array holds, roughly
+  int layer_percent;     // the chance of a script that is built around a large product
+  bool shows_refusals;   // statements that the reader refused are listed on standard error
+} ScriptOptions;
+
+// The same seed gives the same script on every machine.
+Script script_generate(Context *cx, uint64_t seed, ScriptOptions options);
 
 // A smaller script that still fails.
 typedef bool StillFails(void *argument, const char *text);

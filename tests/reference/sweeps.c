@@ -2,6 +2,7 @@
 #include <float.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "reference/rules.h"
 
 typedef struct {
@@ -136,17 +137,44 @@ static void add_product(Fold *sum, double factor, Element a, Element b, double r
   fold_add(sum, is_complex ? factor * x * y : factor * creal(x) * creal(y), fabs(factor) * slack);
 }
 
+static bool is_fp8(const Node *node) {
+  while (node_kind(node) == KIND_VIEW || node->prim == PRIM_ASTYPE) node = node->operands[0];
+  return node->prim == PRIM_DEQUANTIZE && ATTRS(PackedForm, node)->format == PACKED_FP8;
+}
+
+// FP8 tensor cores cut each term to 14 bits of the largest number in its run of 128, partial sums included.
+static double fp8_truncation(DType dtype, const Element *row, const Element *column, int64_t stride,
+                             int64_t length) {
+  enum { RUN = 128, BITS = 14 };
+  double error = 0;
+  for (int64_t first = 0; first < length; first += RUN) {
+    int64_t count = min64(RUN, length - first);
+    double sum = 0, largest = 0;
+    for (int64_t i = first; i < first + count; i++) {
+      double term = creal(element_number(dtype, row[i])) * creal(element_number(dtype, column[i * stride]));
+      largest = fmax(largest, fmax(fabs(term), fabs(sum += term)));
+    }
+    error += (double)count * ldexp(largest, 1 - BITS);
+  }
+  return error;
+}
+
 void rule_matmul(const Work *work) {
   const MatmulAttrs *attrs = work->node->attrs;
   Expected a = work->operands[0], b = work->operands[1], result = work->result;
   int64_t m = node_dim(work->node, -2), n = node_dim(work->node, -1), k = a.shape.dims[a.shape.rank - 1];
   Element one = {scalar_from_int(result.dtype, 1), 0};
+  bool may_truncate = is_fp8(work->node->operands[0]) && is_fp8(work->node->operands[1]) &&
+                      dtype_widens_to_float32(result.dtype);
   for (int64_t at = 0, size = node_size(work->node); at < size; at++) {
     int64_t row = at / n, column = at % n, batch = row / m;
     Fold sum = fold_begin(REDUCER_SUM, result.dtype);
     for (int64_t i = 0; i < k; i++)
       add_product(&sum, attrs->alpha, a.elements[row * k + i], b.elements[(batch * k + i) * n + column],
                   work->product_rounding);
+    if (may_truncate)
+      sum.slack += fabs(attrs->alpha) *
+                   fp8_truncation(a.dtype, a.elements + row * k, b.elements + batch * k * n + column, n, k);
     if (work->node->operand_count == 3)
       add_product(&sum, attrs->beta, work->operands[2].elements[at], one, 0);
     result.elements[at] = fold_result(&sum, result.dtype);
