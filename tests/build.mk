@@ -42,4 +42,8 @@ test-random: $(RANDOM_GRAPHS)
 golden-dot: $(BUILD)/mlxrun
 	@$(TEST_ENV) tests/golden/check.sh --rewrite-dot
 
-.PHONY: test test-programs test-random golden-dot sim
+# Rewrites tests/plans, where a change of fusion shows as a diff.
+plans: $(BUILD)/tests/unit/test_plans
+	@REWRITE=1 $<
+
+.PHONY: plans test test-programs test-random golden-dot sim

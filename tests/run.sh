@@ -8,8 +8,10 @@ set -u
 cd "$(dirname "$0")/.." || exit
 export BUILD=${BUILD:-$PWD/build}
 export MLXRUN=$BUILD/mlxrun MLXRUN_CACHE=$BUILD/test-cache
+export MLXRUN_VERIFY_PASSES=1
 unset MLXRUN_DEVICE
 logs=$BUILD/test-logs
+skip_mark='skipped for want of a GPU' # a line in the log of a test, for each part that it left out
 
 choose_gpu() {
   export TEST_GPU=none TEST_GPU_ENV=
@@ -28,6 +30,7 @@ list_tests() {
   case $TEST_GPU in
   real) echo "random/cuda $random --device cuda --count 100" ;;
   simulated) echo "random/cuda env $TEST_GPU_ENV $random --device cuda --count 40 --elements 9000" ;;
+  none) echo "random/cuda echo $skip_mark" ;;
   esac
   for file in tests/unit/test_*.c; do
     name=$(basename "$file" .c)
@@ -65,5 +68,7 @@ xargs -L 1 -P "$(nproc)" bash -c 'run_test "$@"' - <<<"$tests"
 
 total=$(wc -l <<<"$tests")
 passed=$(find "$logs" -name '*.passed' | wc -l)
+skipped=$(cat "$logs"/*.log | grep -cF "$skip_mark")
 echo "$passed of $total tests passed in $SECONDS s; GPU: $TEST_GPU; logs: $logs"
+[ "$skipped" -eq 0 ] || echo "$skipped tests or parts of them were skipped for want of a real GPU"
 [ "$passed" -eq "$total" ]

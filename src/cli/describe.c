@@ -5,6 +5,7 @@
 #include "cli/stages.h"
 #include "read/journal.h"
 #include "report/explain.h"
+#include "report/graph_text.h"
 #include "report/inspect.h"
 #include "report/picture.h"
 #include "report/report.h"
@@ -43,6 +44,10 @@ void describe_graph(Job *job) {
   const Options *o = &job->request->options;
   if (o->inspect) file_write_string(job->cx, "-", inspect_graph(job->cx, job->path, &job->file));
   if (o->export_json) export_json(job, o->export_json);
+  if (!o->dump_after) return;
+  const Graph *graph =
+      run_pipeline(job->cx, job->graph, job->device, job->request->compile, job->request->dumped_pass);
+  file_write_string(job->cx, "-", graph_text(job->cx, graph));
 }
 
 static void dump_kernels(Job *job, const char *folder) {

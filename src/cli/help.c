@@ -62,6 +62,8 @@ static const char *choices_of(Context *cx, const Option *option) {
   if (option->offset == offsetof(Options, disabled_passes)) {
     for (Pass pass = 0; pass < PASS_COUNT; pass++)
       text_printf(&choices, "%s%s", pass ? " " : "", pass_names[pass]);
+  } else if (option->offset == offsetof(Options, dump_after)) {
+    for (size_t i = 0; pipeline_name(i); i++) text_printf(&choices, "%s%s", i ? " " : "", pipeline_name(i));
   } else if (strchr(option->value_name, '|')) {
     for (const char *rest = option->value_name; rest; rest = strchr(rest, '|')) {
       rest += *rest == '|';

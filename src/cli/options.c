@@ -69,6 +69,8 @@ static const Option table[] = {
    "write the graph as a JSON graph"},
   {"dump-kernels", 0, TAKES_WORD, AT(dump_kernels), "DIR", IS_FOR_ONE | NAMES_FILE | NO_STREAM,
    "write the source of each kernel"},
+  {"dump-after", 0, TAKES_WORD, AT(dump_after), "PASS", IS_FOR_ONE | NO_STREAM,
+   "list the primitives after a pass, such as expand"},
   {"dry-run", 0, TAKES_NOTHING, AT(dry_run), NULL, NO_STREAM, "compile and plan, but evaluate nothing"},
   {"arch", 0, TAKES_WORD, AT(arch), "sm_NN", 0, "compile for this GPU without having one"},
   {"no-compile", 0, TAKES_NOTHING, AT(no_compile), NULL, 0, "no simplification or fusion"},

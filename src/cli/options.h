@@ -35,7 +35,7 @@ typedef struct {
   const char *report, *trace, *baseline, *table, *plot;
   double max_regression;
 
-  const char *export_dot, *export_json, *dump_kernels, *completion;
+  const char *export_dot, *export_json, *dump_kernels, *dump_after, *completion;
   bool explain, inspect, list_ops, devices, version, help, help_all;
 } Options;
 

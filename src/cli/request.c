@@ -55,6 +55,7 @@ static const char *other_writer(Context *cx, const Options *o) {
                  {"--table", is_standard(o->table)},
                  {"--plot", is_standard(o->plot)},
                  {"--explain", o->explain},
+                 {"--dump-after", o->dump_after != NULL},
                  {"--inspect", o->inspect}};
   const char *found = NULL;
   for (size_t i = 0; i < COUNT_OF(writers); i++) {
@@ -123,13 +124,22 @@ static void decide_stages(Context *cx, Request *r) {
   const Options *o = &r->options;
   const char *needs_results =
       o->format && r->format != FORMAT_NONE ? "format" : options_given_with(o, NEEDS_RESULTS);
-  bool only_describes = o->export_dot || o->explain || o->export_json || o->inspect;
+  bool only_describes = o->export_dot || o->explain || o->dump_after || o->export_json || o->inspect;
   r->evaluates = !o->dry_run && (needs_results || !only_describes);
   if (o->dry_run && needs_results)
     console_note(cx, "--dry-run evaluates nothing, so --%s does nothing", needs_results);
   if (o->arch && r->evaluates) fail(cx, NOWHERE, "--arch compiles without a GPU, so it needs --dry-run");
-  r->compiles = r->evaluates || o->dry_run || o->explain || o->report || o->dump_kernels ||
+  r->compiles = r->evaluates || o->dry_run || o->explain || o->report || o->dump_kernels || o->dump_after ||
                 (o->export_dot && !o->no_compile);
+}
+
+static size_t choose_dumped_pass(Context *cx, const char *word) {
+  Words names = {0};
+  while (pipeline_name(names.count)) {
+    const char *name = pipeline_name(names.count);
+    PUSH(cx, &names, name);
+  }
+  return choose(cx, "--dump-after", word, names.items, names.count);
 }
 
 Request request_from(Context *cx, Options options) {
@@ -153,6 +163,7 @@ Request request_from(Context *cx, Options options) {
                                .hoists_nothing = o->stream};
   FOR_EACH (name, &o->disabled_passes)
     r.compile.disabled |= 1u << choose(cx, "--disable-pass", *name, pass_names, PASS_COUNT);
+  if (o->dump_after) r.dumped_pass = choose_dumped_pass(cx, o->dump_after);
   r.format = choose_format(cx, &r);
   decide_stages(cx, &r);
   destinations_check(cx, o);

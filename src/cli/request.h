@@ -17,6 +17,7 @@ typedef struct {
   int64_t step_limit;
   ResultFormat format;
   CompileOptions compile;
+  size_t dumped_pass; // the place of --dump-after in the pipeline
   Tolerance tolerance;
 } Request;
 

@@ -1,7 +1,10 @@
 #include "compile/compile.h"
 
+#include <stdlib.h>
+
 #include "compile/passes/passes.h"
 #include "compile/plan/planner.h"
+#include "graph/verify/verify.h"
 
 const char *const pass_names[PASS_COUNT] = {
     [PASS_MERGE] = "merge",
@@ -23,24 +26,66 @@ static bool has_primitive(const Graph *graph, Prim prim) {
   return false;
 }
 
-Plan *compile(Context *cx, const Graph *graph, Device *device, CompileOptions options) {
-  static Rule *const tidy[] = {drop_trivial, sum_by_expert, fold_constants, simplify, NULL};
-  static Rule *const expand[] = {drop_trivial, expand_for_target, fold_constants, simplify, NULL};
-  static Rule *const decode[] = {drop_trivial, expand_dequantize, fold_constants, simplify, NULL};
-  if (pass_enabled(options, PASS_SIMPLIFY)) {
-    graph = forward_updates(cx, graph, device, options);
-    graph = thin_svds(cx, graph, device, options);
+static const Graph *apply(Context *cx, const Graph *in, const Device *device, CompileOptions options,
+                          Rule *rule) {
+  Rule *const rules[] = {drop_trivial, rule, fold_constants, simplify, NULL};
+  return rewrite(cx, in, (Rewriter){.device = device, .options = options, .rules = rules});
+}
+
+// Also tidies the graph for the pass after it, which counts consumers.
+static const Graph *sum_experts(Context *cx, const Graph *in, const Device *device, CompileOptions options) {
+  bool is_needed = has_primitive(in, PRIM_CONVOLUTION) ||
+                   (has_primitive(in, PRIM_SCATTER) && has_primitive(in, PRIM_MATMUL));
+  return is_needed ? apply(cx, in, device, options, sum_by_expert) : in;
+}
+
+static const Graph *finish_convolutions(Context *cx, const Graph *in, const Device *device,
+                                        CompileOptions options) {
+  return has_primitive(in, PRIM_CONVOLUTION) ? attach_convolution_epilogues(cx, in, device, options) : in;
+}
+
+static const Graph *expand(Context *cx, const Graph *in, const Device *device, CompileOptions options) {
+  return apply(cx, in, device, options, expand_for_target);
+}
+
+static const Graph *dequantize(Context *cx, const Graph *in, const Device *device, CompileOptions options) {
+  return has_primitive(in, PRIM_DEQUANTIZE) ? apply(cx, in, device, options, expand_dequantize) : in;
+}
+
+#define ALWAYS PASS_COUNT // no option has this bit
+
+static const struct {
+  const char *name;
+  const Graph *(*run)(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+  Pass part_of;
+} pipeline[] = {
+    {"read", NULL, ALWAYS},
+    {"forward-updates", forward_updates, PASS_SIMPLIFY},
+    {"thin-svds", thin_svds, PASS_SIMPLIFY},
+    {"attention", recognise_attention, PASS_ATTENTION},
+    {"expert-sums", sum_experts, ALWAYS},
+    {"convolution-epilogues", finish_convolutions, PASS_EPILOGUES},
+    {"expand", expand, ALWAYS},
+    {"dequantize", dequantize, ALWAYS},
+    {"narrow-sorts", narrow_sorts, PASS_SIMPLIFY},
+    {"nested-reductions", stage_reductions, PASS_SIBLINGS},
+};
+
+const char *pipeline_name(size_t place) { return place < COUNT_OF(pipeline) ? pipeline[place].name : NULL; }
+
+const Graph *run_pipeline(Context *cx, const Graph *graph, const Device *device, CompileOptions options,
+                          size_t last) {
+  const char *verifies = getenv("MLXRUN_VERIFY_PASSES");
+  for (size_t i = 0; i <= last; i++) {
+    const Graph *before = i ? graph : NULL;
+    if (pipeline[i].run && pass_enabled(options, pipeline[i].part_of))
+      graph = pipeline[i].run(cx, graph, device, options);
+    if (verifies && *verifies == '1' && graph != before) verify_graph(cx, graph, pipeline[i].name);
   }
-  if (pass_enabled(options, PASS_ATTENTION)) graph = recognise_attention(cx, graph, device, options);
-  bool convolves = has_primitive(graph, PRIM_CONVOLUTION);
-  if (convolves || (has_primitive(graph, PRIM_SCATTER) && has_primitive(graph, PRIM_MATMUL)))
-    graph = rewrite(cx, graph, (Rewriter){.device = device, .options = options, .rules = tidy});
-  if (convolves && pass_enabled(options, PASS_EPILOGUES))
-    graph = attach_convolution_epilogues(cx, graph, device, options);
-  graph = rewrite(cx, graph, (Rewriter){.device = device, .options = options, .rules = expand});
-  if (has_primitive(graph, PRIM_DEQUANTIZE))
-    graph = rewrite(cx, graph, (Rewriter){.device = device, .options = options, .rules = decode});
-  if (pass_enabled(options, PASS_SIMPLIFY)) graph = narrow_sorts(cx, graph, device, options);
-  if (pass_enabled(options, PASS_SIBLINGS)) graph = stage_reductions(cx, graph, device, options);
+  return graph;
+}
+
+Plan *compile(Context *cx, const Graph *graph, Device *device, CompileOptions options) {
+  graph = run_pipeline(cx, graph, device, options, COUNT_OF(pipeline) - 1);
   return make_plan(fuse(cx, graph, device, options));
 }

@@ -34,5 +34,12 @@ static inline bool pass_enabled(CompileOptions options, Pass pass) { return !(op
 
 #define ALL_PASSES ((1u << PASS_COUNT) - 1) // --no-compile
 
+// The rewrites that come before fusion, in order: NULL past the last. The first leaves the graph as it was
+// read.
+const char *pipeline_name(size_t place);
+// Runs them up to and including `last`. With MLXRUN_VERIFY_PASSES=1, verifies the graph that each gives.
+const Graph *run_pipeline(Context *cx, const Graph *graph, const Device *device, CompileOptions options,
+                          size_t last);
+
 // Compiles what the graph's outputs need. The graph is not changed.
 Plan *compile(Context *cx, const Graph *graph, Device *device, CompileOptions options);

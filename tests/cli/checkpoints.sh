@@ -17,7 +17,7 @@ output("seen", n)
 END
 seen() { jq -c .outputs.seen.data "$STDOUT" | xargs; }
 
-for device in cpu $([ "${TEST_GPU:-none}" = none ] || echo cuda); do
+for device in cpu $(! has_gpu || echo cuda); do
   [ $device = cpu ] || [ -z "$TEST_GPU_ENV" ] || export $TEST_GPU_ENV
   export MLXRUN_DEVICE=$device
 

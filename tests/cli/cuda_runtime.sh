@@ -18,7 +18,7 @@ exits 3 fused.mlxg -d cuda
 run fused.mlxg -d cpu
 unset MLXRUN_CUDA_LIBRARIES
 
-[ "${TEST_GPU:-none}" != none ] || exit 0
+has_gpu || exit 0
 for setting in ${TEST_GPU_ENV:-}; do export "${setting?}"; done
 
 gives_the_result() {

@@ -44,7 +44,7 @@ done
 [ $commands_run -ge 20 ] || fail "only $commands_run commands were found"
 
 # Dry runs stand in `sh` blocks because they need the CUDA toolkit, which any kind of GPU test implies.
-if [ "${TEST_GPU:-none}" != none ]; then
+if has_gpu; then
   page="a dry run"
   while IFS= read -r command; do
     run_shown "$command" "... kernels on cuda:0 (sm_90, ..."

@@ -18,7 +18,7 @@ trap 'rm -rf "$scratch"' EXIT
 mkdir "$scratch/work"
 cd "$scratch/work"
 
-export MLXRUN_CACHE="$scratch/cache"
+export MLXRUN_CACHE="$scratch/cache" MLXRUN_VERIFY_PASSES=1
 unset MLXRUN_DEVICE MLX_ENABLE_TF32 NO_COLOR
 # A sanitizer's finding must not pass for a failed comparison, whose status is 1.
 # The leak check can crash on its own guess at where a loaded library's thread-local storage lies.
@@ -30,6 +30,9 @@ STDOUT=$scratch/stdout
 STDERR=$scratch/stderr
 : >"$STDOUT"
 : >"$STDERR"
+
+# Whether `make test` found a GPU, real or simulated. If not, it counts what is left out.
+has_gpu() { [ "${TEST_GPU:-none}" != none ] || ! echo 'skipped for want of a GPU' >&2; }
 
 check() { current_check=$1; }
 

@@ -33,7 +33,7 @@ dot -Tsvg long.dot >long.svg || fail "dot refused it"
 
 check "no name is part of a kernel"
 run "$graph" --dry-run --dump-kernels kernels
-[ "${TEST_GPU:-none}" = none ] || env $TEST_GPU_ENV "$MLXRUN" "$graph" -d cuda --dump-kernels kernels >/dev/null 2>&1
+! has_gpu || env $TEST_GPU_ENV "$MLXRUN" "$graph" -d cuda --dump-kernels kernels >/dev/null 2>&1
 ! grep -rq ODD kernels || fail "$(grep -r ODD kernels)"
 
 check "no name climbs out of an archive"

@@ -10,7 +10,7 @@ output("next.b", a + b)
 END
 values() { jq -c "$1" "$STDOUT" | xargs; }
 
-for device in cpu $([ "${TEST_GPU:-none}" = none ] || echo cuda); do
+for device in cpu $(! has_gpu || echo cuda); do
   [ $device = cpu ] || [ -z "$TEST_GPU_ENV" ] || export $TEST_GPU_ENV
   export MLXRUN_DEVICE=$device
 

@@ -10,7 +10,7 @@ END
 values() { jq -c ".outputs.$1.data" "$STDOUT" | xargs; }
 lines() { printf '%s\n' "$@"; }
 
-for device in cpu $([ "${TEST_GPU:-none}" = none ] || echo cuda); do
+for device in cpu $(! has_gpu || echo cuda); do
   [ $device = cpu ] || [ -z "$TEST_GPU_ENV" ] || export $TEST_GPU_ENV
   export MLXRUN_DEVICE=$device
 

@@ -22,7 +22,7 @@ check_on_gpu() {
   local log
   log=$(check_values "$1" --device cuda 2>&1) && return
   echo "$log"
-  [ "$TEST_GPU" = simulated ] && grep -q 'which did not load' <<<"$log"
+  [ "$TEST_GPU" = simulated ] && grep -q 'which did not load' <<<"$log" && echo 'skipped for want of a GPU'
 }
 
 if [ "$1" = --rewrite-dot ]; then
@@ -32,7 +32,7 @@ fi
 
 check_values "$1" --device cpu
 check_values "$1" --device cpu --no-compile
-[ "${TEST_GPU:-none}" = none ] || check_on_gpu "$1"
+if [ "${TEST_GPU:-none}" = none ]; then echo 'skipped for want of a GPU'; else check_on_gpu "$1"; fi
 if [ -e "$1.dot" ] && ! run_graph "$1" --device cpu --threads 2 --export-dot | diff -u "$1.dot" -; then
   echo "the picture changed; if that is meant, run: make golden-dot"
   exit 1

@@ -1,4 +1,5 @@
 // Runs the tests that TEST has registered.
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/test.h"
@@ -47,6 +48,7 @@ int main(int argc, char **argv) {
   static struct CMUnitTest list[MAX_TESTS];
   for (size_t i = 0; i < test_count; i++)
     list[i] = (struct CMUnitTest){tests[i].name, attempt_test, NULL, release_test, &tests[i]};
+  setenv("MLXRUN_VERIFY_PASSES", "1", false);
   if (argc > 1) cmocka_set_test_filter(argv[1]);
   return _cmocka_run_group_tests(argv[0], list, test_count, NULL, NULL) != 0;
 }

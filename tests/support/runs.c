@@ -19,9 +19,15 @@ void assert_text_fails(Context *cx, const char *text, const char *part) {
   assert_fails(cx, read_and_evaluate, &(TextRun){cx, text}, STATUS_BAD_INPUT, part);
 }
 
+// tests/run.sh counts these lines.
+void skip_for_gpu(void) {
+  print_message("skipped for want of a GPU\n");
+  skip();
+}
+
 Device *require_gpu(Context *cx) {
   const char *gpu = getenv("TEST_GPU");
-  if (!gpu || !strcmp(gpu, "none")) skip();
+  if (!gpu || !strcmp(gpu, "none")) skip_for_gpu();
   return open_gpu(cx);
 }
 

@@ -55,3 +55,4 @@ int count_calls(const Plan *plan, Prim prim);
 
 // The GPU that `make test` found, real or simulated. Skips the test if there is none.
 Device *require_gpu(Context *cx);
+void skip_for_gpu(void);

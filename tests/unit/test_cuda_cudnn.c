@@ -12,7 +12,7 @@
 
 static Device *require_cudnn(Context *cx) {
   Device *gpu = require_gpu(cx);
-  if (!cudnn_library() || !cuda_library_load(cudnn_library())) skip();
+  if (!cudnn_library() || !cuda_library_load(cudnn_library())) skip_for_gpu();
   return gpu;
 }
 
