@@ -12,6 +12,11 @@ typedef struct Folded {
 
 typedef VEC(const Node *) NodeStack;
 
+Folder *graph_folder(Graph *g) {
+  if (!g->folder) g->folder = COPY_ARRAY(g->cx, &(Folder){.cx = g->cx}, 1);
+  return g->folder;
+}
+
 static Folded *entry_of(Folder *f, const Graph *g, const Node *node) {
   while (f->nodes.count <= node->id) {
     const Node *next = g->nodes.items[f->nodes.count];

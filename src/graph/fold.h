@@ -4,7 +4,7 @@
 #include "graph/graph.h"
 
 // Starts with its first three fields set, and serves one graph.
-typedef struct {
+typedef struct Folder {
   Context *cx;
   // If set, inputs count as constants. It gives the row-major value of one, or NULL if it has none.
   const void *(*read_input)(void *argument, const Node *input);
@@ -13,6 +13,9 @@ typedef struct {
   VEC(struct Folded *) nodes;
   Context *scratch;
 } Folder;
+
+// The graph's own, for constants alone.
+Folder *graph_folder(Graph *g);
 
 // Whether the node depends only on constants, through primitives that can be folded. Computes nothing.
 bool fold_is_possible(Folder *f, const Graph *g, const Node *node);

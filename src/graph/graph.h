@@ -82,6 +82,7 @@ typedef struct Graph {
   const Caller *caller;     // and these calls
   Node *seed;               // the FROM_SEED input, once needed
   uint32_t seed_uses;
+  struct Folder *folder; // see graph/fold.h
   // While a pass builds the graph, each node to be added goes to it instead.
   Node *(*intercept)(struct Graph *g, const Node *model);
   void *pass;

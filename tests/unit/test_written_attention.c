@@ -168,3 +168,49 @@ TEST(what_the_primitive_cannot_express_is_left_alone) {
   for (size_t i = 0; i < COUNT_OF(others); i++)
     assert_null(assert_same_results(cx, open_cpu(cx), "float32", others[i]));
 }
+
+// `form` computes y from q, k, v and a constant `gain`. A square root's way to the softmax hides it from the
+// matcher.
+static int count_gradient_calls(Context *cx, const char *form) {
+  Results results[2];
+  for (int is_plain = 0; is_plain < 2; is_plain++) {
+    const char *softmax =
+        is_plain ? "mx.square(mx.sqrt(mx.softmax(s, axis=-1) + 1)) - 1" : "mx.softmax(s, axis=-1)";
+    results[is_plain] = evaluate(
+        cx, graph_from_text(cx,
+                            "dtype = mx.float32\n%sdef soft(s): return %s\n"
+                            "def f(q, k, v, gain): return %s\n"
+                            "_, gradients = mx.vjp(f, [q, k, v, mx.array(0.3)], [normal('dy', B, H, L, D)])\n"
+                            "for n, gradient in enumerate(gradients): output(f'd{n}', gradient)",
+                            preamble, softmax, form));
+  }
+  for (size_t i = 0; i < results[0].count; i++)
+    assert_close(results[0].outputs[i], results[1].outputs[i], 1e-4);
+  assert_int_equal(count_calls(results[1].plan, PRIM_ATTENTION_VJP), 0);
+  return count_calls(results[0].plan, PRIM_ATTENTION_VJP);
+}
+
+TEST(the_gradient_is_flash_attentions) {
+  static const char *const differentiated[] = {
+      "soft(mx.where(j <= i, (q * 0.3) @ T(k), -1e9)) @ v",
+      "soft(mx.where(coins, q @ T(k) * 0.3, lowest)) @ v",
+      "soft(q @ T(mx.repeat(k[:, :2], 2, 1)) * 0.3 + added(padded | (j == 0), -1e4)) @ mx.repeat(v[:, :2], 2, 1)",
+      "soft(2 * mx.tanh(mx.stop_gradient(q * 0.5) @ T(k))) @ v",
+      "soft(q @ T(q[:, :, :16])) @ q[:, :, :16]",
+      "soft(mx.concatenate([q @ T(k), mx.broadcast_to(gain, [B, H, L, 1])], -1))[..., :S] @ v",
+  };
+  for (size_t i = 0; i < COUNT_OF(differentiated); i++)
+    assert_int_equal(count_gradient_calls(cx, differentiated[i]), 1);
+}
+
+TEST(a_gradient_that_the_primitive_would_lose_is_left_alone) {
+  static const char *const others[] = {
+      "soft(q @ T(k) * gain) @ v",
+      "soft((q * gain) @ T(k)) @ v",
+      "soft(q @ T(k) + gain * j) @ v",
+      "mx.stop_gradient(soft(q @ T(k))) @ v",
+      "soft(mx.stop_gradient(q @ T(k)) * 0.3) @ v",
+      "soft(mx.where(coins, q @ T(k), -mx.inf)) @ v",
+  };
+  for (size_t i = 0; i < COUNT_OF(others); i++) assert_int_equal(count_gradient_calls(cx, others[i]), 0);
+}

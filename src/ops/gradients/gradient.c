@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/map.h"
+#include "graph/attention/written.h"
 #include "graph/decompose.h"
 #include "ops/gradients/rules.h"
 
@@ -110,6 +111,70 @@ static bool pass_around_kink(Tape *tape, const Entry *entry) {
   return true;
 }
 
+typedef VEC(Node *) NodeList;
+
+static void add_once(Context *cx, NodeList *list, Node *node) {
+  FOR_EACH (listed, list)
+    if (*listed == node) return;
+  PUSH(cx, list, node);
+}
+
+// The older, active nodes that `result` was built from, where those from `first_new` on are new.
+static NodeList active_sources(const Tape *tape, Node *result, uint32_t first_new) {
+  NodeList pending = {0}, sources = {0};
+  PUSH(tape->g->cx, &pending, result);
+  for (size_t i = 0; i < pending.count; i++)
+    for (int j = 0; j < pending.items[i]->operand_count; j++) {
+      Node *operand = pending.items[i]->operands[j];
+      if (operand->id >= first_new || is_active(tape, operand))
+        add_once(tape->g->cx, operand->id >= first_new ? &pending : &sources, operand);
+    }
+  return sources;
+}
+
+// Whether every way from the node to a primal leads through one of the sources, and soon.
+static bool depends_only_through(const Tape *tape, Node *node, NodeList sources) {
+  enum { MOST_NODES = 256 };
+  size_t source_count = sources.count;
+  add_once(tape->g->cx, &sources, node);
+  for (size_t i = source_count; i < sources.count; i++) {
+    const Node *between = sources.items[i];
+    if (i > MOST_NODES || find_entry(tape, between)->is_primal) return false;
+    for (int j = 0; j < between->operand_count; j++)
+      if (is_active(tape, between->operands[j])) add_once(tape->g->cx, &sources, between->operands[j]);
+  }
+  return true;
+}
+
+// The primitive has a fast gradient for no mask, and a softmax does not depend on its shift.
+static bool has_gradient_of_primitive(const Tape *tape, const WrittenAttention *a) {
+  for (int i = 0; i < a->term_count; i++)
+    if (is_active(tape, a->terms[i].node)) return false;
+  for (int i = 0; i < a->inner_count; i++) {
+    const Node *stopped = a->inner[i]->prim == PRIM_STOP_GRADIENT ? beneath_views(a->inner[i]) : NULL;
+    if (stopped && (stopped->prim != PRIM_REDUCE || ATTRS(ReduceAttrs, stopped)->reducer != REDUCER_MAX))
+      return false;
+  }
+  return true;
+}
+
+// Attention that is written out takes the primitive's gradient, which stores no scores. False if it is none.
+static bool pass_around_attention(Tape *tape, const Entry *entry) {
+  Graph *g = tape->g;
+  WrittenAttention a;
+  if (!match_attention(graph_folder(g), g, entry->node, &a) || !has_gradient_of_primitive(tape, &a))
+    return false;
+  uint32_t first_new = (uint32_t)g->nodes.count;
+  RebuiltAttention rebuilt = rebuild_attention(g, &a, entry->node);
+  if (!rebuilt.call || rebuilt.may_divide_by_0) return false;
+  NodeList sources = active_sources(tape, rebuilt.result, first_new);
+  if (!depends_only_through(tape, entry->node, sources)) return false;
+  Node **gradients = NEW_ARRAY(g->cx, Node *, sources.count);
+  build_vjp(g, &rebuilt.result, entry->cotangents, 1, sources.items, gradients, sources.count);
+  for (size_t i = 0; i < sources.count; i++) add_term(tape, sources.items[i], gradients[i]);
+  return true;
+}
+
 static bool has_cotangent(const Entry *entry) {
   for (int i = 0; i < MAX_RESULTS; i++)
     if (entry->cotangents[i]) return true;
@@ -132,7 +197,7 @@ static void run_backward(Tape *tape) {
     if (entry->is_primal || !has_cotangent(entry)) continue;
     if (entry->node->prim == PRIM_RESULT)
       pass_to_producer(tape, entry);
-    else if (!pass_around_kink(tape, entry))
+    else if (!pass_around_kink(tape, entry) && !pass_around_attention(tape, entry))
       apply_rule(tape, entry);
   }
   g->here = here;

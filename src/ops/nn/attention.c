@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "graph/arithmetic.h"
-#include "graph/build_attention.h"
+#include "graph/attention/build.h"
 #include "graph/decompose_gated_delta.h"
 #include "ops/table.h"
 

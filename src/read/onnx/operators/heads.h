@@ -1,7 +1,7 @@
 // What the attention operators share. Heads are [B, H, T, D].
 #pragma once
 
-#include "graph/build_attention.h"
+#include "graph/attention/build.h"
 #include "read/onnx/operator.h"
 
 // [B, T, H * D] as heads; an array of 4 dimensions already is.

@@ -1,4 +1,4 @@
-#include "graph/build_attention.h"
+#include "graph/attention/build.h"
 
 #include "graph/build.h"
 

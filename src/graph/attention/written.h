@@ -3,7 +3,7 @@
 
 #include "graph/fold.h"
 
-enum { MOST_SCORE_TERMS = 8 };
+enum { MOST_SCORE_TERMS = 8, MOST_INNER_NODES = 48 };
 
 // A fill this low leaves a key no weight in any row that sees another.
 static inline bool hides_keys(DType dtype, double fill) {
@@ -23,13 +23,23 @@ typedef struct {
   double scale, softcap;
   ScoreTerm terms[MOST_SCORE_TERMS]; // the last one applies first
   int term_count;
-  Node *sinks;     // one more score in each row, or NULL
-  bool zeroes_nan; // in the weights, as PyTorch's exporter does for rows that see nothing
+  Node *sinks;                         // one more score in each row, or NULL
+  bool zeroes_nan;                     // in the weights, as PyTorch's exporter does for rows that see nothing
+  const Node *inner[MOST_INNER_NODES]; // the result, and then the nodes that the primitive makes needless
+  int inner_count;
 } WrittenAttention;
 
-// Whether `result` ends an attention whose scores and weights nothing else reads. `consumers` is by node id.
-bool match_attention(Folder *constants, const Graph *g, const uint32_t *consumers, const Node *result,
-                     WrittenAttention *found);
+// Whether `result` ends an attention that is better run as the primitive.
+bool match_attention(Folder *constants, const Graph *g, const Node *result, WrittenAttention *found);
+
+typedef struct {
+  Node *call;           // NULL if the primitive cannot express it after all
+  Node *result;         // as written, also in the rows that see nothing
+  bool may_divide_by_0; // as written, in such a row
+} RebuiltAttention;
+
+// The operands, terms and sinks of `a` are nodes of `g`. `result` gives the type and the shape.
+RebuiltAttention rebuild_attention(Graph *g, const WrittenAttention *a, const Node *result);
 
 // One number that depends on no input, seen through views.
 bool is_constant_number(Folder *constants, const Graph *g, const Node *node, double *value);

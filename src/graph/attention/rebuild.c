@@ -1,23 +1,22 @@
-// Attention that is written out becomes the primitive, which runs as flash attention and stores no scores.
+// From what was matched to the primitive.
 #include <math.h>
 
-#include "compile/passes/attention/masks.h"
-#include "compile/passes/passes.h"
-#include "graph/build_attention.h"
+#include "graph/attention/build.h"
+#include "graph/attention/masks.h"
+#include "graph/build.h"
 
-// With fewer keys there is nothing to save, and longer heads are better left to matrix products.
-enum { LEAST_KEYS = 16, MOST_FEATURES = 256, MOST_GROUP = 256, MOST_DEPTH = 8 };
+enum { MOST_GROUP = 256, MOST_DEPTH = 8 };
 
-typedef struct {
-  const WrittenAttention **found; // by old id
-  Folder constants;               // of the new graph
-} State;
+// The two other views mark a place for gradients.
+static bool only_moves(const Node *x) {
+  return node_kind(x) == KIND_VIEW && x->prim != PRIM_COPY && x->prim != PRIM_STOP_GRADIENT;
+}
 
 // Exporters scale the queries and the keys beforehand, which would cost a pass over each.
 static Node *unscaled(Folder *constants, Graph *g, Node *x, double *scale, int depth) {
   double number;
   if (depth == MOST_DEPTH) return x;
-  if (node_kind(x) == KIND_VIEW) {
+  if (only_moves(x)) {
     Node view = *x, *source = unscaled(constants, g, x->operands[0], scale, depth + 1);
     view.operands = &source;
     return source == x->operands[0] ? x : graph_add(g, view);
@@ -27,7 +26,7 @@ static Node *unscaled(Folder *constants, Graph *g, Node *x, double *scale, int d
     if (x->prim == PRIM_DIVIDE) number = 1 / number;
     if (number < 0x1p-10 || number > 0x1p10 || isnan(number)) continue;
     *scale *= number;
-    return x->operands[i];
+    return unscaled(constants, g, x->operands[i], scale, depth + 1);
   }
   return x;
 }
@@ -69,7 +68,7 @@ static void share_repeated_heads(Graph *g, AttentionOperands *x) {
 
 static Node *before_widening(Graph *g, Node *x, DType dtype, int depth) {
   if (x->prim == PRIM_ASTYPE && x->operands[0]->dtype == dtype) return x->operands[0];
-  Node view = *x, *source = node_kind(x) == KIND_VIEW && depth < MOST_DEPTH
+  Node view = *x, *source = only_moves(x) && depth < MOST_DEPTH
                                 ? before_widening(g, x->operands[0], dtype, depth + 1)
                                 : NULL;
   view.dtype = dtype;
@@ -122,9 +121,8 @@ static Node *as_written(Graph *g, const WrittenAttention *a, const Masking *mask
   return replaced_rows(g, build_unary(g, PRIM_LOGICAL_NOT, is_ordinary), build_number(g, y->dtype, 0), y);
 }
 
-static Node *build_primitive(Rewriter *rw, const WrittenAttention *a) {
-  Graph *g = rw->g;
-  Folder *constants = &((State *)rw->state)->constants;
+RebuiltAttention rebuild_attention(Graph *g, const WrittenAttention *a, const Node *result) {
+  Folder *constants = graph_folder(g);
   Shape scores = scores_by_head(g, a);
   Masking masking = read_masking(constants, g, a, scores);
   AttentionAttrs attrs = masking.rules;
@@ -139,51 +137,12 @@ static Node *build_primitive(Rewriter *rw, const WrittenAttention *a) {
   if (masking.is_row_filled) x.q = build_select(g, masking.is_row_filled, build_number(g, q->dtype, 0), x.q);
   if (a->sinks) {
     Node *sinks = distinct_part(g, build_reshape(g, a->sinks, shape_with(g->cx, scores, 3, 1)));
-    if (node_size(sinks) != node_dim(sinks, 1)) return NULL;
+    if (node_size(sinks) != node_dim(sinks, 1)) return (RebuiltAttention){0};
     x.sinks = build_broadcast(g, build_reshape(g, sinks, SHAPE(node_size(sinks))), SHAPE(scores.dims[1]));
   }
   unify_types(g, &x);
   Node *y = build_attention_of(g, x, attrs);
-  return rw->device->backend->claims(rw->device, y->operands[0]) ? as_written(g, a, &masking, x.v, y) : NULL;
-}
-
-static Node *replace_attention(Rewriter *rw, const Node *node) {
-  State *state = rw->state;
-  const WrittenAttention *found = state->found[rw->current->id];
-  if (!found) return NULL;
-  state->found[rw->current->id] = NULL; // the nodes built here come by too
-  WrittenAttention a = *found;
-  Node **leaves[] = {&a.queries, &a.keys, &a.values, &a.sinks};
-  for (size_t i = 0; i < COUNT_OF(leaves); i++)
-    if (*leaves[i]) *leaves[i] = rw->copies[(*leaves[i])->id];
-  for (int i = 0; i < a.term_count; i++) a.terms[i].node = rw->copies[a.terms[i].node->id];
-  Node *y = build_primitive(rw, &a);
-  return y ? build_reshape(rw->g, build_astype(rw->g, y, node->dtype), node->shape) : NULL;
-}
-
-static bool is_worth_replacing(const WrittenAttention *a) {
-  return node_dim(a->values, -2) >= LEAST_KEYS && node_size(a->queries) &&
-         node_dim(a->queries, -1) <= MOST_FEATURES && node_dim(a->values, -1) <= MOST_FEATURES &&
-         isnormal((float)a->scale);
-}
-
-const Graph *recognise_attention(Context *cx, const Graph *in, const Device *device, CompileOptions options) {
-  static Rule *const rules[] = {replace_attention, drop_trivial, fold_constants, simplify, NULL};
-  const uint32_t *consumers = NULL;
-  Folder constants = {.cx = cx};
-  State state = {.constants.cx = cx};
-  bool has_product = false;
-  FOR_EACH (at, &in->nodes) {
-    const Node *node = *at;
-    if (!(has_product |= node->prim == PRIM_MATMUL)) continue;
-    if (!consumers) consumers = count_consumers(cx, in);
-    WrittenAttention a;
-    if (!consumers[node->id] || !match_attention(&constants, in, consumers, node, &a) ||
-        !is_worth_replacing(&a))
-      continue;
-    if (!state.found) state.found = NEW_ARRAY(cx, const WrittenAttention *, in->nodes.count);
-    state.found[node->id] = COPY_ARRAY(cx, &a, 1);
-  }
-  if (!state.found) return in;
-  return rewrite(cx, in, (Rewriter){.device = device, .options = options, .rules = rules, .state = &state});
+  Node *written = build_astype(g, as_written(g, a, &masking, x.v, y), result->dtype);
+  return (RebuiltAttention){y->operands[0], build_reshape(g, written, result->shape),
+                            masking.may_hide_rows && !a->sinks && isinf(masking.fill)};
 }

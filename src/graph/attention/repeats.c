@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "compile/passes/attention/written.h"
+#include "graph/attention/written.h"
 #include "graph/build.h"
 
 enum { MOST_VISITS = 128 };

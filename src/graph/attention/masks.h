@@ -1,7 +1,7 @@
 // The terms of written-out scores as ATTENTION's mask, causal rule and window.
 #pragma once
 
-#include "compile/passes/attention/written.h"
+#include "graph/attention/written.h"
 
 typedef struct {
   Node *mask;           // bool or added; NULL for none

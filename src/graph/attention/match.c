@@ -1,9 +1,10 @@
 // Finding attention, from its result back to its first product.
 #include <math.h>
 
-#include "compile/passes/attention/written.h"
+#include "graph/attention/written.h"
 
-enum { MOST_INNER_NODES = 48, MOST_VISITS = 256 };
+// With fewer keys there is nothing to save, and longer heads are better left to matrix products.
+enum { LEAST_KEYS = 16, MOST_FEATURES = 256, MOST_VISITS = 256 };
 
 typedef struct {
   Folder *constants;
@@ -11,12 +12,11 @@ typedef struct {
   int visits;
 } Search;
 
-// Copied to try an alternative. The inner nodes are those that the primitive makes needless.
+// Copied to try an alternative.
 typedef struct {
   Search *search;
   WrittenAttention found;
-  const Node *inner[MOST_INNER_NODES];
-  int inner_count;
+
 } Match;
 
 bool is_constant_number(Folder *constants, const Graph *g, const Node *node, double *value) {
@@ -36,10 +36,10 @@ static bool is_number(const Match *m, const Node *node, double *value) {
 }
 
 static bool take(Match *m, const Node *node) {
-  for (int i = 0; i < m->inner_count; i++)
-    if (m->inner[i] == node) return true;
-  if (m->inner_count == MOST_INNER_NODES) return false;
-  m->inner[m->inner_count++] = node;
+  for (int i = 0; i < m->found.inner_count; i++)
+    if (m->found.inner[i] == node) return true;
+  if (m->found.inner_count == MOST_INNER_NODES) return false;
+  m->found.inner[m->found.inner_count++] = node;
   return true;
 }
 
@@ -222,23 +222,18 @@ static const Node *scores_of_weights(Match *m, const Node *weights) {
   return joined->operands[1 - sink];
 }
 
-static bool is_self_contained(const Match *m, const uint32_t *consumers, const Node *result) {
-  for (int i = 0; i < m->inner_count; i++) {
-    uint32_t readers = 0;
-    for (int n = 0; n < m->inner_count; n++)
-      for (int k = 0; k < m->inner[n]->operand_count; k++) readers += m->inner[n]->operands[k] == m->inner[i];
-    if (m->inner[i] != result && readers != consumers[m->inner[i]->id]) return false;
-  }
-  return true;
+static bool is_worth_replacing(const WrittenAttention *a) {
+  return node_dim(a->values, -2) >= LEAST_KEYS && node_size(a->queries) &&
+         node_dim(a->queries, -1) <= MOST_FEATURES && node_dim(a->values, -1) <= MOST_FEATURES &&
+         isnormal((float)a->scale);
 }
 
 // The division by the sum may also come after the second product.
-bool match_attention(Folder *constants, const Graph *g, const uint32_t *consumers, const Node *result,
-                     WrittenAttention *found) {
+bool match_attention(Folder *constants, const Graph *g, const Node *result, WrittenAttention *found) {
   if ((result->prim != PRIM_MATMUL && result->prim != PRIM_DIVIDE) || !dtype_is_float(result->dtype) ||
       !node_size(result))
     return false;
-  Match m = {&(Search){constants, g, 0}, {.scale = 1}, {result}, 1};
+  Match m = {&(Search){constants, g, 0}, {.scale = 1, .inner = {result}, .inner_count = 1}};
   const Node *product = result->prim == PRIM_DIVIDE ? past_casts(&m, result->operands[0]) : result;
   if (product->prim != PRIM_MATMUL || product->operand_count != 2 ||
       ATTRS(MatmulAttrs, product)->alpha != 1 || !node_size(product->operands[0]) || !take(&m, product))
@@ -246,9 +241,9 @@ bool match_attention(Folder *constants, const Graph *g, const uint32_t *consumer
   const Node *scores = product == result
                            ? scores_of_weights(&m, product->operands[0])
                            : exponentiated(&m, product->operands[0], per_row(&m, result->operands[1]));
-  if (!scores || !match_scores(&m, scores) || !is_self_contained(&m, consumers, result)) return false;
+  if (!scores || !match_scores(&m, scores)) return false;
   *found = m.found;
   found->scores = scores->shape;
   found->values = product->operands[1];
-  return true;
+  return is_worth_replacing(found);
 }

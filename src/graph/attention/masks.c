@@ -1,4 +1,4 @@
-#include "compile/passes/attention/masks.h"
+#include "graph/attention/masks.h"
 
 #include <math.h>
 
