@@ -22,9 +22,9 @@ static Estimate ratio_of(Estimate a, Estimate b) {
 
 void comparison_add(Comparison *c, const Run *run, const Record *record, const Timing *baseline) {
   const Timing *timing = &record->bench;
-  const ComparedRow *last = c->rows.count ? &c->rows.items[c->rows.count - 1] : NULL;
+  ComparedRow last = c->rows.count ? c->rows.items[c->rows.count - 1] : (ComparedRow){.run = run};
   c->device = format_string(c->cx, "%s (%s)", record->device->id, record->device->name);
-  c->has_several_graphs |= last && last->run->path != run->path;
+  c->has_several_graphs |= last.run->path != run->path;
   ComparedRow row = {run,
                      median_of(timing),
                      baseline ? median_of(baseline) : (Estimate){0},
@@ -34,7 +34,7 @@ void comparison_add(Comparison *c, const Run *run, const Record *record, const T
                      timing->count,
                      record->plan->launches,
                      record->plan->peak_bytes,
-                     last && last->run->swept == run->swept ? last->reference : c->rows.count};
+                     last.run->swept == run->swept ? last.reference : c->rows.count};
   PUSH(c->cx, &c->rows, row);
 }
 
