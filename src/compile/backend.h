@@ -52,6 +52,8 @@ struct Backend {
   // Whether `cores` contractions like this one, which share all but their weights, can be finished by one
   // kernel of this kind. Not asked about one core with a pointwise kernel.
   bool (*takes_epilogue)(const Device *device, const Node *contraction, int cores, EpilogueKind kind);
+  // Whether a contraction can become a sibling of an earlier one over the same x. May be NULL.
+  bool (*shares_launch)(const Device *device, const Step *first, const Step *other);
   // Into how many parts to cut the rows of a step's kernel that can be split; 1 leaves it whole.
   int64_t (*parts)(const Device *device, const Step *step);
   // In how many bands a kernel over rows could also do the sums of one over its columns. 0 if that is not

@@ -67,6 +67,7 @@ static const struct {
     {"convolution-epilogues", finish_convolutions, PASS_EPILOGUES},
     {"expand", expand, ALWAYS},
     {"dequantize", dequantize, ALWAYS},
+    {"split-caches", split_caches, PASS_ATTENTION},
     {"narrow-sorts", narrow_sorts, PASS_SIMPLIFY},
     {"nested-reductions", stage_reductions, PASS_SIBLINGS},
 };

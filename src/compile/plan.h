@@ -44,7 +44,7 @@ typedef int32_t StepId;
 
 // A fused kernel, or a call of one primitive that the back end implements. A CONTRACTION has both: see
 // compile/contraction.h.
-typedef struct {
+typedef struct Step {
   Kernel *kernel;
   const Node *call;
   // A call's operands, in layouts that the back end accepted, and its results, which are row-major but for
@@ -52,6 +52,8 @@ typedef struct {
   Layout *operands, *results;
   int operand_count, result_count;
   uint32_t fault; // what a linear algebra call records when it fails
+  // Another contraction that shares this one's launch. The fields below count it and its own siblings too.
+  const struct Step *sibling;
 
   VEC(BufferId) reads, writes;
   VEC(StepId) after;         // steps that must finish first, reuse of memory included; all are earlier

@@ -13,8 +13,9 @@ typedef struct {
   int64_t busy_filters; // a convolution with fewer in a group leaves lanes idle; 0 if that does not matter
   int64_t short_row;    // a row up to this length is never worth splitting
   int64_t short_column;
-  int64_t held_row;  // a row up to this length stays on chip between sweeps
-  int64_t gemv_rows; // up to this many rows, decoding weights for each costs less than storing them
+  int64_t held_row;           // a row up to this length stays on chip between sweeps
+  int64_t gemv_rows;          // up to this many rows, decoding weights for each costs less than storing them
+  int64_t split_cache_tokens; // with fewer queries than this, its attention calls take appended keys
   bool has_fma;
   bool swaps_attention_axes; // its attention calls follow the strides of their results
   bool narrows_sorts;        // its sorts take SortAttrs

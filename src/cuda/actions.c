@@ -66,17 +66,35 @@ TemplateLaunch thread_for_each(const char *header, const char *function, int64_t
   return (TemplateLaunch){header, function, ceil_div(count, PLAIN_THREADS), .threads = PLAIN_THREADS};
 }
 
+static GpuKernel template_kernel(Context *cx, const Step *step, TemplateLaunch launch, const Place *arguments,
+                                 int argument_count) {
+  if (launch.blocks > INT32_MAX)
+    fail(cx, step->call->at, "%s needs %" PRId64 " blocks of threads, more than a GPU can launch",
+         node_label(step->call), launch.blocks);
+  return (GpuKernel){.source = template_source(cx, launch, arguments, argument_count),
+                     .grid = {(unsigned)launch.blocks, 1, 1},
+                     .block = {(unsigned)launch.threads, 1, 1},
+                     .shared_bytes = (unsigned)launch.shared_bytes};
+}
+
 void add_template_launch(Lowering *lowering, TemplateLaunch launch, const Place *arguments,
                          int argument_count) {
-  Context *cx = lowering->cx;
-  if (launch.blocks > INT32_MAX)
-    fail(cx, lowering->step->call->at, "%s needs %" PRId64 " blocks of threads, more than a GPU can launch",
-         node_label(lowering->step->call), launch.blocks);
-  GpuKernel kernel = {.source = template_source(cx, launch, arguments, argument_count),
-                      .grid = {(unsigned)launch.blocks, 1, 1},
-                      .block = {(unsigned)launch.threads, 1, 1},
-                      .shared_bytes = (unsigned)launch.shared_bytes};
-  add_launch(lowering, kernel, arguments, argument_count);
+  add_launch(lowering, template_kernel(lowering->cx, lowering->step, launch, arguments, argument_count),
+             arguments, argument_count);
+}
+
+const Action *prepare_late_launch(const Running *running, TemplateLaunch launch, const Place *arguments,
+                                  int argument_count) {
+  Context *cx = running->cx;
+  Action *action = NEW(cx, Action);
+  *action = (Action){.kernel = template_kernel(cx, running->step, launch, arguments, argument_count),
+                     .arguments = COPY_ARRAY(cx, arguments, argument_count),
+                     .argument_count = argument_count};
+  Modules modules = {0};
+  action->module = modules_add(cx, &modules, &action->kernel, running->step);
+  modules_compile(cx, &modules, running->device);
+  modules_load(cx, &modules, running->device);
+  return action;
 }
 
 static char *layout_address(const Running *running, const Layout *layout) {
@@ -84,12 +102,12 @@ static char *layout_address(const Running *running, const Layout *layout) {
 }
 
 void *place_address(const Running *running, Place place) {
-  const Step *step = running->step;
+  const Step *step = place.sibling ? place.sibling : running->step;
   switch (place.kind) {
   case PLACE_TENSOR_MAP:
   case PLACE_OPERAND: return layout_address(running, &step->operands[place.index]) + place.value;
   case PLACE_RESULT: return layout_address(running, &step->results[place.index]) + place.value;
-  case PLACE_WORKSPACE: return running->addresses[step->workspace] + place.value;
+  case PLACE_WORKSPACE: return running->addresses[running->step->workspace] + place.value;
   case PLACE_ARGUMENT: return running->addresses[step->kernel->arguments[place.index].buffer] + place.value;
   case PLACE_FAULT: return running->fault;
   case PLACE_COUNTERS: return running->counters + place.value;
@@ -99,7 +117,7 @@ void *place_address(const Running *running, Place place) {
   return NULL;
 }
 
-static void launch(const Running *running, const Action *action) {
+void record_launch(const Running *running, const Action *action) {
   const GpuKernel *kernel = &action->kernel;
   union {
     void *address;
@@ -149,6 +167,6 @@ void step_record_variant(const Running *running, int variant) {
     if (action->call.record)
       action->call.record(running, action->call.state);
     else
-      launch(running, action);
+      record_launch(running, action);
   }
 }

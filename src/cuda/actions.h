@@ -20,6 +20,7 @@ typedef struct {
   int index;
   int64_t value;            // a number, or an offset in bytes
   const TensorBoxes *boxes; // of a tensor map over operand `index`, which is passed by value
+  const Step *sibling;      // whose operand or argument it is, if not the step's own
 } Place;
 
 // An operand's place is that of its element [0, 0, ...].
@@ -102,6 +103,11 @@ TemplateLaunch thread_for_each(const char *header, const char *function, int64_t
 void add_template_launch(Lowering *lowering, TemplateLaunch launch, const Place *arguments,
                          int argument_count);
 #define PLACES(...) (const Place[]){__VA_ARGS__}, sizeof((const Place[]){__VA_ARGS__}) / sizeof(Place)
+
+// For a need that shows only when a library call is set up: compiles and loads at once.
+const Action *prepare_late_launch(const Running *running, TemplateLaunch launch, const Place *arguments,
+                                  int argument_count);
+void record_launch(const Running *running, const Action *action);
 
 // The step's kernel as a launch of its own. `sums` stands for each core's, if it is an epilogue.
 void add_kernel_launch(Lowering *lowering, const Place *sums);

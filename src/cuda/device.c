@@ -80,6 +80,7 @@ static Target target_of(const GpuModel *model) {
       .gemv_rows = 8,
       .has_fma = true,
       .narrows_sorts = true,
+      .split_cache_tokens = 32, // from there on cuDNN takes over, and wants one array
       .swaps_attention_axes = true,
       .peak_bytes_per_second = model->bytes_per_second,
       .peak_operations_per_second = cycles_per_second * model->matrix_operations,

@@ -5,6 +5,7 @@
 
 #include "tile_intrinsics.cuh"
 
+// Other GPUs can read all of this, as long as they use none of it.
 typedef unsigned long long Mbarrier;
 
 INTRINSIC void mbarrier_init(Mbarrier *barrier, unsigned arrivals) {

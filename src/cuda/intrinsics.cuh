@@ -111,13 +111,6 @@ INTRINSIC void forget_origin(unsigned &word) { asm volatile("" : "+r"(word)); }
 
 INTRINSIC void prefetch_to_l2(const void *at) { asm volatile("prefetch.global.L2 [%0];" ::"l"(at)); }
 
-// `at` and `bytes` are multiples of 16.
-INTRINSIC void prefetch_run_to_l2(const void *at, unsigned bytes) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(at), "r"(bytes));
-#endif
-}
-
 // What another block of the same launch has written, which the first-level cache may not have.
 INTRINSIC void load_four_from_l2(float (&to)[4], const float *from) {
   asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"

@@ -194,6 +194,7 @@ const Backend cuda_backend = {
     .claims = call_claims,
     .accepts = call_accepts,
     .takes_epilogue = contraction_takes_epilogue,
+    .shares_launch = contraction_shares_launch,
     .parts = parts,
     .bands = bands,
     .lower = lower,

@@ -7,8 +7,8 @@ typedef struct {
   _Alignas(64) uint64_t words[16];
 } TensorMap;
 
-// An array that is read in boxes of whole 128-byte lines with the 128-byte swizzle. The innermost axis comes
-// first, and what lies outside is zero.
+// An array that is read in boxes. The innermost axis comes first, and what lies outside is zero. Elements of
+// 1 or 2 bytes come in whole 128-byte lines with the 128-byte swizzle, and those of 8 bytes as they are.
 #define TENSOR_MAP_RANK 5
 typedef struct {
   int element_bytes;

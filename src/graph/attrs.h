@@ -210,7 +210,9 @@ typedef struct {
   int8_t causal, has_mask, has_sinks, has_offsets;
   // Set by the compiler where the target allows: the results of rank 4, the logarithms aside, are stored with
   // axes 1 and 2 swapped. The node has the swapped shapes, and its step the usual ones with strides to match.
-  int32_t tokens_first;
+  int16_t tokens_first;
+  // Likewise: k and v are only the first keys and values, and two more operands at the end hold the rest.
+  int16_t has_appended;
 } AttentionAttrs;
 
 // GATED_DELTA(q, k [B, T, Hk, Dk], v [B, T, Hv, Dv], g, beta [B, T, Hv], state [B, Hv, Dv, Dk]), all float32,

@@ -45,12 +45,12 @@ cat >gguf.mlxg <<'END'
 tensors, metadata = ext.load_gguf(param("path"))
 assert metadata == {"general.architecture": "test", "offset": -3, "tokens": ["a", "é"]}
 if not param("all", False):
-    tensors.pop("q2_k")
+    tensors.pop("iq1_s")
 for name, tensor in tensors.items():
-    output(name, tensor if name in ("plain", "q2_k") else tensor[:, ::11])
+    output(name, tensor if name in ("plain", "iq1_s") else tensor[:, ::11])
 END
 run gguf.mlxg --set "path=$formats/weights.gguf" --expect "$formats/weights.expected.json" --rtol 1e-6
-refuses "unsupported ggml type q2_k" gguf.mlxg --set "path=$formats/weights.gguf" --set all=True
+refuses "unsupported ggml type iq1_s" gguf.mlxg --set "path=$formats/weights.gguf" --set all=True
 
 check "a truncated GGUF file is refused"
 for size in 5 30 200 1500; do

@@ -15,6 +15,7 @@ import numpy as np
 
 FOLDER = Path(__file__).parent
 QUANTIZED = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "Q4_K", "Q5_K", "Q6_K"]
+QUANTIZED += ["Q2_K", "Q3_K", "IQ4_XS"]
 
 
 def write_expected(name: str, outputs: dict[str, Any]) -> None:
@@ -71,7 +72,7 @@ def write_gguf() -> None:
     writer.add_array("tokens", ["a", "é"])
     plain = np.arange(6, dtype=np.float16).reshape(2, 3)
     writer.add_tensor("plain", plain)
-    writer.add_tensor("q2_k", np.zeros((1, 84), np.uint8), raw_dtype=gguf.GGMLQuantizationType.Q2_K)
+    writer.add_tensor("iq1_s", np.zeros((1, 50), np.uint8), raw_dtype=gguf.GGMLQuantizationType.IQ1_S)
     expected: dict[str, Any] = {"plain": plain.astype(np.float32)}
     for name in QUANTIZED:
         kind = gguf.GGMLQuantizationType[name]

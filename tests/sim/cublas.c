@@ -118,6 +118,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
                                               cublasLtMatmulPreference_t preference, int most,
                                               cublasLtMatmulHeuristicResult_t found[], int *count) {
+  if (getenv("MLXRUN_SIM_NO_ALGORITHM")) return CUBLAS_STATUS_NOT_SUPPORTED;
   for (*count = 0; *count < most && *count < ALGORITHM_COUNT; ++*count) {
     found[*count] = (cublasLtMatmulHeuristicResult_t){.state = CUBLAS_STATUS_SUCCESS};
     memcpy(&found[*count].algo, preference, sizeof(Promises));
@@ -157,7 +158,7 @@ static double complex times(cudaDataType type, double complex a, double complex 
 
 static double complex finish(const Product *p, double complex sum, int64_t batch, int64_t row,
                              int64_t column) {
-  cudaDataType type = p->d.type;
+  cudaDataType type = p->a.type;
   uint32_t epilogue = p->operation.epilogue;
   double complex value = times(type, p->alpha, sum);
   if (p->beta != 0)
@@ -173,7 +174,7 @@ static double complex finish(const Product *p, double complex sum, int64_t batch
 static void multiply(void *state) {
   const Product *p = state;
   bool transposes_a = p->operation.transposes_a, transposes_b = p->operation.transposes_b;
-  cudaDataType type = p->d.type;
+  cudaDataType type = p->a.type;
   int64_t depth = transposes_a ? p->a.rows : p->a.columns;
   for (int64_t batch = 0; batch < p->d.batch; batch++)
     for (int64_t column = 0; column < p->d.columns; column++)
@@ -182,7 +183,8 @@ static void multiply(void *state) {
         for (int64_t i = 0; i < depth; i++)
           sum += times(type, load(type, p->a_data, place(&p->a, batch, row, i, transposes_a)),
                        load(type, p->b_data, place(&p->b, batch, i, column, transposes_b)));
-        store(type, p->d_data, place(&p->d, batch, row, column, false), finish(p, sum, batch, row, column));
+        store(p->d.type, p->d_data, place(&p->d, batch, row, column, false),
+              finish(p, sum, batch, row, column));
       }
 }
 

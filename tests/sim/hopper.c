@@ -23,10 +23,10 @@ static CUresult encode_tiled(CUtensorMap *map, CUtensorMapDataType type, cuuint3
                              const cuuint32_t *steps, CUtensorMapInterleave interleave,
                              CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
                              CUtensorMapFloatOOBfill fill) {
-  int64_t size = type == CU_TENSOR_MAP_DATA_TYPE_UINT8 ? 1 : 2;
+  int64_t size = type == CU_TENSOR_MAP_DATA_TYPE_UINT8 ? 1 : type == CU_TENSOR_MAP_DATA_TYPE_UINT16 ? 2 : 8;
   REQUIRE(rank == RANK && (uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 &&
-          swizzle == CU_TENSOR_MAP_SWIZZLE_128B);
-  Boxes boxes = {address, size, .extents = {extents[0]}};
+          swizzle == (size == 8 ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B));
+  Boxes boxes = {address, size, .extents = {extents[0]}, .box = {box[0]}};
   size_t span = extents[0] * size;
   for (int i = 1; i < RANK; i++) {
     REQUIRE(box[i] >= 1 && box[i] <= 256 && extents[i] >= 1 && strides[i - 1] % 16 == 0 &&
@@ -34,7 +34,8 @@ static CUresult encode_tiled(CUtensorMap *map, CUtensorMapDataType type, cuuint3
     boxes.extents[i] = extents[i], boxes.strides[i - 1] = strides[i - 1], boxes.box[i] = box[i];
     span += (extents[i] - 1) * strides[i - 1];
   }
-  REQUIRE(box[0] * size == LINE_BYTES && is_device_memory(address, span));
+  REQUIRE((size == 8 ? box[0] % 2 == 0 && box[0] <= 256 : box[0] * size == LINE_BYTES) &&
+          is_device_memory(address, span));
   memcpy(map, &boxes, sizeof boxes);
   return CUDA_SUCCESS;
 }
@@ -53,7 +54,9 @@ static char *swizzled(size_t address) { return sim_shared_base() + (address ^ (a
 unsigned sim_tma_load(void *to, const void *map, int x, int y, int z) {
   const Boxes *boxes = map;
   size_t start = (size_t)((char *)to - sim_shared_base());
-  REQUIRE(start % 1024 == 0 && x >= 0 && x * boxes->size % 16 == 0 && y >= 0 && z >= 0);
+  bool is_swizzled = boxes->size < 8;
+  int64_t line_bytes = boxes->box[0] * boxes->size;
+  REQUIRE(start % (is_swizzled ? 1024 : 128) == 0 && x >= 0 && x * boxes->size % 16 == 0 && y >= 0 && z >= 0);
   const int corner[RANK] = {x, y, 0, 0, z};
   int64_t lines = (int64_t)boxes->box[1] * boxes->box[2] * boxes->box[3] * boxes->box[4];
   for (int64_t line = 0; line < lines; line++) {
@@ -63,10 +66,11 @@ unsigned sim_tma_load(void *to, const void *map, int x, int y, int z) {
       offset += position * boxes->strides[axis - 1];
       if (position >= boxes->extents[axis]) left = 0;
     }
-    for (int64_t byte = 0; byte < LINE_BYTES; byte++)
-      *swizzled(start + line * LINE_BYTES + byte) = byte < left ? boxes->address[offset + byte] : 0;
+    for (int64_t byte = 0; byte < line_bytes; byte++)
+      *(is_swizzled ? swizzled(start + line * line_bytes + byte) : (char *)to + line * line_bytes + byte) =
+          byte < left ? boxes->address[offset + byte] : 0;
   }
-  return lines * LINE_BYTES;
+  return lines * line_bytes;
 }
 
 float sim_e4m3(unsigned byte) {

@@ -58,7 +58,7 @@ INTRINSIC float max_or_nan(float a, float b) { return a > b || a != a ? a : b; }
 INTRINSIC unsigned masked_or(unsigned word, unsigned mask, unsigned bits) { return (word & mask) | bits; }
 INTRINSIC void forget_origin(unsigned &) {}
 INTRINSIC void prefetch_to_l2(const void *) {}
-INTRINSIC void prefetch_run_to_l2(const void *, unsigned) {}
+
 INTRINSIC void load_four_from_l2(float (&to)[4], const float *from) { memcpy(to, from, sizeof to); }
 INTRINSIC void *dynamic_shared() { return sim_dynamic_shared(); }
 INTRINSIC void let_dependents_launch() {}

@@ -39,7 +39,8 @@ static void check_all(Context *cx, const char *const *tactics, const char *const
   for (const char *const *tactic = tactics; *tactic; tactic++) {
     size_t kind_length = strcspn(*tactic, " ");
     bool is_hopper = !strncmp(*tactic, "wgmma", kind_length);
-    setenv("MLXRUN_SIM_ARCH", is_hopper ? "90" : "86", true);
+    bool has_tma = is_hopper || (!strncmp(*tactic, "gemv", kind_length) && tactic == tactics);
+    setenv("MLXRUN_SIM_ARCH", has_tma ? "90" : "86", true);
     setenv("MLXRUN_CUDA_TACTIC", format_string(cx, "%s seed=%s", *tactic, seed ? seed : "0"), true);
     Device *gpu = require_gpu(cx);
     if (is_hopper && ((CudaDevice *)gpu)->limits.arch != 90) continue;
@@ -91,11 +92,12 @@ TEST(reductions_along_either_axis_store_no_sums) {
       "(x([30, 64], 'int8', -9, 9).astype(mx.bfloat16).astype(mx.float32) @ h(150, 64).astype(mx.float32).T).argmax(1)");
 }
 
-#define EVERY_KERNEL TACTICS("gemv", "wgmma", "mma")
+#define EVERY_KERNEL TACTICS("gemv", "gemv k_parts=2", "wgmma", "mma")
 
 TEST(affine_weights_of_every_width_are_decoded_on_the_way) {
   CHECK(
       EVERY_KERNEL, "mx.quantized_matmul(h(1, 1152), *affine([24, 1152], 64, 4, 'bfloat16'))",
+      "mx.quantized_matmul(x([9, 1024], 'float16'), *affine([40, 1024], 64, 4, 'float16'))",
       "mx.quantized_matmul(h(11, 96), *affine([37, 96], 32, 3, 'bfloat16'), group_size=32, bits=3)",
       "mx.quantized_matmul(x([3, 128], 'float16'), *affine([20, 128], 128, 8, 'float16'), group_size=128, bits=8)",
       "mx.quantized_matmul(h(3, 128), *affine([20, 128], 64, 8, 'bfloat16'), bits=8)",
@@ -145,4 +147,31 @@ TEST(segments_and_the_gradients_of_experts_sum_over_their_own_depth) {
       TILED,
       "mx.segmented_mm(h(20, 200), h(200, 24), mx.array([[0, 200], [13, 150], [70, 70], [90, 20], [199, 200]]))",
       "mx.vjp(lambda w: mx.gather_mm(h(50, 2, 24), w, rhs_indices=picks([50], 3)), [h(4, 24, 16)], [h(50, 2, 16)])[1][0]");
+}
+
+TEST(products_of_one_input_share_a_launch) {
+  static const char *const heads[] = {
+      "mx.quantized_matmul(v, *affine([48, 512], 64, 4, 'bfloat16')) + h(48)",
+      "mx.quantized_matmul(v, *affine([16, 512], 32, 8, 'bfloat16'), group_size=32, bits=8)",
+      "nn.relu(v @ h(16, 512).T)"};
+  Graph *graph = graph_from_text(cx, "%s%s%sv = h(2, 512)\noutput('q', %s)\noutput('k', %s)\noutput('v', %s)",
+                                 prelude, weights, helpers, heads[0], heads[1], heads[2]);
+  setenv("MLXRUN_CUDA_TACTIC", "gemv warps=8", true);
+  Device *gpu = require_gpu(cx);
+  assert_int_equal(compile(cx, graph, gpu, (CompileOptions){0})->launches, 1);
+  assert_matches_reference_on(cx, graph, gpu);
+}
+
+TEST(a_product_that_the_library_refuses_still_runs) {
+  static const char *const products[] = {
+      "h(3, 20, 40) @ t(h(3, 33, 40))",
+      "mx.addmm(h(24), h(17, 40), h(40, 24))",
+      "mx.addmm(x([17, 24], 'float32'), t(x([40, 17], 'float32')), x([40, 24], 'float32'), 0.5, -2.0)",
+      "x([18, 19], 'float64') @ x([19, 20], 'float64')",
+      "x([18, 19], 'complex64') @ x([19, 20], 'complex64')",
+      "nn.silu(h(20, 64) @ h(64, 32))"};
+  setenv("MLXRUN_SIM_NO_ALGORITHM", "1", true);
+  setenv("MLXRUN_CUDA_TACTIC", "library", true);
+  assert_matches_reference_on(cx, graph_of_all(cx, products, COUNT_OF(products)), require_gpu(cx));
+  unsetenv("MLXRUN_SIM_NO_ALGORITHM");
 }

@@ -64,3 +64,12 @@ TEST(blocks_share_a_very_long_row) {
 }
 
 TEST(most_of_a_row_is_sorted) { check_selections(cx, 0, "select(mx.float32, 2, 5000, slice(3000))\n"); }
+
+TEST(the_argsort_of_an_argsort_is_a_scatter) {
+  Graph *g = graph_from_text(cx, "%soutput('ranks', mx.argsort(mx.argsort(draw(mx.int32, 3, 700, 1000))))\n",
+                             prelude);
+  Device *gpu = require_gpu(cx);
+  assert_int_equal(count_calls(compile(cx, g, gpu, (CompileOptions){0}), PRIM_ARGSORT), 1);
+  assert_matches_reference_on(cx, g, gpu);
+  assert_matches_reference_on(cx, g, open_cpu(cx));
+}

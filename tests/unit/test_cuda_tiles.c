@@ -178,3 +178,18 @@ TEST(the_gated_delta_rule_with_shared_key_heads_and_odd_sizes) {
       "    g, beta = [input(fresh(), f32, [2, T, 4], uniform=[0.5, 1.0]) for i in range(2)]\n"
       "    show(*ext.gated_delta(small(2, T, 2, D), small(2, T, 2, D), small(2, T, 4, Dv), g, beta, small(2, 4, Dv, D)))\n");
 }
+
+TEST(attention_reads_a_cache_and_its_new_keys_where_they_lie) {
+  const Plan *plan = check_calls(
+      cx, PRIM_ATTENTION, 4,
+      "def joined(t, B, lengths, D):\n"
+      "    return mx.concatenate([normal(t, B, n, 2, D).swapaxes(1, 2) for n in lengths], axis=2)\n"
+      "def decode(t, B, L, lengths, D, Dv, **options):\n"
+      "    attend([normal(t, B, 8, L, D), joined(t, B, lengths, D), joined(t, B, lengths, Dv)], **options)\n"
+      "decode(bf16, 1, 1, [700, 1], 64, 64)\n"
+      "decode(f16, 2, 5, [126, 5], 24, 40, mask='causal', window=50)\n"
+      "decode(f32, 1, 3, [256, 200], 16, 8, mask=coins(3, 456))\n"
+      "decode(bf16, 1, 1, [3, 1], 6, 10, sinks=normal(bf16, 8))\n");
+  FOR_EACH (step, &plan->steps)
+    FOR_EACH (member, &step->members) assert_int_not_equal((*member)->prim, PRIM_CONCATENATE);
+}

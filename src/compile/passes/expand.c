@@ -181,6 +181,8 @@ static Node *join_in_stages(Rewriter *rw, const Node *node) {
 Node *expand_for_target(Rewriter *rw, const Node *node) {
   Node *subpixel = node->prim == PRIM_CONVOLUTION ? as_subpixel_convolution(rw, node) : NULL;
   if (subpixel) return subpixel;
+  Node *inverse = node->prim == PRIM_ARGSORT ? invert_permutation(rw, node) : NULL;
+  if (inverse) return inverse;
   if (node_kind(node) == KIND_COMPOSITE && node->prim != PRIM_DEQUANTIZE) return expand_composite(rw, node);
   switch (node->prim) {
   case PRIM_RESULT:

@@ -9,6 +9,8 @@ Rule drop_trivial;
 Rule expand_for_target;
 // Its part for a transposed convolution with too few filters for the target: a plain one with more.
 Rule as_subpixel_convolution;
+// Its part for the ARGSORT of an ARGSORT, which is a scatter.
+Rule invert_permutation;
 Rule fold_constants;
 Rule simplify;
 
@@ -38,3 +40,6 @@ const Graph *recognise_attention(Context *cx, const Graph *in, const Device *dev
 
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
+// Where the target can, attention reads a cache and the keys that are appended to it from where they lie.
+const Graph *split_caches(Context *cx, const Graph *in, const Device *device, CompileOptions options);

@@ -59,6 +59,20 @@ static Node *slice_narrower_sort(Rewriter *rw, const Node *node) {
   return build_slice(rw->g, build_transpose(rw->g, narrow, order), window, node->shape);
 }
 
+Node *invert_permutation(Rewriter *rw, const Node *node) {
+  Graph *g = rw->g;
+  Node *order = node->operands[0];
+  if (order->prim != PRIM_ARGSORT || order->attrs_size || node->attrs_size ||
+      !pass_enabled(rw->options, PASS_SIMPLIFY))
+    return NULL;
+  int64_t length = node_dim(node, -1);
+  Shape rows = shape_copy(g->cx, SHAPE(node_size(node) / length, length, 1));
+  Node *places = build_broadcast(g, build_astype(g, build_iota_along(g, length, 1, 3), node->dtype), rows);
+  Node *inverse = build_scatter(g, places, build_astype(g, build_reshape(g, order, rows), index_type(length)),
+                                places, (ScatterAttrs){SCATTER_SET, true});
+  return build_reshape(g, inverse, node->shape);
+}
+
 static bool has_sort(const Graph *g) {
   FOR_EACH (node, &g->nodes)
     if ((*node)->prim == PRIM_SORT || (*node)->prim == PRIM_ARGSORT) return true;

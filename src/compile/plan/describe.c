@@ -67,6 +67,8 @@ static int64_t distinct_bytes(const Layout *layout) {
 static double attention_operations(const Node *call) {
   const Node *q = call->operands[0], *v = call->operands[2];
   double queries = (double)node_dim(q, 2), keys = (double)node_dim(v, 2);
+  if (ATTRS(AttentionAttrs, call)->has_appended)
+    keys += (double)node_dim(call->operands[call->operand_count - 1], 2);
   if (ATTRS(AttentionAttrs, call)->causal) keys -= fmin(queries, keys) / 2;
   return 2 * (double)(node_dim(q, 0) * node_dim(q, 1)) * queries * keys *
          (double)(node_dim(q, 3) + node_dim(v, 3));

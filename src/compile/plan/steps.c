@@ -64,7 +64,7 @@ static bool follows_large_write(const Planner *p, const Step *step) {
 
 static bool is_fixed(const Buffer *buffer) { return buffer->kind != BUFFER_ARENA && !buffer->is_state; }
 
-static void lower_step(Planner *p, Step *step) {
+static void describe_step(Planner *p, Step *step) {
   for (int i = 0; i < step->operand_count; i++) {
     const Buffer *buffer = &p->plan->buffers.items[step->operands[i].buffer];
     step->operands[i].is_fixed = is_fixed(buffer);
@@ -80,11 +80,15 @@ static void lower_step(Planner *p, Step *step) {
   if (step->kernel && !step->kernel->sweep_count)
     step->kernel->prefers_backwards = follows_large_write(p, step);
   measure_step(p->plan, step);
+}
+
+static void lower_step(Planner *p, Step *step) {
   p->f->device->backend->lower(p->cx, p->f->device, step);
   step->workspace = step->workspace_bytes ? temporary(p, step->workspace_bytes) : NO_BUFFER;
 }
 
 static StepId add_step(Planner *p, Step step) {
+  describe_step(p, &step);
   lower_step(p, &step);
   PUSH(p->cx, &p->plan->steps, step);
   return (StepId)p->plan->steps.count - 1;
@@ -98,12 +102,46 @@ static StepId add_finish(Planner *p, const Step *whole, Kernel *finish, StepId p
   return add_step(p, step);
 }
 
-// An earlier step over rows that should do this one's sums down columns as it goes, or -1. None before a step
-// that this one waits for will do.
+// The first of the recent steps that this one could join. None before a step that it waits for will do.
+static StepId earliest_to_join(const Planner *p, const Step *step) {
+  int64_t first = max64((int64_t)p->plan->steps.count - NEARBY_STEPS, p->plan->prologue_count);
+  FOR_EACH (earlier, &step->after) first = max64(first, *earlier);
+  return (StepId)first;
+}
+
+// Contractions of one x, such as those for queries, keys and values, share a launch. Gives its step, or -1.
+static StepId join_sibling(Planner *p, Step step) {
+  const Device *device = p->f->device;
+  if (!device->backend->shares_launch || !pass_enabled(p->f->options, PASS_SIBLINGS)) return -1;
+  for (StepId id = earliest_to_join(p, &step); id < (StepId)p->plan->steps.count; id++) {
+    Step *first = &p->plan->steps.items[id];
+    bool is_awaited = false;
+    FOR_EACH (earlier, &step.after) is_awaited |= *earlier == id;
+    if (is_awaited || !is_contraction(first) ||
+        first->call->operands[CONTRACTION_X] != step.call->operands[CONTRACTION_X])
+      continue;
+    Step other = step;
+    describe_step(p, &other);
+    if (!device->backend->shares_launch(device, first, &other)) continue;
+    other.sibling = first->sibling;
+    first->sibling = COPY_ARRAY(p->cx, &other, 1);
+    FOR_EACH (buffer, &other.reads) PUSH(p->cx, &first->reads, *buffer);
+    FOR_EACH (buffer, &other.writes) PUSH(p->cx, &first->writes, *buffer);
+    FOR_EACH (earlier, &other.after) PUSH(p->cx, &first->after, *earlier);
+    FOR_EACH (member, &other.members) PUSH(p->cx, &first->members, *member);
+    first->bytes += other.bytes;
+    first->operations += other.operations;
+    if (first->workspace != NO_BUFFER) p->plan->buffers.items[first->workspace].bytes = 0;
+    lower_step(p, first);
+    return id;
+  }
+  return -1;
+}
+
+// An earlier step over rows that should do this one's sums down columns as it goes, or -1.
 static StepId find_rows_to_join(const Planner *p, const Step *columns, int64_t *bands) {
   const Device *device = p->f->device;
-  int64_t first = max64((int64_t)p->plan->steps.count - NEARBY_STEPS, p->plan->prologue_count);
-  FOR_EACH (earlier, &columns->after) first = max64(first, *earlier);
+  StepId first = earliest_to_join(p, columns);
   for (StepId id = (StepId)p->plan->steps.count - 1; id >= first; id--) {
     const Kernel *rows = p->plan->steps.items[id].call ? NULL : p->plan->steps.items[id].kernel;
     int64_t saved = rows ? column_sums_saving(rows, columns->kernel) : 0;
@@ -128,6 +166,7 @@ static StepId join_rows(Planner *p, const Step *columns, StepId rows_id, int64_t
     FOR_EACH (known, &rows->members) is_known |= *known == *member;
     if (!is_known) PUSH(p->cx, &both.members, *member);
   }
+  describe_step(p, &both);
   lower_step(p, &both);
   p->plan->steps.items[rows_id] = both;
   return add_finish(p, columns, halves.finish, rows_id);
@@ -162,6 +201,8 @@ static StepId add_kernel(Planner *p, const Group *group, Step step) {
   for (KernelArgument *argument = k->arguments; argument < k->arguments + k->argument_count; argument++)
     if (core_of_sums(argument->buffer) < 0) argument->buffer = buffer_of(p, argument->buffer);
   if (epilogue_sums(k)) take_call(p, group, &step);
+  StepId joined = step.call && !k->sweep_count ? join_sibling(p, step) : -1;
+  if (joined >= 0) return joined;
   if (!kernel_can_split(k)) return add_step(p, step);
   int64_t bands = 0;
   StepId rows =

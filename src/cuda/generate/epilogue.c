@@ -104,8 +104,7 @@ GpuEpilogue generate_epilogue(Context *cx, const Kernel *given, EpilogueFrame fr
   (k->sweep_count ? emit_reduction : emit_pointwise)(&e, &frame);
   bool is_long = needs_long_indices(k);
   const char *source = format_string(
-      cx,
-      "#include \"reducer_rules.h\"\n#include \"teams.cuh\"\n\n%sstruct Epilogue {\n  typedef %s Index;\n  typedef %s Count;\n%s};\n",
+      cx, "%sstruct Epilogue {\n  typedef %s Index;\n  typedef %s Count;\n%s};\n",
       text_string(&e.definitions), is_long ? "i64" : "i32", is_long ? "u64" : "u32", text_string(&e.body));
   return (GpuEpilogue){source, skipped_bytes};
 }

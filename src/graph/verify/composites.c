@@ -150,8 +150,8 @@ const char *check_attention(const Node *node) {
   REQUIRE(HAS_ATTRS(AttentionAttrs));
   const AttentionAttrs *attrs = node->attrs;
   bool is_gradient = node->prim == PRIM_ATTENTION_VJP;
-  REQUIRE(node->operand_count ==
-          3 + attrs->has_mask + attrs->has_sinks + attrs->has_offsets + 3 * is_gradient);
+  REQUIRE(node->operand_count == 3 + attrs->has_mask + attrs->has_sinks + attrs->has_offsets +
+                                     3 * is_gradient + 2 * attrs->has_appended);
   const Node *q = node->operands[0], *k = node->operands[1], *v = node->operands[2];
   REQUIRE(dtype_is_float(q->dtype) && k->dtype == q->dtype && v->dtype == q->dtype && q->shape.rank == 4);
   REQUIRE(agree_beside(q->shape, k->shape, axis_bit(1) | axis_bit(2)) &&
@@ -160,7 +160,15 @@ const char *check_attention(const Node *node) {
   REQUIRE(!heads || (node_dim(k, 1) && heads % node_dim(k, 1) == 0));
   Node *const *extra = node->operands + 3;
   DType widened = dtype_widened(q->dtype);
-  Shape scores = SHAPE(batch, heads, length, node_dim(k, 2)), rows = SHAPE(batch, heads, length, 1);
+  int64_t keys = node_dim(k, 2);
+  if (attrs->has_appended) {
+    const Node *new_k = node->operands[node->operand_count - 2],
+               *new_v = node->operands[node->operand_count - 1];
+    REQUIRE(!is_gradient && new_k->dtype == q->dtype && agree_beside(k->shape, new_k->shape, axis_bit(2)));
+    REQUIRE(is_array(new_v, q->dtype, SHAPE(batch, node_dim(v, 1), node_dim(new_k, 2), node_dim(v, 3))));
+    keys += node_dim(new_k, 2);
+  }
+  Shape scores = SHAPE(batch, heads, length, keys), rows = SHAPE(batch, heads, length, 1);
   Shape result = SHAPE(batch, heads, length, node_dim(v, 3));
   if (attrs->has_mask) REQUIRE(is_array(*extra, DT_BOOL, scores) || is_array(*extra, q->dtype, scores));
   extra += attrs->has_mask;

@@ -9,7 +9,7 @@
 #define MOST_ROW_WARPS 4
 #define MOST_KEY_WARPS 8
 #define MOST_STAGES 5
-#define BYTES_TO_SPLIT (512 << 10) // a block reads fewer keys than this in the time that a merge takes
+#define BYTES_TO_SPLIT (128 << 10) // a block reads fewer keys than this in the time that a merge takes
 #define LEAST_SPLIT_BYTES (32 << 10)
 
 typedef struct {
@@ -101,7 +101,8 @@ static Tiling choose_tiling(const Attention *a) {
 static int64_t count_splits(const Attention *a, const Tiling *t) {
   int64_t bytes = most_keys_seen(a) * (t->key_width + t->value_slice) * dtype_size(a->dtype);
   if (bytes <= BYTES_TO_SPLIT) return 1;
-  return clamp64(a->device->limits.multiprocessors / whole_blocks(a, t), 1, bytes / LEAST_SPLIT_BYTES);
+  return clamp64(a->device->limits.multiprocessors / whole_blocks(a, t), 1,
+                 min64(bytes / LEAST_SPLIT_BYTES, ceil_div(most_keys_seen(a), tile_keys(t))));
 }
 
 static bool claims(const CudaDevice *device, const Node *node) {
@@ -112,9 +113,11 @@ static bool claims(const CudaDevice *device, const Node *node) {
 }
 
 static void lower(Lowering *lowering) {
-  if (cudnn_lower_attention(lowering)) return;
+
   const Step *step = lowering->step;
   const Attention a = attention_of(lowering->device, step->call);
+  if (a.appended < 0 && cudnn_lower_attention(lowering)) return;
+  int new_keys = a.appended < 0 ? KEYS : a.appended;
   Tiling t = choose_tiling(&a);
   int64_t splits = count_splits(&a, &t), all_rows = a.batch * a.key_heads * a.rows;
   t.stages = min64(t.stages, useful_stages(&a, &t, splits));
@@ -123,6 +126,9 @@ static void lower(Lowering *lowering) {
                            .threads = (int)(t.row_warps * t.key_warps * WARP),
                            .shared_bytes = (int)shared_bytes(&a, &t)};
   Text form = attention_form(lowering, &a);
+  form_add_number(&form, "CACHED", a.cached);
+  form_add_array(&form, "NewK", &step->operands[new_keys], a.key_size);
+  form_add_array(&form, "NewV", &step->operands[new_keys + 1], a.value_size);
   form_add_array(&form, "Out", &step->results[0], a.value_size);
   form_add_array(&form, "Logarithms", &step->results[1], 1);
   form_add_number(&form, "DOWN", t.down);
@@ -144,8 +150,8 @@ static void lower(Lowering *lowering) {
       splits > 1 ? add_workspace(lowering, all_rows * splits * part_bytes(a.value_size)) : NULL_PLACE;
   add_template_launch(lowering, launch,
                       PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
-                             optional_place(a.mask), sinks, offsets, result_place(0), result_place(1),
-                             sink_shares, parts));
+                             operand_place(new_keys), operand_place(new_keys + 1), optional_place(a.mask),
+                             sinks, offsets, result_place(0), result_place(1), sink_shares, parts));
   if (splits == 1) return;
   const char *merge = form_function(&form, "merge_splits<Form>");
   add_template_launch(lowering, thread_for_each(launch.header, merge, all_rows * a.value_size),

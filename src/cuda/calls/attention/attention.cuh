@@ -77,7 +77,8 @@ template <class F> struct RunningSoftmax {
 
 template <class F>
 INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *k,
-                   const typename F::Type::Raw *v, const void *mask, const f32 *sinks, const int *offsets,
+                   const typename F::Type::Raw *v, const typename F::Type::Raw *new_k,
+                   const typename F::Type::Raw *new_v, const void *mask, const f32 *sinks, const int *offsets,
                    typename F::Type::Raw *out, f32 *logarithms, f32 *sink_shares,
                    RowPart<F::VALUE_SIZE> *split_parts) {
   typedef typename F::Type Type;
@@ -110,6 +111,14 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
   RunningSoftmax<F> softmax;
   head.template fetch_rows<typename F::Q, F::KEY_SIZE>(shared.queries, q, first_row, rows);
   auto fetch = [&](Stage &stage, int step) {
+    if constexpr (F::CACHED < F::KEYS)
+      if (first_key(step) + TILE_KEYS > F::CACHED) {
+        head.template fetch_across<typename F::K, typename F::NewK, F::KEY_SIZE>(
+            stage.keys, k, new_k, first_key(step), keys.end, 0);
+        head.template fetch_across<typename F::V, typename F::NewV, F::VALUE_SIZE>(
+            stage.values, v, new_v, first_key(step), keys.end, first_column);
+        return;
+      }
     head.template fetch_keys<typename F::K, F::KEY_SIZE>(stage.keys, k, first_key(step), keys);
     head.template fetch_keys<typename F::V, F::VALUE_SIZE>(stage.values, v, first_key(step), keys,
                                                            first_column);

@@ -13,7 +13,9 @@ typedef struct {
   int64_t batch, key_heads, group, tokens, keys, key_size, value_size;
   int64_t rows;             // the queries that share a key head
   int mask, sinks, offsets; // operands, or -1
-  int rest;                 // the first operand after those
+  int appended;             // the operand of the keys after the first `cached`, with their values next; or -1
+  int64_t cached;
+  int rest; // the first operand after those
 } Attention;
 
 Attention attention_of(const CudaDevice *device, const Node *call);

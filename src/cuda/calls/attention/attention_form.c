@@ -20,6 +20,9 @@ Attention attention_of(const CudaDevice *device, const Node *call) {
   a.mask = a.attrs->has_mask ? a.rest++ : -1;
   a.sinks = a.attrs->has_sinks ? a.rest++ : -1;
   a.offsets = a.attrs->has_offsets ? a.rest++ : -1;
+  a.appended = a.attrs->has_appended ? a.rest : -1;
+  a.cached = a.keys;
+  if (a.appended >= 0) a.keys += node_dim(call->operands[a.appended], 2);
   return a;
 }
 

@@ -86,6 +86,17 @@ template <class F> struct KeyHead {
       return Source<Raw>{corner + Array::at(0, 0, i, column), is_live};
     });
   }
+  // The same where the tile reaches past the cache, into the keys that are appended to it.
+  template <class Cache, class New, int WIDTH, class AnyTile>
+  INLINE void fetch_across(AnyTile &tile, const Raw *cache, const Raw *appended, int first, int end,
+                           int first_column) const {
+    tile.template fetch<F::THREADS, (Cache::RUN < New::RUN ? Cache::RUN : New::RUN)>([&](int i, int offset) {
+      const int key = first + i, column = first_column + offset;
+      return Source<Raw>{key < F::CACHED ? cache + key_at<Cache>(key, column)
+                                         : appended + key_at<New>(key - F::CACHED, column),
+                         key < end && column < WIDTH};
+    });
+  }
 };
 
 // What is taken off scores whose largest is `top`. A row that sees nothing has weights of 0.

@@ -83,23 +83,53 @@ int64_t contraction_parts(const CudaDevice *device, const Step *step) {
   return best->kind == TACTIC_LIBRARY ? generate_parts(&device->limits, step->kernel) : best->b_parts;
 }
 
+// A persistent kernel needs room for all of its blocks at once.
+bool contraction_shares_launch(const Device *base, const Step *first, const Step *other) {
+  const CudaDevice *device = (const CudaDevice *)base;
+  Problem p;
+  describe_problem(&p, device, other);
+  const Tactic *wanted = best_tactics(device, &p)->items;
+  if (base->options.tune || wanted->kind == TACTIC_LIBRARY || wanted->sorts) return false;
+  int64_t items = wanted->items, count = 1;
+  for (const Step *step = first; step; step = step->sibling, count++) {
+    describe_problem(&p, device, step);
+    const Tactic *t = best_tactics(device, &p)->items;
+    if (t->kind != wanted->kind || t->sorts || t->threads != wanted->threads || t->cluster != wanted->cluster)
+      return false;
+    if (t->kind == TACTIC_WGMMA &&
+        (t->resident != wanted->resident || t->consumer_registers != wanted->consumer_registers ||
+         t->producer_registers != wanted->producer_registers))
+      return false;
+    items += t->items;
+  }
+  return count <= MAX_SIBLINGS &&
+         items <=
+             (wanted->kind == TACTIC_WGMMA ? device->limits.multiprocessors * wanted->resident : INT32_MAX);
+}
+
 // The variants of --tune share one workspace. Segments cannot be timed without their bounds.
 static void lower(Lowering *lowering) {
   Step *step = lowering->step;
-  Problem p;
-  describe_problem(&p, lowering->device, step);
-  const Tactics *tactics = best_tactics(lowering->device, &p);
+  Problem problems[MAX_SIBLINGS];
+  const Tactic *chosen[MAX_SIBLINGS];
+  int siblings = 0;
+  for (const Step *each = step; each; each = each->sibling, siblings++) {
+    describe_problem(&problems[siblings], lowering->device, each);
+    chosen[siblings] = best_tactics(lowering->device, &problems[siblings])->items;
+  }
+  const Tactics *tactics = best_tactics(lowering->device, problems);
   if (!tactics->count)
     fail(lowering->cx, step->call->at, "no kernel takes a product of this size and layout on CUDA");
-  int count = lowering->device->base.options.tune && p.grouping != GROUPING_SEGMENTS ? tactics->count : 1;
+  int count =
+      lowering->device->base.options.tune && problems->grouping != GROUPING_SEGMENTS ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
-    const Tactic *t = &tactics->items[lowering->variant];
+    chosen[0] = &tactics->items[lowering->variant];
     step->workspace_bytes = 0;
-    if (t->kind == TACTIC_LIBRARY)
+    if (chosen[0]->kind == TACTIC_LIBRARY)
       add_library_contraction(lowering);
     else
-      add_own_contraction(lowering, &p, t);
+      add_own_contractions(lowering, problems, chosen);
     workspace_bytes = max64(workspace_bytes, step->workspace_bytes);
   }
   step->workspace_bytes = workspace_bytes;

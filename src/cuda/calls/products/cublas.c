@@ -39,7 +39,8 @@ typedef struct {
   cublasLtHandle_t handle;
   cublasLtMatmulDescOpaque_t operation;
   cublasLtMatrixLayoutOpaque_t a, b, c, result;
-  cublasLtMatmulAlgo_t algorithm;
+  const cublasLtMatmulAlgo_t *algorithm;
+  const Action *fallback; // in its place, if the library has none
 } ProductCall;
 
 static void destroy_handle(void *handle) { lt.cublasLtDestroy(handle); }
@@ -102,10 +103,12 @@ static int find_algorithms(Context *cx, ProductCall *call, cublasLtMatmulHeurist
   LIMIT(MIN_ALIGNMENT_D_BYTES, uint32_t, shape->result.alignment);
 #undef LIMIT
   int count = 0;
-  LT(cx, cublasLtMatmulAlgoGetHeuristic, call->handle, &call->operation, &call->b, &call->a, &call->c,
-     &call->result, &limits, most, found, &count);
-  check(cx, count ? found[0].state : CUBLAS_STATUS_NOT_SUPPORTED, "cublasLtMatmulAlgoGetHeuristic");
-  return count;
+  cublasStatus_t status =
+      lt.cublasLtMatmulAlgoGetHeuristic(call->handle, &call->operation, &call->b, &call->a, &call->c,
+                                        &call->result, &limits, most, found, &count);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return 0;
+  check(cx, status, "cublasLtMatmulAlgoGetHeuristic");
+  return count && found[0].state == CUBLAS_STATUS_SUCCESS ? count : 0;
 }
 
 static cublasStatus_t multiply(const Running *running, ProductCall *call,
@@ -133,15 +136,16 @@ static bool try_candidate(const Running *running, void *state, int index) {
          multiply(running, candidates->call, &candidates->found[index].algo) == CUBLAS_STATUS_SUCCESS;
 }
 
-static cublasLtMatmulAlgo_t choose_algorithm(const Running *running, ProductCall *call) {
+static cublasLtMatmulAlgo_t *choose_algorithm(const Running *running, ProductCall *call) {
   const ProductShape *shape = &call->product.shape;
   bool tunes = running->device->base.options.tune;
   Candidates candidates = {.call = call};
   int count = find_algorithms(running->cx, call, candidates.found, tunes ? CANDIDATES_TO_TUNE : 1);
-  if (!tunes) return candidates.found[0].algo;
+  if (!count) return NULL;
   size_t version = lt.cublasLtGetVersion();
   CacheKey key = cache_key(cache_key((CacheKey){0}, shape, sizeof *shape), &version, sizeof version);
-  return candidates.found[tune(running, key, count, try_candidate, &candidates)].algo;
+  int best = tunes ? tune(running, key, count, try_candidate, &candidates) : 0;
+  return COPY_ARRAY(running->device->cx, &candidates.found[best].algo, 1);
 }
 
 static void set_up(const Running *running, void *state) {
@@ -156,17 +160,18 @@ static void set_up(const Running *running, void *state) {
   describe_matrix(cx, &call->c, shape, product_result_type(shape), shape->c, shape->m, shape->n);
   describe_matrix(cx, &call->result, shape, product_result_type(shape), shape->result, shape->m, shape->n);
 
-  const cublasLtMatmulAlgo_t *known = map_get(&session->algorithms, shape, sizeof *shape);
-  call->algorithm = known ? *known : choose_algorithm(running, call);
-  if (!known) {
-    void *copy = COPY_ARRAY(device_cx, &call->algorithm, 1);
-    *map_slot(device_cx, &session->algorithms, shape, sizeof *shape) = copy;
-  }
+  void **known = map_slot(device_cx, &session->algorithms, shape, sizeof *shape);
+  if (!*known) *known = choose_algorithm(running, call);
+  call->algorithm = *known;
+  if (!call->algorithm) call->fallback = prepare_fallback(running, &call->product);
 }
 
 static void record(const Running *running, void *state) {
   ProductCall *call = state;
-  check(running->cx, multiply(running, call, &call->algorithm), "cublasLtMatmul");
+  if (call->fallback)
+    record_launch(running, call->fallback);
+  else
+    check(running->cx, multiply(running, call, call->algorithm), "cublasLtMatmul");
 }
 
 void add_product(Lowering *lowering, const Product *product) {

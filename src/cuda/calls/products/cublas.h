@@ -35,3 +35,5 @@ static inline DType product_result_type(const ProductShape *shape) {
 void add_product(Lowering *lowering, const Product *product);
 // The same, through padded copies where those are faster.
 void add_realigned_product(Lowering *lowering, Product product);
+// fallback.c
+const Action *prepare_fallback(const Running *running, const Product *product);

@@ -1,16 +1,16 @@
 // How long a tactic takes: the slowest of the units that it uses, in cycles of a multiprocessor, and never
-// less than its bytes need. The constants were fitted on an H200.
+// less than its bytes need. The constants were fitted to timings on an H200: see docs/cuda-products.md.
 #include <math.h>
 
 #include "base/numbers.h"
 #include "cuda/calls/products/tactics.h"
 
 #define LANES 128.0             // instructions, and bytes of shared memory, in a cycle
-#define SUSTAINED_CLOCK 0.78    // of the highest, under a load on the tensor cores
-#define MEMORY_SHARE 0.88       // of the peak
-#define L2_BYTES_PER_CYCLE 56.0 // to one multiprocessor
-#define MEMORY_BYTES_PER_CYCLE 36.0
-#define LAUNCH_CYCLES 4000.0
+#define SUSTAINED_CLOCK 0.81    // of the highest, under a load on the tensor cores
+#define MEMORY_SHARE 0.9        // of the peak
+#define L2_BYTES_PER_CYCLE 58.0 // to one multiprocessor
+#define MEMORY_BYTES_PER_CYCLE 38.0
+#define LAUNCH_CYCLES 2500.0
 #define LATENCY_CYCLES 1200.0 // of a load from memory
 
 typedef struct {
@@ -18,6 +18,7 @@ typedef struct {
   const Tactic *t;
   int multiprocessors;
   double hertz, bytes_per_cycle; // of the whole memory
+  double shared_bytes;           // of a multiprocessor
   double tensor_rate;            // multiplications in a cycle of a multiprocessor
 } Model;
 
@@ -28,10 +29,18 @@ static double matrices_read(const Problem *p) {
 
 static double sums_of(const Problem *p) { return (double)p->batch * (double)p->m * (double)p->n; }
 
+// The larger of two costs, and more where they are alike: `share` says how badly they overlap.
+static double overlapped(double a, double b, double share) {
+  return hypot(a, b) * share + fmax(a, b) * (1 - share);
+}
+
 static double memory_cycles(const Model *model) {
   const Problem *p = model->p;
   double x = (double)(p->x.matrix_bytes ? p->batch : 1) * (double)p->m * p->x.bits;
-  double weights = matrices_read(p) * (double)p->n * p->cores * p->weights.bits;
+  // Unless rows are sorted, the cache finds an expert again only some of the time.
+  double matrices =
+      p->experts && !model->t->sorts ? (matrices_read(p) + (double)p->batch) / 2 : matrices_read(p);
+  double weights = matrices * (double)p->n * p->cores * p->weights.bits;
   return ((x + weights) * (double)p->k / 8 + sums_of(p) * p->epilogue_bytes) / model->bytes_per_cycle;
 }
 
@@ -53,19 +62,19 @@ static double decoding_cost(const Problem *p, const ProductOperand *operand) {
   bool has_pairs =
       dtype_is_half(p->type) &&
       (form.format == PACKED_AFFINE ? operand->scale_type == p->type && form.bits < 8 : form.bits == 4);
-  return has_pairs ? 2.7 : 5;
+  return has_pairs ? 2.7 : 6.7;
 }
 
 static double library_cycles(const Model *model, const Device *device) {
   const Problem *p = model->p;
-  double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.93
+  double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.98
                 : device->options.tf32 ? model->tensor_rate / 3
-                                       : LANES;
+                                       : LANES * 0.67;
   double padded =
       (double)p->batch * (double)round_up(p->m, 32) * (double)round_up(p->n, 32) * (double)p->k * p->cores;
   double products = padded / rate / model->multiprocessors, memory = memory_cycles(model);
   double cycles =
-      hypot(products, memory) * 0.2 + fmax(products, memory) * 0.8 + p->cores * 1.5 * LAUNCH_CYCLES;
+      overlapped(products, memory, 0.22) + p->cores * (LAUNCH_CYCLES + 2.1 * fmin((double)p->k, 4096));
   if (dtype_is_half(p->type) &&
       (p->x.alignment < VECTOR_BYTES || p->weights.alignment < VECTOR_BYTES || p->n % 8))
     cycles += 2.5 * memory + 2 * LAUNCH_CYCLES;
@@ -81,16 +90,25 @@ static double gemv_cycles(const Model *model) {
   double rows = t->tile_a * p->cores, steps = (double)t->steps_per_part,
          own_rows = 16 * t->fragments * p->cores;
   double products =
-      dtype_is_half(p->type) ? 0.5 * ceil(t->tile_b / 8.0) * (1 + 16 / own_rows) : t->tile_b * 1.2;
-  double work =
-      t->depth * (rows * (decoding_cost(p, &p->weights) + products) + t->tile_b) / LANES + 10.0 * t->warps;
+      dtype_is_half(p->type) ? ceil(t->tile_b / 8.0) * (0.82 + 7.8 / own_rows) : t->tile_b * 2.1;
+  double copying = t->weights_loader == LOADER_TMA ? 0 : p->weights.bits / 16;
+  double work = t->depth *
+                    (rows * (0.36 * decoding_cost(p, &p->weights) + products + copying) + 3.9 * t->tile_b) /
+                    LANES +
+                25.0 * t->warps;
   double bytes = t->depth * (rows * p->weights.bits + t->tile_b * p->x.bits) / 8;
-  double each = ceil(expected_items(p, t) / model->multiprocessors),
-         ends = LATENCY_CYCLES * (t->k_parts > 1 ? 3.5 : 1.5);
-  double alone = ends + steps * fmax(work * 10 / t->warps, LATENCY_CYCLES / t->ahead);
-  double busy =
-      fmax(each * steps * fmax(work, bytes / L2_BYTES_PER_CYCLE) + ends, ceil(each / t->resident) * alone);
-  return hypot(busy, memory_cycles(model));
+  double items = expected_items(p, t), each = ceil(items / model->multiprocessors),
+         together = fmin(each, t->resident);
+  double finish = (double)t->tile_b * rows * (t->k_warps + p->epilogue_operations + 8.4 * (t->k_parts - 1)) *
+                  5.7 / t->threads;
+  double ends = LATENCY_CYCLES * (t->k_parts > 1 ? 3.9 : 1.0) + finish;
+  double alone =
+      ends + steps * overlapped(work * 4.1 / t->warps + 68.0, 0.73 * LATENCY_CYCLES / t->ahead, 0.47);
+  double busy = overlapped(each * steps * (work + 0.29 * bytes / L2_BYTES_PER_CYCLE) + ends,
+                           (each / together + ceil(each / together)) / 2 * alone, 0.24);
+  // The next kernel can start on its weights early only in the room that this one leaves.
+  double crowding = fmin(1, together * t->shared_bytes / model->shared_bytes);
+  return overlapped(busy, memory_cycles(model), 1.5) + LAUNCH_CYCLES * (0.18 + 1.1 * crowding);
 }
 
 // For one step of a tile, with the multiprocessor to itself.
@@ -106,14 +124,20 @@ static double step_cycles(const Model *model) {
   costs[LOADER_DECODE] = decoding_cost(p, &p->weights) + 0.7;
   loading = (loading + weights * costs[t->weights_loader]) * t->depth / LANES;
   if (t->kind == TACTIC_MMA) {
-    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.75, reads = a + b * t->warps;
+    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.44, reads = a + b * t->warps;
     return fmax(fmax(a * b * t->depth / rate, reads * (dtype_is_half(p->type) ? 1.3 : 3)) + loading,
                 fetched / L2_BYTES_PER_CYCLE);
   }
-  double products = a * b * 64 / model->tensor_rate * (t->uses_fp8 ? 1.1 : 1),
-         shared = (a / 64 * (64 + b) + a + b) * 0.85;
+  // FP8 sums leave the tensor cores after each step, and only another warpgroup can fill the gap.
+  bool is_alone = t->warps_per_tile * t->resident == 4;
+  double products = a * b * 64 / model->tensor_rate * (t->uses_fp8 && is_alone ? 1.6 : 1);
+  double decoded =
+      (t->x_loader == LOADER_DECODE ? x : 0) + (t->weights_loader == LOADER_DECODE ? weights : 0);
+  double shared = (a / 64 * (64 + b) + (a + b) + 3.0 * decoded) * 0.81;
   double loaders = t->producers * t->resident;
-  return fmax(fmax(fmax(products, shared), loading * (1 + 1.2 / loaders)), fetched / L2_BYTES_PER_CYCLE) + 20;
+  return overlapped(overlapped(fmax(products, shared), loading * (1 + 0.94 / loaders), 0.25),
+                    fetched / L2_BYTES_PER_CYCLE, 0.086) +
+         30.0;
 }
 
 static double tiled_cycles(const Model *model) {
@@ -126,26 +150,34 @@ static double tiled_cycles(const Model *model) {
   bool shares = t->resident > 1 && each > 1, overlaps = shares || t->ping_pongs;
   double step = step_cycles(model), stall = LATENCY_CYCLES / (t->stages - 1) / (shares ? t->resident : 1);
   if (t->x_loader == LOADER_DECODE || t->weights_loader == LOADER_DECODE)
-    stall = fmax(stall, LATENCY_CYCLES * 1.5 / t->ahead / (shares ? t->resident : 1));
-  double products = steps * fmax(step, stall);
-  double operations = p->epilogue_operations +
-                      (p->kind == EPILOGUE_POINTWISE ? 3.0 * p->cores + 4 * p->epilogue_bytes / 2 : 1);
-  double finish = sums * operations / LANES * (1 + 4.0 / t->warps_per_tile);
+    stall = fmax(stall, LATENCY_CYCLES * 1.3 / t->ahead / (shares ? t->resident : 1));
+  double products = steps * overlapped(step, stall, 0.35);
+  double operations =
+      p->epilogue_operations + (p->kind == EPILOGUE_POINTWISE
+                                    ? (t->is_permuted ? 1.9 : 8.4) * p->cores + 3.7 * p->epilogue_bytes
+                                    : 0.37);
+  double finish = sums * operations / LANES * (1 + 2.4 / t->warps_per_tile) +
+                  (p->kind == EPILOGUE_POINTWISE ? 180.0 : 250.0);
   if (t->k_parts > 1)
-    finish = finish / t->k_parts + LATENCY_CYCLES + sums * p->cores * 8 / L2_BYTES_PER_CYCLE;
-  double tile = overlaps ? fmax(products + 0.15 * finish, (products + finish) / 2) : products + finish;
+    finish =
+        finish * (0.33 + 1.0 / t->k_parts) + LATENCY_CYCLES + sums * p->cores * 12.0 / L2_BYTES_PER_CYCLE;
+  double tile = overlaps ? fmax(products + 0.17 * finish, (products + finish) * 0.63) : products + finish;
   double tail = (overlaps ? finish : 0) +
-                (t->k_parts > 1 ? t->k_parts * (150 + sums * p->cores * 4 / L2_BYTES_PER_CYCLE) : 0);
+                (t->k_parts > 1 ? t->k_parts * (170.0 + sums * p->cores * 3.4 / L2_BYTES_PER_CYCLE) : 0);
   double busy = each * (double)t->b_tiles_per_part * tile + tail;
   double memory =
       memory_cycles(model) * fmax(1, model->bytes_per_cycle / MEMORY_BYTES_PER_CYCLE / (items / each));
-  return LAUNCH_CYCLES + LATENCY_CYCLES + hypot(busy, memory) * 0.3 + fmax(busy, memory) * 0.7;
+  return LAUNCH_CYCLES * (t->cluster > 1 ? 1.4 : 1) + LATENCY_CYCLES + overlapped(busy, memory, 0.64);
 }
 
 double estimate_seconds(const Device *device, const Problem *p, const Tactic *t) {
   const Target *target = &device->target;
   double highest_clock = target->operations_per_byte * target->peak_bytes_per_second / LANES / target->cores;
-  Model model = {p, t, target->cores, highest_clock * SUSTAINED_CLOCK,
+  Model model = {p,
+                 t,
+                 target->cores,
+                 highest_clock * SUSTAINED_CLOCK,
+                 .shared_bytes = ((const CudaDevice *)device)->limits.shared_bytes_per_block,
                  .tensor_rate = target->peak_operations_per_second / 2 / target->cores / highest_clock};
   model.bytes_per_cycle = target->peak_bytes_per_second * MEMORY_SHARE / model.hertz;
   double cycles = t->kind == TACTIC_LIBRARY ? library_cycles(&model, device)

@@ -4,6 +4,7 @@
 // step. Without tensor cores, or for float32, FMAs take their place.
 #pragma once
 
+#include "hopper_intrinsics.cuh"
 #include "slabs.cuh"
 
 template <class F> struct Gemv {
@@ -15,10 +16,15 @@ template <class F> struct Gemv {
   static constexpr int K_WARPS = F::THREADS / 32 / F::WARPS_PER_TILE,
                        TURNS = F::DEPTH / (K_WARPS * 4 * LENGTH);
   static constexpr int TOKENS = F::TILE_B, GROUPS = (TOKENS + 7) / 8, SUMS = USES_MMA ? 2 * GROUPS : TOKENS;
-  typedef Slab<W, F::TILE_A, F::DEPTH, 64> WeightSlab;
-  typedef Slab<X, TOKENS, F::DEPTH, 16> XSlab;
+  typedef Slab<W, F::TILE_A, F::DEPTH, 64, 128> WeightSlab;
+  typedef Slab<X, TOKENS, F::DEPTH, 16, 128> XSlab;
+  typedef Interleaved<typename W::Format, typename F::Type> Quick;
+  static constexpr bool USES_TMA = W::LOADER == LOADER_TMA;
+  static constexpr bool INTERLEAVES = Quick::EXISTS && (IS_SAME<typename W::Rounding, Tiled_float32> ||
+                                                        IS_SAME<typename W::Rounding, typename F::Type>);
   static constexpr int STAGE_BYTES = F::CORES * WeightSlab::BYTES + XSlab::BYTES;
-  static_assert(F::STAGES * STAGE_BYTES <= F::SHARED_BYTES, "the launch asks for too little");
+  static_assert(F::STAGES * (STAGE_BYTES + sizeof(Mbarrier)) + 128 <= F::SHARED_BYTES,
+                "the launch asks for too little");
 
   const Operands<F::CORES> &in;
   const Work work;
@@ -29,8 +35,12 @@ template <class F> struct Gemv {
   static INLINE int lane() { return threadIdx.x % 32; }
   static INLINE int k_warp() { return threadIdx.x / 32 % K_WARPS; }
   static INLINE int own_row(int r) { return (threadIdx.x / 32 / K_WARPS * ROWS + r) * 8 + lane() / 4; }
+  static INLINE char *shared() { return (char *)dynamic_shared() + -shared_address(dynamic_shared()) % 128; }
   static INLINE char *slab(unsigned step, int core) {
-    return (char *)dynamic_shared() + step % F::STAGES * STAGE_BYTES + core * WeightSlab::BYTES;
+    return shared() + step % F::STAGES * STAGE_BYTES + core * WeightSlab::BYTES;
+  }
+  static INLINE Mbarrier *full(unsigned step) {
+    return (Mbarrier *)(shared() + F::STAGES * STAGE_BYTES) + step % F::STAGES;
   }
   INLINE int depth(int step) const { return work.k.first + step * F::DEPTH; }
 
@@ -45,8 +55,23 @@ template <class F> struct Gemv {
     return line_of<X>(in.x, work.x_matrix, m);
   }
 
-  INLINE void start_weights(int step) const {
+  // The TMA sees lines as 8-byte words, and fills a slab's padding too.
+  template <int PART = 0> INLINE void start_boxes(int step) const {
+    constexpr int START = WeightSlab::start(PART);
     FOR(core, F::CORES)
+    tma_load<1>(slab(step, core) + START, in.weights[core].maps[PART],
+                W::Format::bytes_before(PART, depth(step)) / 8, work.a.first,
+                W::IS_BATCHED ? work.weights_matrix : 0, full(step));
+    if constexpr (PART + 1 < W::PARTS) start_boxes<PART + 1>(step);
+  }
+
+  INLINE void start_weights(int step) const {
+    if constexpr (USES_TMA) {
+      constexpr int BYTES =
+          F::CORES * F::TILE_A * (WeightSlab::pitch(0) + (W::PARTS - 1) * WeightSlab::pitch(W::PARTS - 1));
+      if (threadIdx.x == 0) mbarrier_arrive_expecting(full(step), BYTES), start_boxes(step);
+    } else
+      FOR(core, F::CORES)
     WeightSlab::template start_copy<F::THREADS>(
         slab(step, core), depth(step), F::K,
         [&](int row, int further) { return weights_line(core, row, further); },
@@ -57,18 +82,6 @@ template <class F> struct Gemv {
     XSlab::template start_copy<F::THREADS>(
         slab(step, F::CORES), depth(step), F::K,
         [&](int token, int further) { return x_line(token + further); }, [](int) { return true; });
-  }
-
-  // What shared memory has no room for yet.
-  INLINE void prefetch_weights() const {
-    const int first = depth(F::STAGES - 1), end = least(work.k.end, first + F::EARLY_STEPS * F::DEPTH);
-    if (first < end && threadIdx.x < F::TILE_A && work.a.first + threadIdx.x < F::N)
-      FOR(core, F::CORES) FOR(p, W::PARTS) {
-        const char *line = weights_line(core, threadIdx.x, 0).part[p],
-                   *from = line + W::Format::bytes_before(p, first);
-        from -= (u64)from % 16;
-        prefetch_run_to_l2(from, (line + W::Format::bytes_before(p, end) - from + 15) / 16 * 16);
-      }
   }
 
   template <class Slab>
@@ -83,6 +96,11 @@ template <class F> struct Gemv {
   INLINE void load_x(unsigned (&words)[RUN_WORDS], int step, int token, int offset) const {
     decode_run<typename F::Type, Tiled_float32, typename X::Format>(
         fetch<XSlab>(slab(step, F::CORES), step, token, x_line(token), offset), 0, words);
+    if constexpr (INTERLEAVES) {
+      const Words<4> in_order = {words[0], words[1], words[2], words[3]};
+      FOR(i, 4)
+      words[i] = __byte_perm(in_order.word[i / 2], in_order.word[2 + i / 2], i % 2 ? 0x7632 : 0x5410);
+    }
   }
 
   INLINE void multiply(int step, int offset) {
@@ -93,10 +111,13 @@ template <class F> struct Gemv {
         fetch<WeightSlab>(slab(step, core), step, own_row(r), weights_line(core, own_row(0), 8 * r), offset);
     FOR(run, LENGTH / 8) {
       unsigned weights[F::CORES][ROWS][RUN_WORDS], x[RUN_WORDS];
-      FOR(core, F::CORES)
-      FOR(r, ROWS)
-      decode_run<typename F::Type, typename W::Rounding, typename W::Format>(units[core][r], run,
-                                                                             weights[core][r]);
+      FOR(core, F::CORES) FOR(r, ROWS) {
+        if constexpr (INTERLEAVES)
+          Quick::pack(units[core][r], run, weights[core][r]);
+        else
+          decode_run<typename F::Type, typename W::Rounding, typename W::Format>(units[core][r], run,
+                                                                                 weights[core][r]);
+      }
       if constexpr (USES_MMA) {
         FOR(group, GROUPS) {
           load_x(x, step, least(8 * group + lane() / 4, TOKENS - 1), offset + 8 * run);
@@ -125,12 +146,14 @@ template <class F> struct Gemv {
   INLINE void run() {
     constexpr int AHEAD = F::STAGES - 1;
     const int steps = Scheduler<F>::steps(work);
+    if constexpr (USES_TMA)
+      if (threadIdx.x == 0) {
+        FOR(stage, F::STAGES) mbarrier_init(full(stage), 1);
+        fence_async_proxy();
+      }
 #pragma unroll 1
     for (int step = 0; step < least(AHEAD, steps); step++) start_weights(step);
-    if constexpr (F::EARLY_STEPS > 0) {
-      if (F::PREFETCHES) prefetch_weights();
-      wait_for_dependencies();
-    }
+    if (F::EARLY_STEPS) wait_for_dependencies();
 #pragma unroll 1
     for (int step = -AHEAD; step < steps; step++) {
       if (step >= 0) {
@@ -140,6 +163,8 @@ template <class F> struct Gemv {
       }
       if (step + AHEAD < steps) start_x(step + AHEAD);
       end_copy_group();
+      if constexpr (USES_TMA)
+        if (step >= 0) mbarrier_wait(full(step), (unsigned)step / F::STAGES % 2);
       if (step >= 0) FOR(turn, TURNS) multiply(step, ((turn * K_WARPS + k_warp()) * 4 + lane() % 4) * LENGTH);
     }
   }
@@ -148,7 +173,7 @@ template <class F> struct Gemv {
   // order.
   template <class Epilogue> INLINE void finish(const Epilogue &epilogue) {
     constexpr int SIZE = TOKENS * F::TILE_A;
-    f32(*found)[F::CORES][SIZE] = (decltype(found))dynamic_shared();
+    f32(*found)[F::CORES][SIZE] = (decltype(found))shared();
     __syncthreads();
     FOR(core, F::CORES) FOR(r, ROWS) FOR(i, SUMS) {
       const int token = USES_MMA ? i / 2 * 8 + lane() % 4 * 2 + i % 2 : i;
@@ -190,8 +215,8 @@ template <class F, class Epilogue>
 static INLINE void gemv(const Operands<F::CORES> &in, const Epilogue &epilogue) {
   const Scheduler<F> scheduler = {in};
   if (!F::EARLY_STEPS) wait_for_dependencies();
-  if (F::SORTS && blockIdx.x >= scheduler.count()) return;
-  Gemv<F> block(in, scheduler[blockIdx.x]);
+  if (F::SORTS && in.block >= scheduler.count()) return;
+  Gemv<F> block(in, scheduler[in.block]);
   block.run();
   block.finish(epilogue);
 }

@@ -8,12 +8,6 @@
 
 #include "slabs.cuh"
 
-enum {
-  LOADER_TMA,    // one thread asks for boxes
-  LOADER_COPY,   // cp.async, which can gather lines
-  LOADER_DECODE, // through a slab and registers: any format, type and alignment
-};
-
 constexpr int LINE_BYTES = 128;
 
 static INLINE unsigned swizzled(unsigned line, unsigned byte) {

@@ -101,8 +101,8 @@ static INLINE void mma_gemm(const Operands<F::CORES> &in, const Epilogue &epilog
   const Scheduler<F> scheduler = {in};
   const int warp = threadIdx.x / 32;
   wait_for_dependencies();
-  if (blockIdx.x >= scheduler.count()) return;
-  const Work work = scheduler[blockIdx.x];
+  if (in.block >= scheduler.count()) return;
+  const Work work = scheduler[in.block];
   run_item<F, 16>(scheduler, work, warp, work.a.first + MmaGemm<F>::own_row(0, 0),
                   (f32 *)shared + warp * FINISH_FLOATS, epilogue,
                   [&](auto &tile, int first_b) { MmaGemm<F>::multiply(tile, shared, in, work, first_b); });

@@ -153,6 +153,33 @@ struct Affine : GroupedCodes<BITS, GROUP, typename Scale::Raw, 3, ALIGN> {
   }
 };
 
+// A run of 4-bit codes in the order 0 4 1 5 2 6 3 7, which takes one shift and no permutation.
+template <class Format, class Type> struct Interleaved { static constexpr bool EXISTS = false; };
+template <int GROUP, class Type, int ALIGN> struct Interleaved<Affine<4, GROUP, Type, ALIGN>, Type> {
+  static constexpr bool EXISTS = sizeof(typename Type::Raw) == 2;
+
+  // In bfloat16 a high nibble reaches the exponent, and counts evenly only among the smallest numbers. The
+  // largest power of two makes a quarter of the code of that.
+  static INLINE void pack(const typename Affine<4, GROUP, Type, ALIGN>::Unit &unit, int run,
+                          unsigned *words) {
+    constexpr bool IS_BFLOAT = Type::IS_BFLOAT;
+    constexpr unsigned POWER = IS_BFLOAT ? 0x43004300 : 0x64006400, ONE = IS_BFLOAT ? 0x3f803f80 : 0x3c003c00,
+                       MINUS_ZERO = 0x80008000;
+    const unsigned scales = __byte_perm(unit.factors[0][8 * run / GROUP], 0, 0x1010),
+                   biases = __byte_perm(unit.factors[1][8 * run / GROUP], 0, 0x1010);
+    const unsigned high_scales = IS_BFLOAT ? fma_pairs<true>(scales, 0x40804080, MINUS_ZERO) : scales;
+    FOR(i, 2) {
+      const unsigned word = unit.codes.word(run) >> 8 * i;
+      const unsigned low = fma_pairs<IS_BFLOAT>(masked_or(word, 0x000f000f, POWER), ONE, POWER | MINUS_ZERO);
+      const unsigned high =
+          IS_BFLOAT ? fma_pairs<true>(word & 0x00f000f0, 0x7f007f00, MINUS_ZERO)
+                    : fma_pairs<false>(masked_or(word, 0x00f000f0, POWER), 0x2c002c00, 0xd400d400);
+      words[2 * i] = fma_pairs<IS_BFLOAT>(low, scales, biases);
+      words[2 * i + 1] = fma_pairs<IS_BFLOAT>(high, high_scales, biases);
+    }
+  }
+};
+
 // E2M1 or E4M3 codes, with a power of two for each 32 or an E4M3 scale for each 16.
 template <int BITS, int GROUP, int ALIGN>
 struct Microscaled : GroupedCodes<BITS, GROUP, unsigned char, 2, ALIGN> {

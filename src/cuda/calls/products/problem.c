@@ -9,7 +9,7 @@
 
 #define MOST_SORTED_EXPERTS 8192 // their counts fit in shared memory
 
-static int64_t uniform_stride(const Layout *layout) {
+int64_t matrix_stride(const Layout *layout) {
   int64_t stride = 0, count = 1;
   for (int axis = layout->shape.rank - 3; axis >= 0; count *= layout->shape.dims[axis--]) {
     if (layout->shape.dims[axis] == 1) continue;
@@ -38,7 +38,8 @@ static void describe_lines(ProductOperand *operand, const Layout *layout, bool d
   operand->is_fixed = layout->is_fixed;
   operand->alignment = line_alignment(layout, along);
   operand->line_bytes = layout->strides[2 * last - 1 - along] * size;
-  operand->matrix_bytes = uniform_stride(layout);
+  operand->matrix_bytes = matrix_stride(layout);
+  operand->has_even_parts = operand->matrix_bytes >= 0 && operand->line_bytes > 0;
 }
 
 static double bits_of(const ProductOperand *operand) {
@@ -125,6 +126,9 @@ void describe_problem(Problem *problem, const CudaDevice *device, const Step *st
     int part = i % step->call->operand_count - CONTRACTION_WEIGHTS;
     if (part < 0 || part >= packed_info[problem->weights.form.format].part_count) continue;
     problem->weights.is_fixed &= layout->is_fixed;
+    problem->weights.has_even_parts &=
+        !part || (layout->strides[layout->shape.rank - 2] > 0 &&
+                  (problem->weights.matrix_bytes ? matrix_stride(layout) > 0 : !matrix_stride(layout)));
     if (part == 0)
       problem->weights.alignment =
           (int)gcd64(problem->weights.alignment, layout->offset * dtype_size(layout->dtype));

@@ -11,6 +11,8 @@ typedef struct {
   PackedForm form;
   DType stored, scale_type;
   bool is_k_major, is_fixed;
+  bool has_even_parts; // the lines and the matrices of each part lie at a positive stride, or all share their
+                       // matrix
   int alignment, scale_alignment; // of every line, in bytes, up to VECTOR_BYTES
   int64_t line_bytes;             // from one line to the next
   int64_t matrix_bytes; // likewise, 0 if the batch shares one matrix, or -1 if no one stride will do
@@ -31,6 +33,9 @@ typedef struct {
   double epilogue_operations, epilogue_bytes; // for each sum
   bool has_library, library_finishes;
 } Problem;
+
+// The bytes from one matrix to the next, as in ProductOperand.
+int64_t matrix_stride(const Layout *layout);
 
 // Before fusion, with the likeliest layouts and the simplest epilogue of its kind.
 void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,

@@ -13,7 +13,7 @@ enum {
   BARRIER_BYTES = 16,
   MOST_STAGES = 12,
   MOST_PARTIAL_BYTES = 32 << 20,
-  FP8_ARCH = 90,
+  HOPPER = 90,
 };
 
 int unit_length(const ProductOperand *operand) {
@@ -60,20 +60,24 @@ int slab_steps(const Tactic *t, const ProductOperand *operand) {
   return steps;
 }
 
-static int slab_pitch(int64_t bytes, int alignment, int residue) {
-  return (int)round_up(round_up(bytes + VECTOR_BYTES - gcd64(alignment, bytes), VECTOR_BYTES), residue) |
-         residue;
+int64_t part_bytes(const ProductOperand *operand, int part, int64_t length) {
+  PackedForm form = operand->form;
+  if (part) return length / form.group_size * dtype_size(operand->scale_type);
+  return form.bits ? length * form.bits / 8 : (int64_t)((double)length * operand->bits / 8);
 }
 
-// For each line of a Slab in slabs.cuh.
-static int slab_bytes(const ProductOperand *operand, int span, int residue) {
-  PackedForm form = operand->form;
-  int64_t held = max64(span, granule(operand));
-  if (!form.bits) return slab_pitch((int64_t)((double)held * operand->bits / 8), operand->alignment, residue);
-  return slab_pitch(held * form.bits / 8, operand->alignment, residue) +
-         (packed_info[form.format].part_count - 1) *
-             slab_pitch(held / form.group_size * dtype_size(operand->scale_type), operand->scale_alignment,
-                        VECTOR_BYTES);
+int slab_pitch(const ProductOperand *operand, int part, int span, int residue) {
+  int64_t bytes = part_bytes(operand, part, max64(span, granule(operand)));
+  int64_t slack = VECTOR_BYTES - gcd64(part ? operand->scale_alignment : operand->alignment, bytes);
+  if (part) residue = VECTOR_BYTES;
+  return (int)round_up(round_up(bytes + slack, VECTOR_BYTES), residue) | residue;
+}
+
+static int slab_bytes(const ProductOperand *operand, int lines, int span, int residue, int alignment) {
+  int bytes = 0;
+  for (int part = 0; part < packed_info[operand->form.format].part_count; part++)
+    bytes += (int)round_up(lines * slab_pitch(operand, part, span, residue), alignment);
+  return bytes;
 }
 
 // The strips of a side that is decoded: a unit for each lane of a warp.
@@ -90,7 +94,8 @@ static int ring_bytes(const Problem *p, const Tactic *t) {
     const ProductOperand *operand = i ? &p->weights : &p->x;
     int steps = slab_steps(t, operand),
         lines = strips(p, t, operand) * WARP * unit_length(operand) / t->depth;
-    bytes += ((int)ceil_div(t->ahead, steps) + 1) * lines * slab_bytes(operand, steps * t->depth, 32);
+    bytes +=
+        ((int)ceil_div(t->ahead, steps) + 1) * slab_bytes(operand, lines, steps * t->depth, 32, VECTOR_BYTES);
   }
   return bytes;
 }
@@ -112,6 +117,17 @@ static int accumulators(const Problem *p, const Tactic *t) { return p->cores * t
 
 static int epilogue_registers(const Problem *p) { return SPARE_REGISTERS + 16 * (p->cores - 1); }
 
+// Whether the TMA can fill a GEMV's slabs of weights.
+static bool suits_boxes(const Problem *p, const Tactic *t) {
+  enum { WIDEST_BOX = 2048 };
+  const ProductOperand *w = &p->weights;
+  for (int part = 0; part < packed_info[w->form.format].part_count; part++)
+    if (part_bytes(w, part, t->depth) % VECTOR_BYTES || part_bytes(w, part, p->k) % VECTOR_BYTES)
+      return false;
+  return is_aligned(w) && w->scale_alignment == VECTOR_BYTES && w->has_even_parts && p->n > 1 &&
+         slab_pitch(w, 0, t->depth, GEMV_RESIDUE) <= WIDEST_BOX;
+}
+
 static bool fit_gemv(const GpuLimits *gpu, const Problem *p, Tactic *t) {
   enum { WORKING_REGISTERS = 36 };
   int size = dtype_size(p->type), rows = 2 * t->fragments * p->cores,
@@ -121,10 +137,12 @@ static bool fit_gemv(const GpuLimits *gpu, const Problem *p, Tactic *t) {
     return false;
   t->threads = t->warps * WARP;
   t->stages = t->ahead + 1;
-  int stage_bytes = p->cores * t->tile_a * slab_bytes(&p->weights, t->depth, 64) +
-                    t->tile_b * slab_bytes(&p->x, t->depth, VECTOR_BYTES);
-  t->shared_bytes = (int)max64(t->stages * stage_bytes,
-                               (int64_t)sizeof(float) * t->k_warps * p->cores * t->tile_a * t->tile_b);
+  t->x_loader = LOADER_DECODE;
+  t->weights_loader = gpu->arch == HOPPER && suits_boxes(p, t) ? LOADER_TMA : LOADER_DECODE;
+  int stage_bytes = p->cores * slab_bytes(&p->weights, t->tile_a, t->depth, GEMV_RESIDUE, LINE_BYTES) +
+                    slab_bytes(&p->x, t->tile_b, t->depth, VECTOR_BYTES, LINE_BYTES) + BARRIER_BYTES;
+  t->shared_bytes = LINE_BYTES + (int)max64(t->stages * stage_bytes, (int64_t)sizeof(float) * t->k_warps *
+                                                                         p->cores * t->tile_a * t->tile_b);
   return t->ahead <= t->steps_per_part && t->shared_bytes <= shared_budget(gpu, t->resident) &&
          rows * (unit_registers(&p->weights) + sums + 2 * size) + WORKING_REGISTERS <= register_budget(t);
 }
@@ -202,7 +220,7 @@ static bool cut_work(const GpuLimits *gpu, const Problem *p, Tactic *t) {
 }
 
 bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t) {
-  t->uses_fp8 = t->kind == TACTIC_WGMMA && gpu->arch == FP8_ARCH && suits_fp8_cores(&p->x) &&
+  t->uses_fp8 = t->kind == TACTIC_WGMMA && gpu->arch == HOPPER && suits_fp8_cores(&p->x) &&
                 suits_fp8_cores(&p->weights) && p->k % VECTOR_BYTES == 0;
   t->depth = t->kind == TACTIC_GEMV ? t->turns * t->k_warps * 4 * unit_length(&p->weights)
                                     : LINE_BYTES / (t->uses_fp8 ? 1 : dtype_size(p->type));

@@ -4,10 +4,16 @@
 
 #include "work.cuh"
 
+enum {
+  LOADER_TMA,    // one thread asks for boxes
+  LOADER_COPY,   // cp.async, which can gather lines
+  LOADER_DECODE, // through a slab and registers: any format, type and alignment
+};
+
 // SPAN numbers of each of LINES lines of operand O, with their scales. They are copied as aligned 16-byte
 // pieces, so a line keeps its alignment. Lines of codes are RESIDUE bytes apart modulo twice that, which
-// suits the banks.
-template <class O, int LINES, int SPAN, int RESIDUE> struct Slab {
+// suits the banks. Each part starts at a multiple of ALIGN.
+template <class O, int LINES, int SPAN, int RESIDUE, int ALIGN = 16> struct Slab {
   typedef typename O::Format Format;
   static constexpr int HELD = SPAN < Format::GRANULE ? Format::GRANULE : SPAN;
 
@@ -19,7 +25,9 @@ template <class O, int LINES, int SPAN, int RESIDUE> struct Slab {
     const int residue = part ? 16 : RESIDUE;
     return (16 * pieces(part) + residue - 1) / residue * residue | residue;
   }
-  static constexpr int start(int part) { return part ? start(part - 1) + LINES * pitch(part - 1) : 0; }
+  static constexpr int start(int part) {
+    return part ? start(part - 1) + (LINES * pitch(part - 1) + ALIGN - 1) / ALIGN * ALIGN : 0;
+  }
   static constexpr int BYTES = start(O::PARTS);
 
   // Starts to copy from number `first` on, as one of THREADS. locate(line, further) gives the start of the

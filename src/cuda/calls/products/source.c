@@ -9,13 +9,19 @@
 enum { BAND_ROWS = 2048, EARLY_BYTES = 64 << 10, SORT_THREADS = 1024 };
 
 typedef struct {
+  Text parameters;
+  VEC(Place) places;
+} Signature;
+
+// Of one contraction in a launch.
+typedef struct {
   Lowering *lowering;
   const Step *step;
   const Problem *p;
   const Tactic *t;
   Contraction c;
-  Text form, parameters;
-  VEC(Place) places;
+  Text form;
+  Signature *signature;
 } Writer;
 
 #define TEXT(...) format_string(w->lowering->cx, __VA_ARGS__)
@@ -122,7 +128,7 @@ static void write_constants(Writer *w) {
       {"STAGES", t->stages},
       {"AHEAD", t->ahead},
       {"EARLY_STEPS", early_steps},
-      {"PREFETCHES", t->prefetches},
+
       {"IS_PERMUTED", t->is_permuted},
       {"PRODUCERS", t->producers},
       {"CONSUMERS", t->warps / 4},
@@ -151,10 +157,11 @@ static void write_form(Writer *w) {
 // Adds a parameter, and gives the expression that passes it on.
 static const char *pass(Writer *w, Place place) {
   if (place.kind == PLACE_NULL) return "nullptr";
-  size_t index = w->places.count;
+  size_t index = w->signature->places.count;
+  place.sibling = w->step == w->lowering->step ? NULL : w->step;
   bool is_map = place.kind == PLACE_TENSOR_MAP;
-  PUSH(w->lowering->cx, &w->places, place);
-  text_printf(&w->parameters, "%s%sa%zu", index ? ", " : "",
+  PUSH(w->lowering->cx, &w->signature->places, place);
+  text_printf(&w->signature->parameters, "%s%sa%zu", index ? ", " : "",
               is_map ? "const __grid_constant__ TensorMap " : "void *", index);
   return TEXT(is_map ? "&a%zu" : "AnyPointer{a%zu}", index);
 }
@@ -180,12 +187,31 @@ static Place tensor_map_place(const Writer *w, const ProductOperand *operand, in
   return (Place){PLACE_TENSOR_MAP, index, .boxes = COPY_ARRAY(w->lowering->cx, &boxes, 1)};
 }
 
+// See Gemv::start_boxes.
+static Place slab_map_place(const Writer *w, int index, int part) {
+  const Layout *layout = &w->step->operands[index];
+  int rank = layout->shape.rank;
+  uint64_t line = part ? layout->strides[rank - 2] * dtype_size(layout->dtype) : w->p->weights.line_bytes,
+           matrix = matrix_stride(layout);
+  TensorBoxes boxes = {
+      8,
+      {slab_pitch(&w->p->weights, part, w->t->depth, GEMV_RESIDUE) / 8, w->t->tile_a, 1, 1, 1},
+      {part_bytes(&w->p->weights, part, w->p->k) / 8, w->p->n, 1, 1,
+       matrix ? shape_size((Shape){rank - 2, layout->shape.dims}) : 1},
+      {line, line, line, matrix ? matrix : line}};
+  return (Place){PLACE_TENSOR_MAP, index, .boxes = COPY_ARRAY(w->lowering->cx, &boxes, 1)};
+}
+
 static const char *pass_stored(Writer *w, const ProductOperand *operand, int first, int count,
                                LoaderKind loader) {
-  if (loader == LOADER_TMA) return TEXT("{{}, %s}", pass(w, tensor_map_place(w, operand, first)));
-  const char *parts = pass(w, operand_place(first));
-  for (int i = 1; i < count; i++) parts = TEXT("%s, %s", parts, pass(w, operand_place(first + i)));
-  return TEXT("{{%s}}", parts);
+  const char *parts = "";
+  for (int i = 0; i < count; i++) {
+    Place place = loader != LOADER_TMA        ? operand_place(first + i)
+                  : w->t->kind == TACTIC_GEMV ? slab_map_place(w, first + i, i)
+                                              : tensor_map_place(w, operand, first);
+    parts = TEXT("%s%s%s", parts, i ? ", " : "", pass(w, place));
+  }
+  return TEXT(loader == LOADER_TMA ? "{{}, {%s}}" : "{{%s}}", parts);
 }
 
 // In the order of the members of Operands.
@@ -203,7 +229,7 @@ static const char *pass_operands(Writer *w) {
   const int64_t sorted_words[] = {1, 3 * t->items, p->batch * p->m, p->batch * p->m};
   for (size_t i = 0; t->sorts && i < COUNT_OF(sorted_words); i++)
     text = TEXT("%s%s%s", text, i ? ", " : "", pass(w, add_workspace(lowering, 4 * sorted_words[i])));
-  if (t->k_parts == 1) return TEXT("%s}", text);
+  if (t->k_parts == 1) return TEXT("%s}, nullptr, nullptr", text);
   text = TEXT(
       "%s}, %s", text,
       pass(w, add_workspace(lowering, t->items * t->tile_a * t->tile_b * p->cores * (int64_t)sizeof(float))));
@@ -219,16 +245,25 @@ static const char *pass_epilogue(Writer *w, const GpuEpilogue *epilogue) {
   return TEXT("%s%s", text, pass(w, FAULT_PLACE));
 }
 
-static void launch(Writer *w, GpuKernel kernel, int resident, const char *function, const char *definitions,
-                   const char *operands, const char *rest) {
-  kernel.source = TEXT("// %s\n#include \"%s.cuh\"\n%s%s\n%s\n"
-                       "extern \"C\" __global__ void __launch_bounds__(%u, %d) mlxrun_kernel(%s) {\n"
-                       "  let_dependents_launch();\n  %s<Form>({%s}%s);\n}\n",
-                       tactic_text(w->t).text, function,
-                       is_ggml_format(w->p->weights.form.format) ? "#include \"ggml_formats.cuh\"\n" : "",
-                       definitions, text_string(&w->form), kernel.block[0], resident,
-                       text_string(&w->parameters), function, operands, rest);
-  add_launch(w->lowering, kernel, w->places.items, (int)w->places.count);
+static void launch(Lowering *lowering, const Signature *signature, GpuKernel kernel, int resident,
+                   const char *definitions, const char *body) {
+  kernel.source = format_string(
+      lowering->cx,
+      "%s\nextern \"C\" __global__ void __launch_bounds__(%u, %d) mlxrun_kernel(%s) {\n  let_dependents_launch();\n%s}\n",
+      definitions, kernel.block[0], resident, text_string(&signature->parameters), body);
+  add_launch(lowering, kernel, signature->places.items, (int)signature->places.count);
+}
+
+static const char *includes(const Writer *w, const char *function) {
+  return TEXT("#include \"%s.cuh\"\n%s", function,
+              is_ggml_format(w->p->weights.form.format) ? "#include \"ggml_formats.cuh\"\n" : "");
+}
+
+static void add_sort(const Writer *w, const char *operands) {
+  launch(w->lowering, w->signature,
+         (GpuKernel){.grid = {w->p->experts, 1, 1}, .block = {sort_threads(w->p), 1, 1}}, 1,
+         TEXT("%s\n%s", includes(w, "sort_by_expert"), text_string(&w->form)),
+         TEXT("  sort_by_expert<Form>({%s});\n", operands));
 }
 
 static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
@@ -241,24 +276,40 @@ static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
   return frame;
 }
 
-void add_own_contraction(Lowering *lowering, const Problem *p, const Tactic *t) {
+// The blocks go to each sibling in turn.
+void add_own_contractions(Lowering *lowering, const Problem *problems, const Tactic *const *tactics) {
   static const char *const functions[] = {
       [TACTIC_GEMV] = "gemv", [TACTIC_MMA] = "mma_gemm", [TACTIC_WGMMA] = "wgmma_gemm"};
   Context *cx = lowering->cx;
-  Writer writer = {lowering,           lowering->step,          p, t, contraction_of(lowering->step->call),
-                   .form = {.cx = cx}, .parameters = {.cx = cx}},
-         *w = &writer;
-  write_form(w);
-  const char *operands = pass_operands(w);
-  if (t->sorts)
-    launch(w, (GpuKernel){.grid = {p->experts, 1, 1}, .block = {sort_threads(p), 1, 1}}, 1, "sort_by_expert",
-           "", operands, "");
-  GpuEpilogue epilogue = generate_epilogue(cx, w->step->kernel, epilogue_frame(p, t));
-  const char *finish = TEXT(", Epilogue{%s}", pass_epilogue(w, &epilogue));
-  int64_t persistent = lowering->device->limits.multiprocessors * t->resident / t->cluster * t->cluster;
-  GpuKernel kernel = {.grid = {t->kind == TACTIC_WGMMA ? min64(t->items, persistent) : t->items, 1, 1},
-                      .block = {t->threads, 1, 1},
-                      .shared_bytes = t->shared_bytes,
-                      .cluster = t->cluster > 1 ? t->cluster : 0};
-  launch(w, kernel, t->resident, functions[t->kind], epilogue.source, operands, finish);
+  const Tactic *first = tactics[0];
+  Signature signature = {.parameters = {.cx = cx}};
+  Text heading = {.cx = cx}, definitions = {.cx = cx}, body = {.cx = cx};
+  GpuKernel kernel = {
+      .grid = {0, 1, 1}, .block = {first->threads, 1, 1}, .cluster = first->cluster > 1 ? first->cluster : 0};
+  int resident = first->resident, index = 0;
+  for (const Step *step = lowering->step; step; step = step->sibling, index++) {
+    const Tactic *t = tactics[index];
+    Writer writer = {lowering, step, &problems[index], t, contraction_of(step->call), {.cx = cx}, &signature},
+           *w = &writer;
+    write_form(w);
+    const char *operands = pass_operands(w);
+    if (t->sorts) add_sort(w, operands);
+    GpuEpilogue epilogue = generate_epilogue(cx, step->kernel, epilogue_frame(w->p, t));
+    int64_t persistent = lowering->device->limits.multiprocessors * t->resident / t->cluster * t->cluster;
+    unsigned start = kernel.grid[0],
+             blocks = t->kind == TACTIC_WGMMA ? min64(t->items, persistent) : t->items;
+    kernel.grid[0] += blocks;
+    kernel.shared_bytes = max64(kernel.shared_bytes, t->shared_bytes);
+    resident = (int)min64(resident, t->resident);
+    text_printf(&heading, "// %s\n%s", tactic_text(t).text, includes(w, functions[t->kind]));
+    text_printf(&definitions, "\nnamespace product%d {\n%s\n%s}\n", index, epilogue.source,
+                text_string(&w->form));
+    text_printf(&body,
+                "  %sreturn %s<product%d::Form>({%s, blockIdx.x - %u, %u}, product%d::Epilogue{%s});\n",
+                step->sibling ? TEXT("if (blockIdx.x < %u) ", start + blocks) : "", functions[t->kind], index,
+                operands, start, blocks, index, pass_epilogue(w, &epilogue));
+  }
+  launch(lowering, &signature, kernel, resident,
+         format_string(cx, "%s" EPILOGUE_INCLUDES "%s", text_string(&heading), text_string(&definitions)),
+         text_string(&body));
 }

@@ -43,9 +43,9 @@ TacticText tactic_text(const Tactic *t) {
   TacticText words;
   snprintf(
       words.text, sizeof words.text,
-      "%s swapped=%d sorts=%d a=%d b=%d depth=%d warps=%d prefetch=%d k_parts=%d resident=%d ahead=%d producers=%d ping_pong=%d cluster=%d stages=%d",
-      kinds[t->kind], t->is_swapped, t->sorts, t->tile_a, t->tile_b, t->depth, t->warps, t->prefetches,
-      t->k_parts, t->resident, t->ahead, t->producers, t->ping_pongs, t->cluster, t->stages);
+      "%s swapped=%d sorts=%d a=%d b=%d depth=%d warps=%d  k_parts=%d resident=%d ahead=%d producers=%d ping_pong=%d cluster=%d stages=%d",
+      kinds[t->kind], t->is_swapped, t->sorts, t->tile_a, t->tile_b, t->depth, t->warps, t->k_parts,
+      t->resident, t->ahead, t->producers, t->ping_pongs, t->cluster, t->stages);
   return words;
 }
 
@@ -98,11 +98,11 @@ static void search_gemv(const Search *s, Tactic t) {
       EACH (k_warps, 8, 4, 2)
         EACH (turns, 1, 2, 4)
           EACH (fragments, 1, 2)
-            EACH (ahead, 1, 2, 3, 4)
+            EACH (ahead, 1, 2, 3, 4, 6)
               EACH (resident, 1, 2, 3, 4, 6)
-                EACH (prefetches, false, true)
-                  if (t.k_warps <= t.warps && t.resident * t.warps >= 8 && t.resident * t.warps <= 32)
-                    search_k_parts(s, t);
+
+                if (t.k_warps <= t.warps && t.resident * t.warps >= 8 && t.resident * t.warps <= 32)
+                  search_k_parts(s, t);
   }
 }
 

@@ -14,7 +14,7 @@ typedef struct {
   int warps;   // that multiply
   int k_warps; // of those, how many share out a step of a GEMV
   int turns;   // how often they do
-  bool prefetches;
+
   int fragments; // of 16 rows of A, for each warp and core
   int tile_b;    // for each core
   int producers; // warpgroups
@@ -44,6 +44,11 @@ int unit_length(const ProductOperand *operand);
 // The steps of a tile that one of its slabs serves.
 int slab_steps(const Tactic *t, const ProductOperand *operand);
 
+// The bytes of `length` numbers in a part of a line, and from line to line in a Slab of slabs.cuh.
+int64_t part_bytes(const ProductOperand *operand, int part, int64_t length);
+int slab_pitch(const ProductOperand *operand, int part, int span, int residue);
+#define GEMV_RESIDUE 64
+
 // The words that $MLXRUN_CUDA_TACTIC may ask for.
 typedef struct {
   char text[192];
@@ -63,5 +68,6 @@ typedef struct {
 } Tactics;
 const Tactics *best_tactics(const CudaDevice *device, const Problem *problem);
 
-// source.c
-void add_own_contraction(Lowering *lowering, const Problem *p, const Tactic *t);
+// source.c. One launch for the step and its siblings, whose problems and tactics these are.
+#define MAX_SIBLINGS 4
+void add_own_contractions(Lowering *lowering, const Problem *problems, const Tactic *const *tactics);

@@ -55,8 +55,8 @@ template <class F> struct WgmmaGemm {
     const int matrix = S::IS_BATCHED ? S::matrix(work) : 0;
     if constexpr (S::LOADER == LOADER_TMA) FOR(i, S::TILES * BOXES) {
         const int row = first + i % BOXES * LINES;
-        if (i % SHARERS == blockIdx.x % SHARERS)
-          visit(i * LINES * LINE_BYTES, S::stored(scheduler.in, i / BOXES).map, S::IS_K_MAJOR ? k : row,
+        if (i % SHARERS == scheduler.in.block % SHARERS)
+          visit(i * LINES * LINE_BYTES, S::stored(scheduler.in, i / BOXES).maps[0], S::IS_K_MAJOR ? k : row,
                 IS_PERMUTED     ? 0
                 : S::IS_K_MAJOR ? row
                                 : k,
@@ -80,7 +80,7 @@ template <class F> struct WgmmaGemm {
   // Weights that no step writes are on their way while the kernels before this one still run.
   INLINE void start_early() const {
     typedef Side<F, true> W;
-    const Work work = Scheduler<F>::unindexed(blockIdx.x);
+    const Work work = Scheduler<F>::unindexed(scheduler.in.block);
     const Interval features = F::IS_SWAPPED ? work.a : work.b;
 #pragma unroll 1
     for (int k = work.k.first; k < least(work.k.end, work.k.first + F::EARLY_STEPS * F::DEPTH); k += F::DEPTH)
@@ -119,14 +119,15 @@ template <class F> struct WgmmaGemm {
   INLINE void produce() {
     if (!THREADS_LOAD && threadIdx.x) return;
     if (threadIdx.x == 0) {
-      if (F::X::LOADER == LOADER_TMA) prefetch_tensor_map(scheduler.in.x.map);
+      if (F::X::LOADER == LOADER_TMA) prefetch_tensor_map(scheduler.in.x.maps[0]);
       if (F::Weights::LOADER == LOADER_TMA)
-        FOR(core, F::CORES) prefetch_tensor_map(scheduler.in.weights[core].map);
+        FOR(core, F::CORES) prefetch_tensor_map(scheduler.in.weights[core].maps[0]);
     }
     if (F::EARLY_STEPS && F::Weights::LOADER == LOADER_TMA && threadIdx.x == 0) start_early();
     if (!DECODES_EARLY) wait_for_dependencies();
 #pragma unroll 1
-    for (int item = blockIdx.x, items = scheduler.count(); item < items; item += gridDim.x) {
+    for (int item = scheduler.in.block, items = scheduler.count(); item < items;
+         item += scheduler.in.blocks) {
       const Work work = scheduler[item];
 #pragma unroll 1
       for (int b = work.b.first; b < work.b.end; b += F::TILE_B) produce_tile(work, b);
@@ -208,8 +209,8 @@ template <class F> struct WgmmaGemm {
               own_row = F::PING_PONGS ? 0 : consumer * F::FRAGMENTS * 64;
     wait_for_dependencies();
 #pragma unroll 1
-    for (int item = blockIdx.x, items = scheduler.count(), turn = 0; item < items;
-         item += gridDim.x, turn++) {
+    for (int item = scheduler.in.block, items = scheduler.count(), turn = 0; item < items;
+         item += scheduler.in.blocks, turn++) {
       const Work work = scheduler[item];
       const int steps = Scheduler<F>::steps(work);
       if (F::PING_PONGS && turn % 2 != consumer) {

@@ -10,7 +10,7 @@ enum { GROUPING_NONE, GROUPING_EXPERTS, GROUPING_SEGMENTS };
 
 struct StoredOperand {
   const char *part[3];
-  const TensorMap *map;
+  const TensorMap *maps[3];
 };
 
 // What sort_by_expert leaves where the form SORTS. A place is a row's number in the sorted order.
@@ -28,8 +28,9 @@ template <int CORES> struct Operands {
   StoredOperand x, weights[CORES];
   const int *groups, *x_places;
   SortedRows sorted;
-  f32 *partials;      // for split-K
-  unsigned *arrivals; // likewise; zero between launches
+  f32 *partials;          // for split-K
+  unsigned *arrivals;     // likewise; zero between launches
+  unsigned block, blocks; // among those of this contraction: siblings may share a launch
 };
 
 struct Interval {
