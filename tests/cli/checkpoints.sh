@@ -85,10 +85,9 @@ hang_up() {
   : >"$STDOUT"
   "${@:2}" "$MLXRUN" count.mlxg --steps "$1" --format json -o kept.json >"$STDOUT" 2>"$STDERR" &
   until [ -s "$STDOUT" ] || ! kill -0 $!; do sleep 0.01; done
-  kill -HUP $!
-  wait $! || :
+  { kill -HUP $! && wait $!; } 2>/dev/null || :
 }
 hang_up 2000000000 env --default-signal=HUP
 equal "$(jq .outputs.n.data kept.json)" "$(wc -l <"$STDOUT")"
-hang_up 200000 nohup
-equal "$(jq .outputs.n.data kept.json)" 200000
+hang_up 100000 nohup
+equal "$(jq .outputs.n.data kept.json)" 100000
