@@ -13,14 +13,14 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#define DRAFT_PREFIX ".mlxrun-"
-#define STALE_SECONDS 3600 // since a draft was last written to
+#define TEMPORARY_PREFIX ".mlxrun-"
+#define STALE_SECONDS 3600 // since a temporary file was last written to
 
 struct Sink {
   Context *cx;
-  const char *path;   // as the user wrote it
-  const char *target; // with links resolved; NULL where the writing is direct
-  const char *draft;  // the name of the unfinished file, once it has one
+  const char *path;      // as the user wrote it
+  const char *target;    // with links resolved; NULL where the writing is direct
+  const char *temporary; // the name of the unfinished file, once it has one
   int descriptor;
   uint64_t position;
 };
@@ -37,23 +37,23 @@ _Noreturn static void fail_to_write(Context *cx, const char *path) {
 static void abandon(void *resource) {
   Sink *sink = resource;
   if (sink->descriptor >= 0) close(sink->descriptor);
-  if (sink->draft) unlink(sink->draft);
+  if (sink->temporary) unlink(sink->temporary);
 }
 
 static const char *own_link(Context *cx, int descriptor) {
   return format_string(cx, "/proc/self/fd/%d", descriptor);
 }
 
-// Gives the open draft a name of its own beside the target, or creates it under one.
-static void name_draft(Sink *sink) {
-  for (int attempt = 0; !sink->draft; attempt++) {
-    const char *name =
-        path_beside(sink->cx, sink->target, format_string(sink->cx, DRAFT_PREFIX "%d-%d", getpid(), attempt));
+// Gives the open temporary file a name of its own beside the target, or creates it under one.
+static void name_temporary(Sink *sink) {
+  for (int attempt = 0; !sink->temporary; attempt++) {
+    const char *name = path_beside(sink->cx, sink->target,
+                                   format_string(sink->cx, TEMPORARY_PREFIX "%d-%d", getpid(), attempt));
     int result =
         sink->descriptor >= 0
             ? linkat(AT_FDCWD, own_link(sink->cx, sink->descriptor), AT_FDCWD, name, AT_SYMLINK_FOLLOW)
             : (sink->descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (result >= 0) sink->draft = name;
+    if (result >= 0) sink->temporary = name;
     if (result < 0 && errno != EEXIST) fail_to_write(sink->cx, sink->path);
   }
 }
@@ -62,16 +62,16 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
   return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
-static bool is_stale_draft(int folder, const char *name) {
+static bool is_stale_temporary(int folder, const char *name) {
   int length = 0;
   struct stat status;
-  sscanf(name, DRAFT_PREFIX "%*[0-9]-%*[0-9]%n", &length);
+  sscanf(name, TEMPORARY_PREFIX "%*[0-9]-%*[0-9]%n", &length);
   return length && !name[length] && !fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) &&
          status.st_uid == geteuid() && time(NULL) - status.st_mtime > STALE_SECONDS;
 }
 
 // Those of killed runs. Only their age tells, as the writer may be on another machine.
-static void remove_stale_drafts(const char *path) {
+static void remove_stale_temporaries(const char *path) {
   static _Thread_local struct stat last; // so that many files in one folder cost one listing
   struct stat status;
   if (stat(path, &status) || is_same_file(&status, &last)) return;
@@ -79,17 +79,18 @@ static void remove_stale_drafts(const char *path) {
   DIR *folder = opendir(path);
   if (!folder) return;
   for (const struct dirent *entry; (entry = readdir(folder));)
-    if (is_stale_draft(dirfd(folder), entry->d_name)) unlinkat(dirfd(folder), entry->d_name, 0);
+    if (is_stale_temporary(dirfd(folder), entry->d_name)) unlinkat(dirfd(folder), entry->d_name, 0);
   closedir(folder);
 }
 
-// Where the system allows, a draft has no name until it is committed, so that a kill seldom leaves it behind.
-static void open_draft(Sink *sink) {
+// Where the system allows, a temporary file has no name until it is committed, so that a kill seldom leaves
+// it behind.
+static void open_temporary(Sink *sink) {
   sink->target = path_followed(sink->cx, sink->path);
   const char *folder = path_beside(sink->cx, sink->target, ".");
-  remove_stale_drafts(folder);
+  remove_stale_temporaries(folder);
   if (path_exists("/proc/self/fd")) sink->descriptor = open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
-  if (sink->descriptor < 0) name_draft(sink);
+  if (sink->descriptor < 0) name_temporary(sink);
 }
 
 // The standard stream that is this very file, as with /dev/stdout, or -1.
@@ -125,7 +126,7 @@ Sink *sink_open(Context *cx, const char *path) {
   } else if (exists && is_irreplaceable(&earlier)) {
     sink->descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
   } else {
-    open_draft(sink);
+    open_temporary(sink);
     if (exists) fchmod(sink->descriptor, earlier.st_mode & 0777);
   }
   if (sink->descriptor < 0) fail_to_write(cx, path);
@@ -150,11 +151,11 @@ void sink_sync(Sink *sink) {
 }
 
 void sink_commit(Sink *sink) {
-  if (sink->target) name_draft(sink);
+  if (sink->target) name_temporary(sink);
   int closed = close(sink->descriptor);
   sink->descriptor = -1;
-  if (closed || (sink->target && rename(sink->draft, sink->target))) fail_to_write(sink->cx, sink->path);
-  sink->draft = NULL;
+  if (closed || (sink->target && rename(sink->temporary, sink->target))) fail_to_write(sink->cx, sink->path);
+  sink->temporary = NULL;
 }
 
 void file_write(Context *cx, const char *path, const void *bytes, size_t size) {

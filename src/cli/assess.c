@@ -3,7 +3,7 @@
 #include "base/console.h"
 #include "base/ledger.h"
 #include "cli/stages.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/measures.h"
 #include "run/finite.h"
 #include "run/names.h"
@@ -65,13 +65,13 @@ void check_timing_is_meant(const Job *job) {
   if (!request->benches || !request->evaluates) return;
   if (job->baseline) baseline_check_shapes(job->cx, job->baseline, request->options.baseline, plan);
   if (!request->loops) return;
-  if (plan->prologue_count == (StepId)plan->steps.count)
+  if (plan->hoisted_count == (StepId)plan->steps.count)
     fail(
         job->cx, path_loc(job->cx, job->path),
         "the loop's steps do no work, as nothing depends on a state; time the graph without --steps and --until");
-  if (plan->prologue_count)
+  if (plan->hoisted_count)
     console_note(job->cx, "%d of the kernels depend on no state, so they run once and are not timed",
-                 plan->prologue_count);
+                 plan->hoisted_count);
 }
 
 // A passing disturbance can slow a whole series, so a slowdown has to outlast a longer one.

@@ -6,7 +6,7 @@
 #include "base/sink.h"
 #include "cli/destinations.h"
 #include "cli/signals.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/comparison.h"
 #include "report/errors.h"
 #include "report/junit.h"

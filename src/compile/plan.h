@@ -81,7 +81,7 @@ typedef struct {
   const Graph *graph; // after the passes, with the same inputs
   VEC(Buffer) buffers;
   VEC(Step) steps;
-  StepId prologue_count;   // with feedback, this many steps at the front never need to run again
+  StepId hoisted_count;    // with feedback, this many steps at the front never need to run again
   BufferId *input_buffers; // by place in Graph.inputs; NO_BUFFER for one that nothing reads
   VEC(PlanOutput) outputs;
   VEC(Fault) faults;

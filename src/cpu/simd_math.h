@@ -147,8 +147,8 @@ SIMD Floats log1p_of_fraction(Floats x) {
 
 SIMD Floats logaddexp_floats(Floats a, Floats b) {
   Floats high = maximum_floats(a, b), low = minimum_floats(a, b);
-  Mask is_settled = is_equal(low, splat(-INFINITY)) | is_equal(high, splat(INFINITY));
-  return choose(is_settled, high, high + log1p_of_fraction(exp_floats(low - high)));
+  Mask is_infinite = is_equal(low, splat(-INFINITY)) | is_equal(high, splat(INFINITY));
+  return choose(is_infinite, high, high + log1p_of_fraction(exp_floats(low - high)));
 }
 
 // erfinv(x) / x is smooth in w = -log(1 - x^2), and in the tails nearly linear in its root.

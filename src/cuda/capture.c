@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "cuda/lanes.h"
 #include "cuda/program.h"
+#include "cuda/streams.h"
 
 #define EVALUATIONS_IN_FLIGHT 128
 #define EMPTY_SAMPLES 16
@@ -27,7 +27,7 @@ typedef struct {
 static void capture_steps(void *argument) {
   Capture *capture = argument;
   Context *cx = capture->program->base.cx;
-  const Waits *waits = lanes_assign(cx, capture->program->base.plan, capture->first, capture->end);
+  const Waits *waits = streams_assign(cx, capture->program->base.plan, capture->first, capture->end);
   for (StepId id = capture->first; id < capture->end; id++, waits++) {
     Running running = program_running(capture->program, id);
     GraphNodes before = {0};
@@ -147,7 +147,7 @@ void program_time(Program *base, StepId first, StepId end, int count, double *mi
   CudaProgram *program = (CudaProgram *)base;
   cudaStream_t stream = device_stream(base->cx, (CudaDevice *)base->device);
   time_segments(program, stream, segments_of(program, stream, first, end), count, milliseconds);
-  if (first <= base->plan->prologue_count && end == (StepId)base->plan->steps.count) return;
+  if (first <= base->plan->hoisted_count && end == (StepId)base->plan->steps.count) return;
   for (int i = 0; i < count; i++)
     milliseconds[i] = fmax(milliseconds[i] - time_of_nothing(program, stream), EVENT_RESOLUTION_MS);
 }

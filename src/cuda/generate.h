@@ -47,7 +47,7 @@ typedef struct {
   const char *source;
   const int64_t *skipped_bytes;
 } GpuEpilogue;
-#define EPILOGUE_INCLUDES "#include \"reducer_rules.h\"\n#include \"teams.cuh\"\n"
+#define EPILOGUE_INCLUDES "#include \"reducer_rules.h\"\n#include \"thread_groups.cuh\"\n"
 GpuEpilogue generate_epilogue(Context *cx, const Kernel *given, EpilogueFrame frame);
 
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *kernel);

@@ -12,7 +12,7 @@ INTRINSIC unsigned shared_address(const void *at) { return (unsigned)__cvta_gene
 
 #if __CUDA_ARCH__ >= 800
 #define HAS_ASYNC_COPIES 1
-#define HAS_MATRIX_UNITS 1
+#define HAS_TENSOR_CORES 1
 
 // Starts to copy 4, 8 or 16 bytes to shared memory, or to clear them without reading `from`.
 template <int BYTES> INTRINSIC void start_copy(void *to, const void *from, bool is_live) {
@@ -62,7 +62,7 @@ INTRINSIC void multiply_matrices(float (&upper)[2], float (&lower)[2], const uns
 }
 #else
 #define HAS_ASYNC_COPIES 0
-#define HAS_MATRIX_UNITS 0
+#define HAS_TENSOR_CORES 0
 
 // Declared for templates that name them, and never used.
 template <bool TRANSPOSED> INTRINSIC void load_matrices(unsigned (&m)[4], const void *row);

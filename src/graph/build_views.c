@@ -84,7 +84,8 @@ Node *build_move_axis(Graph *g, Node *x, int from, int to) {
 }
 
 // Checks that the window lies within x, and gives equal windows equal bytes. True if it is all of x.
-static bool settle_window(Graph *g, const Node *x, const SliceAxis *axes, Shape shape, SliceAxis *settled) {
+static bool normalise_window(Graph *g, const Node *x, const SliceAxis *axes, Shape shape,
+                             SliceAxis *normalised) {
   assert(shape.rank == x->shape.rank);
   shape_check(g->cx, g->here, shape);
   bool is_whole = true;
@@ -96,14 +97,14 @@ static bool settle_window(Graph *g, const Node *x, const SliceAxis *axes, Shape 
       graph_fail(g, "a slice of shape %s does not fit in axis %d of %s", shape_text(g->cx, shape), axis,
                  node_type_text(g, x));
     is_whole &= count == extent && window.step == 1;
-    settled[axis] = window;
+    normalised[axis] = window;
   }
   return is_whole;
 }
 
 Node *build_slice(Graph *g, Node *x, const SliceAxis *axes, Shape shape) {
   SliceAxis window[MAX_RANK];
-  if (settle_window(g, x, axes, shape, window)) return x;
+  if (normalise_window(g, x, axes, shape, window)) return x;
   return graph_add(g, (Node){.prim = PRIM_SLICE,
                              .dtype = x->dtype,
                              .shape = shape,
@@ -125,7 +126,7 @@ Node *build_flip(Graph *g, Node *x, int axis) {
 
 Node *build_slice_update(Graph *g, Node *x, Node *update, const SliceAxis *axes) {
   SliceAxis window[MAX_RANK];
-  bool is_whole = settle_window(g, x, axes, update->shape, window);
+  bool is_whole = normalise_window(g, x, axes, update->shape, window);
   if (node_size(update) == 0) return x;
   update = build_astype(g, update, x->dtype);
   if (is_whole) return update;

@@ -58,7 +58,7 @@ static void compute(Folder *f, const Node *node, Context *memory) {
   entry->is_transient = folding.took_scratch || (may_alias && reads_transient);
 }
 
-static bool is_settled(const Folded *entry) { return entry->obstacle || entry->value.data; }
+static bool is_resolved(const Folded *entry) { return entry->obstacle || entry->value.data; }
 
 // Lists the nodes that it computes in `done`.
 static void compute_all(Folder *f, const Node *root, NodeStack *done) {
@@ -67,9 +67,9 @@ static void compute_all(Folder *f, const Node *root, NodeStack *done) {
   while (stack.count) {
     const Node *node = stack.items[stack.count - 1];
     size_t before = stack.count;
-    bool is_open = !is_settled(f->nodes.items[node->id]);
+    bool is_open = !is_resolved(f->nodes.items[node->id]);
     for (int i = 0; is_open && node_size(node) && i < node->operand_count; i++)
-      if (!is_settled(f->nodes.items[node->operands[i]->id])) PUSH(f->scratch, &stack, node->operands[i]);
+      if (!is_resolved(f->nodes.items[node->operands[i]->id])) PUSH(f->scratch, &stack, node->operands[i]);
     if (stack.count > before) continue;
     stack.count--;
     if (!is_open) continue;
@@ -95,7 +95,7 @@ static bool fold(Folder *f, const Graph *g, const Node *node, bool is_whole, Ten
   Folded *root = entry_of(f, g, node);
   if (!f->scratch) f->scratch = context_scratch(f->cx);
   NodeStack done = {0};
-  if (!is_settled(root)) compute_all(f, node, &done);
+  if (!is_resolved(root)) compute_all(f, node, &done);
   f->obstacle = root->obstacle;
   if (!f->obstacle && !keep(f, node, is_whole, value)) f->obstacle = node;
   FOR_EACH (computed, &done) {

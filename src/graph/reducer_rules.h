@@ -34,7 +34,8 @@ ARG_REDUCERS(f32)
 ARG_REDUCERS(f64)
 ARG_REDUCERS(c64)
 
-// Welford's step and Chan's merge, which stay accurate when the mean is large.
+// Welford's step and Chan's merge, which stay accurate when the mean is large:
+// https://doi.org/10.1080/00401706.1962.10490022
 #define MOMENTS_REDUCER(T)                                                                                   \
   typedef struct {                                                                                           \
     T count, mean, squares;                                                                                  \
@@ -56,6 +57,7 @@ ARG_REDUCERS(c64)
 MOMENTS_REDUCER(f32)
 MOMENTS_REDUCER(f64)
 
+// The online softmax: https://arxiv.org/abs/1805.02867
 // The sum is rescaled whenever the maximum grows. Equal maxima need no scaling, so infinite ones make no NaN.
 #define EXP_SUM_REDUCER(T)                                                                                   \
   typedef struct {                                                                                           \

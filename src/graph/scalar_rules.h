@@ -239,7 +239,7 @@ INTEGER_RULES(u32, u32, 32)
 INTEGER_RULES(i64, u64, 64)
 INTEGER_RULES(u64, u64, 64)
 
-// Threefry-2x32 with 20 rounds.
+// Threefry-2x32 with 20 rounds: https://doi.org/10.1145/2063384.2063405
 #define THREEFRY_ROUND(bits) (p += q, q = (q << (bits) | q >> (32 - (bits))) ^ p)
 #define THREEFRY_BLOCK(a, b, c, d, add_p, add_q)                                                             \
   (THREEFRY_ROUND(a), THREEFRY_ROUND(b), THREEFRY_ROUND(c), THREEFRY_ROUND(d), p += (add_p), q += (add_q))

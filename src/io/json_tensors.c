@@ -4,8 +4,8 @@
 #include "base/json.h"
 #include "base/quote.h"
 #include "io/convert.h"
-#include "io/digits.h"
 #include "io/formats.h"
+#include "io/number_text.h"
 #include "io/unicode.h"
 
 #define FLUSH_BYTES (1 << 16)

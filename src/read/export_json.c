@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/quote.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "ops/literal.h"
 #include "read/journal.h"
 #include "read/text/lexer.h"

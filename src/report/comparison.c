@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/table.h"
 
 #define LOPSIDED_ERROR 0.25 // from this share of a ratio, its interval is shown by its ends

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/quote.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/kernels.h"
 #include "report/steps.h"
 
@@ -66,7 +66,7 @@ static void append_group(Text *text, const Plan *plan, const KernelGroup *group,
   StepId id = group->steps.items[0];
   const Step *step = &plan->steps.items[id];
   text_printf(text, "\n%s %d: %s%s\n", step->call ? "call" : "kernel", id,
-              step_short_label(cx, step, LABEL_WIDTH), id < plan->prologue_count ? " (first step only)" : "");
+              step_short_label(cx, step, LABEL_WIDTH), id < plan->hoisted_count ? " (first step only)" : "");
   append_field(text, "ops", printable(cx, group->ops));
   append_field(text, "source", printable(cx, step_lines(cx, step, NULL)));
   if (strstr(group->place, " from ")) append_field(text, "calls", printable(cx, group->place));

@@ -5,7 +5,7 @@
 #include "base/quote.h"
 #include "base/text.h"
 #include "graph/packed/formats.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 
 static void append_list(Text *text, const char *name, const int64_t *values, int count) {
   text_printf(text, " %s=%s", name, shape_text(text->cx, (Shape){count, values}));

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/quote.h"
 #include "io/convert.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "ops/ops.h"
 #include "report/table.h"
 #include "run/outputs.h"

@@ -219,7 +219,7 @@ KernelGroups group_kernels(Context *cx, const Plan *plan) {
     // A model's layers have no lines in common, but their nodes' names differ only in numbers.
     const char *place = own.is_in_model ? name_pattern(cx, own.place, NULL) : own.place;
     const char *key = format_string(cx, "%s|%s|%lld|%.2g|%d", own.work, place, (long long)step->bytes,
-                                    step->operations, id < plan->prologue_count);
+                                    step->operations, id < plan->hoisted_count);
     KernelGroup *group = map_get_name(&by_key, key);
     if (group && group->is_in_model && own.is_in_model)
       group->place = name_pattern(cx, group->place, own.place);

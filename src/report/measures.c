@@ -1,7 +1,7 @@
 #include "report/measures.h"
 
 #include "base/console.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/steps.h"
 #include "report/table.h"
 

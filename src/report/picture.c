@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/kernels.h"
 #include "report/steps.h"
 #include "run/outputs.h"

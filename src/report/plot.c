@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/quote.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/comparison.h"
 
 enum { WIDTH = 720, LEFT = 76, RIGHT = 30, TOP = 50, CHART_HEIGHT = 300, ROW_HEIGHT = 22, LETTER_WIDTH = 7 };

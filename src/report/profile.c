@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "base/console.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "report/kernels.h"
 #include "report/measures.h"
 #include "report/steps.h"
@@ -59,7 +59,7 @@ void print_profile(Context *cx, const Record *record) {
   Row *rows = NEW_ARRAY(cx, Row, kernels.groups.count), kinds[WORK_KIND_COUNT] = {0}, all = {0}, rest = {0};
   size_t count = 0;
   FOR_EACH (group, &kernels.groups) {
-    if ((*group)->steps.items[0] < record->plan->prologue_count) continue;
+    if ((*group)->steps.items[0] < record->plan->hoisted_count) continue;
     Row row = {*group, (*group)->kind, (*group)->steps.count, 0};
     FOR_EACH (id, &(*group)->steps) row.milliseconds += record->step_ms[*id];
     kinds[row.kind].kind = row.kind;

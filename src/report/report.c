@@ -74,7 +74,7 @@ static void put_profile(JsonWriter *w, const Record *record) {
   double total_ms = total_step_ms(record->plan, record->step_ms);
   KernelGroups kernels = group_kernels(w->text.cx, record->plan);
   json_open(w, "profile", '[');
-  for (StepId id = record->plan->prologue_count; id < (StepId)record->plan->steps.count; id++)
+  for (StepId id = record->plan->hoisted_count; id < (StepId)record->plan->steps.count; id++)
     put_step(w, NULL, record, id, kernels.of_step[id], total_ms);
   json_close(w, ']');
 }
@@ -204,7 +204,7 @@ const char *trace_json(Context *cx, const Record *record) {
     json_close(w, '}');
     now_ms = phase->start_ms; // the kernels were timed in the last phase
   }
-  for (StepId id = record->plan->prologue_count; id < (StepId)record->plan->steps.count; id++) {
+  for (StepId id = record->plan->hoisted_count; id < (StepId)record->plan->steps.count; id++) {
     open_slice(w, kernels.of_step[id]->ops, TRACK_KERNELS, now_ms, record->step_ms[id]);
     put_step(w, "args", record, id, kernels.of_step[id], total_ms);
     json_close(w, '}');

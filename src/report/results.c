@@ -4,8 +4,8 @@
 
 #include "base/quote.h"
 #include "io/convert.h"
-#include "io/digits.h"
 #include "io/formats.h"
+#include "io/number_text.h"
 
 enum { MOST_ELEMENTS_IN_FULL = 100, MOST_ELEMENTS_SHOWN = 1300, EDGE_ELEMENTS = 3, LINE_WIDTH = 120 };
 #define SHOWN_PRECISION 6

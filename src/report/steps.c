@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 
 enum { MOST_RANGES = 8, MOST_NAMES = 6 };
 #define PEAK_SLACK 0.1

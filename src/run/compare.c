@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "io/convert.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 
 // Stand-ins, such as masks, are sought among these powers of two.
 enum {

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "io/convert.h"
 #include "io/delimited.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "ops/literal.h"
 
 bool table_fits(Shape table, Shape shape) {

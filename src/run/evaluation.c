@@ -7,7 +7,7 @@
 #include "base/quota.h"
 #include "base/text.h"
 #include "io/convert.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "run/draw.h"
 #include "run/first_values.h"
 #include "run/outputs.h"
@@ -157,10 +157,10 @@ static void renew_key(Evaluation *e) {
 
 void evaluation_step(Evaluation *e) {
   if (e->steps_done) renew_key(e);
-  // The prologue runs apart, so that a back end prepares the range that repeats only once.
-  if (!e->has_prologue_run && e->plan->prologue_count) evaluation_run(e, 0, e->plan->prologue_count);
-  e->has_prologue_run = true;
-  evaluation_run(e, e->plan->prologue_count, (StepId)e->plan->steps.count);
+  // The hoisted steps run apart, so that a back end prepares the range that repeats only once.
+  if (!e->has_run_hoisted && e->plan->hoisted_count) evaluation_run(e, 0, e->plan->hoisted_count);
+  e->has_run_hoisted = true;
+  evaluation_run(e, e->plan->hoisted_count, (StepId)e->plan->steps.count);
   e->steps_done++;
 }
 

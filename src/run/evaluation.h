@@ -14,7 +14,7 @@ typedef struct {
   Inputs *inputs;
   Residents *residents; // may be set before loading
   Tensor *first_values; // by input, of the states that compute theirs; NULL until they are needed
-  bool has_prologue_run;
+  bool has_run_hoisted;
   uint32_t key[2];    // the FROM_SEED input's current value
   int64_t steps_done; // since the job's start
 } Evaluation;

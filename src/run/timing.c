@@ -66,12 +66,12 @@ bool timing_is_slower(const Timing *now, const Timing *before, double fraction) 
 
 // A resumed job may have had no step left to run.
 static void rewind_and_prepare(Evaluation *e) {
-  if (!e->has_prologue_run) evaluation_step(e);
+  if (!e->has_run_hoisted) evaluation_step(e);
   evaluation_rewind(e);
 }
 
 static void time_whole(Evaluation *e, int count, double *milliseconds) {
-  e->device->backend->time(e->program, e->plan->prologue_count, (StepId)e->plan->steps.count, count,
+  e->device->backend->time(e->program, e->plan->hoisted_count, (StepId)e->plan->steps.count, count,
                            milliseconds);
 }
 
@@ -107,7 +107,7 @@ Timing time_evaluations(Evaluation *e, TimingOptions options) {
 }
 
 double *time_steps(Evaluation *e, TimingOptions options) {
-  StepId first = e->plan->prologue_count, end = (StepId)e->plan->steps.count;
+  StepId first = e->plan->hoisted_count, end = (StepId)e->plan->steps.count;
   int most = (int)min64(MOST_PROFILE_ROUNDS, options.loop_steps ? options.loop_steps : INT64_MAX), rounds = 0;
   VEC(double) samples = {0};
   rewind_and_prepare(e);

@@ -34,5 +34,5 @@ typedef struct {
 
 // Both overwrite the outputs.
 Timing time_evaluations(Evaluation *e, TimingOptions options);
-// The median time of each step of the plan, run in order one at a time; 0 for those of the prologue.
+// The median time of each step of the plan, run in order one at a time; 0 for the hoisted ones.
 double *time_steps(Evaluation *e, TimingOptions options);

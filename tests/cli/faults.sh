@@ -46,7 +46,7 @@ kill -KILL $!
 wait $! 2>/dev/null || :
 equal "$(cat kept/f.json) $(ls kept)" "earlier f.json"
 
-check "a later write removes an old draft"
+check "a later write removes an old temporary file"
 touch -d 2020-01-01 kept/.mlxrun-1-0
 run g.mlxg -o kept/f.json
 [ ! -e kept/.mlxrun-1-0 ] || fail "it is still there"

@@ -209,26 +209,26 @@ static const char *quantized_product(Generator *g, Operand x) {
 }
 
 // A mixture of experts: each matrix of `x` meets the weights that it picks.
-static const char *picked_product(Generator *g, Operand x) {
+static const char *expert_product(Generator *g, Operand x) {
   int64_t inner = x.shape.dims[x.shape.rank - 1], experts = draw_between(g, 1, 4);
   if (!dtype_is_float(x.dtype) || !inner || shape_size(x.shape) > 10000) return NULL;
   bool is_transposed = inner % 32 == 0 && chance(g, 70);
   int64_t rows = is_transposed ? draw_between(g, 1, 70) : inner,
           length = is_transposed ? inner : 32 * draw_between(g, 1, 3);
   if (rows * length > 20000) return NULL;
-  const char *picks =
+  const char *indices =
       EXPRESSION("%s %% %lld", new_input(g, DT_UINT32, (Shape){x.shape.rank - 2, x.shape.dims}).name,
                  (long long)experts);
   if (chance(g, 40))
     return EXPRESSION("mx.gather_mm(%s, %s%s, rhs_indices=%s)", x.name,
                       new_input(g, x.dtype, SHAPE(experts, rows, length)).name,
-                      is_transposed ? ".swapaxes(1, 2)" : "", picks);
+                      is_transposed ? ".swapaxes(1, 2)" : "", indices);
   int64_t bits = *draw_word(g, "2 3 4 4 4 5 6 8") - '0';
   const char *packed = new_input(g, DT_UINT32, SHAPE(experts, rows, length * bits / 32)).name;
   const char *scales = new_input(g, x.dtype, SHAPE(experts, rows, length / 32)).name;
   return EXPRESSION(
       "mx.gather_qmm(%s, %s * 123456789, %s, -2 * %s, rhs_indices=%s, transpose=%s, group_size=32, bits=%d)",
-      x.name, packed, scales, scales, picks, is_transposed ? "True" : "False", (int)bits);
+      x.name, packed, scales, scales, indices, is_transposed ? "True" : "False", (int)bits);
 }
 
 static const char *noise(Generator *g, Operand x) {
@@ -257,7 +257,7 @@ const RecipeRow arithmetic_recipes[] = {
     {attention, 6, 4},
     {rotation, 2, 3},
     {quantized_product, 6, 1},
-    {picked_product, 2, 2},
+    {expert_product, 2, 2},
     {noise, 1, 0},
     {0},
 };

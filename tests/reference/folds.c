@@ -115,11 +115,11 @@ Element fold_result(const Fold *fold, DType dtype) {
   if (fold->magnitude > largest_finite(dtype_widened(dtype)) / 2) return UNKNOWN;
   double _Complex number = (double _Complex)fold->number;
   switch (fold->reducer) {
-  case REDUCER_SUM: return settle(dtype, number, sum_error(fold));
-  case REDUCER_PRODUCT: return settle(dtype, number, product_error(fold));
+  case REDUCER_SUM: return round_element(dtype, number, sum_error(fold));
+  case REDUCER_PRODUCT: return round_element(dtype, number, product_error(fold));
   case REDUCER_LOGADDEXP:
-    return settle(dtype, number,
-                  (double)(fold->slack + 4 * summation_error(dtype, fold->count) * fold->magnitude));
+    return round_element(dtype, number,
+                         (double)(fold->slack + 4 * summation_error(dtype, fold->count) * fold->magnitude));
   default: {
     double x = scalar_to_double(dtype, fold->exact);
     return (Element){fold->exact, isfinite(x) ? fmax(fabs(fold->high - x), fabs(x - fold->low)) : 0};

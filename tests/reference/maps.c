@@ -102,7 +102,7 @@ static Element map_real(Prim prim, DType dtype, const Element *operands) {
   if (prim == PRIM_LOGADDEXP) scale += fabs(fmax(x[0], x[1])); // its two terms may cancel
   if (isfinite(scale) && scale > 0)
     error += own_error(prim, dtype) * unit_in_last_place(dtype_widened(dtype), scale);
-  return settle(dtype, exact, error);
+  return round_element(dtype, exact, error);
 }
 
 static double _Complex apply_complex(Prim prim, const Element *operands) {
@@ -134,14 +134,14 @@ static Element map_complex(Prim prim, const Element *operands) {
   double error = complex_spread(prim, operands, centre), ulps = own_error(prim, DT_COMPLEX64);
   if (error == 0 && ulps == 0) return (Element){{.c64 = {(float)creal(centre), (float)cimag(centre)}}, 0};
   if (!isfinite(cabs(centre))) return UNKNOWN;
-  return settle(DT_COMPLEX64, centre, error + ulps * unit_in_last_place(DT_FLOAT32, cabs(centre)));
+  return round_element(DT_COMPLEX64, centre, error + ulps * unit_in_last_place(DT_FLOAT32, cabs(centre)));
 }
 
 static Element convert(DType from, DType to, Element x) {
   Element result = {scalar_convert(from, to, x.value), 0};
   if (x.slack == 0) return result;
   double _Complex number = element_number(from, x);
-  if (dtype_is_inexact(to)) return settle(to, number, x.slack);
+  if (dtype_is_inexact(to)) return round_element(to, number, x.slack);
   if (to == DT_BOOL) return cabs(number) <= x.slack ? UNKNOWN : result;
   Scalar low = scalar_convert(DT_FLOAT64, to, (Scalar){.f64 = creal(number) - x.slack});
   Scalar high = scalar_convert(DT_FLOAT64, to, (Scalar){.f64 = creal(number) + x.slack});

@@ -24,15 +24,15 @@ double unit_in_last_place(DType dtype, double magnitude) {
 
 double largest_finite(DType dtype) { return formats[dtype].largest; }
 
-static Element settle_complex(double _Complex exact, double error) {
+static Element round_complex_element(double _Complex exact, double error) {
   double reach = cabs(exact) + error;
   if (!(reach <= FLT_MAX)) return UNKNOWN;
   Scalar value = {.c64 = {(float)creal(exact), (float)cimag(exact)}};
   return (Element){value, error + 2 * unit_in_last_place(DT_FLOAT32, reach)};
 }
 
-Element settle(DType dtype, double _Complex number, double error) {
-  if (dtype == DT_COMPLEX64) return settle_complex(number, error);
+Element round_element(DType dtype, double _Complex number, double error) {
+  if (dtype == DT_COMPLEX64) return round_complex_element(number, error);
   double exact = creal(number), reach = fabs(exact) + error;
   Scalar value = scalar_from_double(dtype, exact);
   if (!isfinite(error)) return UNKNOWN;

@@ -15,7 +15,7 @@ double _Complex element_number(DType dtype, Element element);
 double unit_in_last_place(DType dtype, double magnitude);
 double largest_finite(DType dtype);
 // The element of an inexact type for a result that is within `error` of `number` before it is rounded.
-Element settle(DType dtype, double _Complex number, double error);
+Element round_element(DType dtype, double _Complex number, double error);
 
 // maps.c
 Element map_element(Context *cx, const Node *node, const Element *operands);

@@ -56,7 +56,7 @@ static Element position_of_best(Prim is_better, Row row) {
 }
 
 static Element moment(int field, Row row, DType dtype) {
-  if (field == 0) return settle(dtype, (double)row.count, 0);
+  if (field == 0) return round_element(dtype, (double)row.count, 0);
   long double sum = 0, squares = 0, deviations = 0, slacks = 0, count = row.count;
   for (int64_t i = 0; i < row.count; i++) {
     sum += real_at(row, i);
@@ -68,8 +68,10 @@ static Element moment(int field, Row row, DType dtype) {
   // The length of the vector by which slack and rounding may move the row.
   long double moved = sqrtl(slacks) + 2 * summation_error(dtype, row.count) * sqrtl(squares);
   double underflow = (double)count * unit_in_last_place(dtype, 0);
-  if (field == 1) return settle(dtype, (double)(sum / count), (double)(moved / sqrtl(count)) + underflow);
-  return settle(dtype, (double)deviations, (double)(moved * (2 * sqrtl(deviations) + moved)) + underflow);
+  if (field == 1)
+    return round_element(dtype, (double)(sum / count), (double)(moved / sqrtl(count)) + underflow);
+  return round_element(dtype, (double)deviations,
+                       (double)(moved * (2 * sqrtl(deviations) + moved)) + underflow);
 }
 
 static Element sum_of_exponentials(Row row, DType dtype) {
@@ -237,7 +239,7 @@ void rule_fft(const Work *work) {
       for (int64_t j = 0; j < n; j++) sum += spectrum_at(row, j, n) * turns[j * k % n];
       double error = (double)n * largest_slack(row) +
                      4 * (log2((double)n) + 2) * FLT_EPSILON * (sqrt(squares) + cabs(sum));
-      result.elements[r * wanted + k] = settle(result.dtype, sum, error + FLT_MIN);
+      result.elements[r * wanted + k] = round_element(result.dtype, sum, error + FLT_MIN);
     }
   }
 }

@@ -4,7 +4,7 @@
 #include "intrinsics.cuh"
 
 #define HAS_ASYNC_COPIES 1
-#define HAS_MATRIX_UNITS 1
+#define HAS_TENSOR_CORES 1
 
 struct alignas(64) TensorMap {
   unsigned long long words[16];

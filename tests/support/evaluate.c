@@ -38,7 +38,7 @@ Results evaluate_on(Context *cx, const Graph *graph, const Tensor *inputs, Devic
 }
 
 Results evaluate_again(Context *cx, Results before) {
-  return run_from(cx, before.program, before.plan->prologue_count);
+  return run_from(cx, before.program, before.plan->hoisted_count);
 }
 
 Results evaluate(Context *cx, const Graph *graph) {

@@ -18,4 +18,4 @@ static const char weights[] =
     "    mask = mx.array([modest if i in exponents else 0xff for i in range(size)], mx.uint8)\n"
     "    raw = x(shape[:-1] + [shape[-1] // length, size], 'uint8', 0, 256) & mask\n"
     "    return ext.ggml_dequantize(raw.flatten(-2), name, dtype)\n"
-    "def picks(shape, count): return x(shape, 'uint32', 0, count)\n";
+    "def indices(shape, count): return x(shape, 'uint32', 0, count)\n";

@@ -54,17 +54,17 @@ TEST(ggml_blocks_are_decoded_in_the_product) {
 
 TEST(rows_take_their_experts) {
   check_packed(
-      cx, "mx.gather_qmm(x([9, 1, 1, 128]), *affine([5, 40, 128], 64, 4), rhs_indices=picks([9, 2], 5))");
+      cx, "mx.gather_qmm(x([9, 1, 1, 128]), *affine([5, 40, 128], 64, 4), rhs_indices=indices([9, 2], 5))");
   check_packed(cx, "mx.gather_qmm(x([3, 2, 64], 'bfloat16'), *affine([2, 3, 40, 64], 32, 3, 'bfloat16'), "
-                   "picks([7], 3), picks([7], 6), group_size=32, bits=3)");
-  check_packed(cx, "mx.gather_qmm(x([4, 1, 40]), *floats([3, 40, 64], 'mxfp4'), rhs_indices=picks([4], 3), "
+                   "indices([7], 3), indices([7], 6), group_size=32, bits=3)");
+  check_packed(cx, "mx.gather_qmm(x([4, 1, 40]), *floats([3, 40, 64], 'mxfp4'), rhs_indices=indices([4], 3), "
                    "transpose=False, mode='mxfp4')");
   check_packed(cx,
-               "mx.gather_mm(x([210, 1, 64]), x([2, 20, 64]).swapaxes(1, 2), rhs_indices=picks([210], 2))");
+               "mx.gather_mm(x([210, 1, 64]), x([2, 20, 64]).swapaxes(1, 2), rhs_indices=indices([210], 2))");
   check_packed(
-      cx, "mx.gather_mm(x([3, 11, 37], 'float16'), x([4, 37, 64], 'float16'), rhs_indices=picks([3], 4))");
-  check_packed(cx,
-               "x([6, 1, 256]) @ ggml([4, 8, 256], 'q4_k', 256, 144, [1, 3])[picks([6], 4)].swapaxes(1, 2)");
+      cx, "mx.gather_mm(x([3, 11, 37], 'float16'), x([4, 37, 64], 'float16'), rhs_indices=indices([3], 4))");
+  check_packed(
+      cx, "x([6, 1, 256]) @ ggml([4, 8, 256], 'q4_k', 256, 144, [1, 3])[indices([6], 4)].swapaxes(1, 2)");
 }
 
 TEST(batches_of_weights_broadcast) {
@@ -109,13 +109,13 @@ TEST(weights_stay_packed_at_any_number_of_rows_and_in_batches) {
 }
 
 TEST(experts_take_epilogues_and_any_depth) {
-  check_packed(cx, "(lambda f: f() * f() + x([40]))(lambda h=x([30, 2, 64]), i=picks([30], 3): "
+  check_packed(cx, "(lambda f: f() * f() + x([40]))(lambda h=x([30, 2, 64]), i=indices([30], 3): "
                    "mx.gather_mm(h, x([3, 40, 64]).swapaxes(1, 2), rhs_indices=i))");
-  check_packed(cx,
-               "mx.gather_mm(x([3, 20, 37]), x([4, 41, 37]).swapaxes(1, 2), picks([5], 3), picks([5], 4))");
+  check_packed(
+      cx, "mx.gather_mm(x([3, 20, 37]), x([4, 41, 37]).swapaxes(1, 2), indices([5], 3), indices([5], 4))");
   check_packed(
       cx,
-      "mx.gather_qmm(x([3, 100, 64]), *affine([4, 20, 64], 64, 4), rhs_indices=picks([3], 4)) * x([3, 1, 1])");
+      "mx.gather_qmm(x([3, 100, 64]), *affine([4, 20, 64], 64, 4), rhs_indices=indices([3], 4)) * x([3, 1, 1])");
 }
 
 // Each keeps the shape of a matrix but not its meaning.
@@ -135,7 +135,7 @@ TEST(an_expert_out_of_range_is_an_error) {
   assert_text_fails(
       cx,
       TEXT(
-          "%s%soutput('y', mx.gather_qmm(x([2, 1, 64]), *affine([3, 40, 64], 64, 4), rhs_indices=picks([2], 1) + 3))",
+          "%s%soutput('y', mx.gather_qmm(x([2, 1, 64]), *affine([3, 40, 64], 64, 4), rhs_indices=indices([2], 1) + 3))",
           prelude, weights),
       "out of range");
 }

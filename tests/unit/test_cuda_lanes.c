@@ -3,7 +3,7 @@
 
 #if HAVE_CUDA
 #include "cuda/actions.h"
-#include "cuda/lanes.h"
+#include "cuda/streams.h"
 
 #define STEPS 60 // a bit for each in a word
 
@@ -27,7 +27,7 @@ TEST(every_dependency_is_kept_and_no_edge_is_redundant) {
       int a = (int)(random >> 40) % STEPS, b = (int)(random >> 20 & 0xFFFFF) % STEPS;
       if (b < a) needs[a] |= 1ULL << b;
     }
-    const Waits *waits = lanes_assign(cx, plan_of(cx, needs), first, STEPS);
+    const Waits *waits = streams_assign(cx, plan_of(cx, needs), first, STEPS);
     for (StepId id = first; id < STEPS; id++, waits++) {
       uint64_t direct = 0;
       for (int i = 0; i < waits->count; i++) {
@@ -43,7 +43,7 @@ TEST(every_dependency_is_kept_and_no_edge_is_redundant) {
 }
 
 TEST(independent_steps_fill_every_lane_in_turn) {
-  const Waits *waits = lanes_assign(cx, plan_of(cx, (uint64_t[STEPS]){0}), 0, STEPS);
+  const Waits *waits = streams_assign(cx, plan_of(cx, (uint64_t[STEPS]){0}), 0, STEPS);
   for (StepId id = 0; id < STEPS; id++) {
     assert_int_equal(waits[id].count, id >= LANE_COUNT);
     if (id >= LANE_COUNT) assert_int_equal(waits[id].steps[0], id - LANE_COUNT);

@@ -81,7 +81,7 @@ TEST(epilogues_are_any_pointwise_kernel) {
   CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1", "mma", "gemv"),
         "nn.gelu(mx.addmm(h(43), h(21, 64), h(43, 64).T)) + h(21, 43)",
         "(h(2, 11, 64) @ h(48, 64).T).reshape(2, 11, 4, 12).transpose(0, 2, 1, 3) * h(11, 12)",
-        "((h(20, 64) @ h(40, 64).T) * x([20, 1]))[::-1] + x([9, 40])[picks([20], 9)]",
+        "((h(20, 64) @ h(40, 64).T) * x([20, 1]))[::-1] + x([9, 40])[indices([20], 9)]",
         "(lambda v: nn.silu(v @ h(48, 72).T) * (v @ h(48, 72).T))(h(19, 72))");
 }
 
@@ -134,19 +134,19 @@ TEST(experts_are_read_where_they_lie_sorted_or_not) {
   CHECK(
       TACTICS("gemv sorts=0", "gemv sorts=1", "wgmma sorts=1 swapped=0", "wgmma sorts=1 swapped=1",
               "wgmma sorts=0", "mma sorts=1"),
-      "mx.gather_mm(h(70, 1, 72), t(h(5, 24, 72)), rhs_indices=picks([70], 4))",
-      "mx.gather_mm(h(9, 3, 64), t(h(4, 16, 64)), picks([2, 6], 9), picks([2, 6], 4))",
+      "mx.gather_mm(h(70, 1, 72), t(h(5, 24, 72)), rhs_indices=indices([70], 4))",
+      "mx.gather_mm(h(9, 3, 64), t(h(4, 16, 64)), indices([2, 6], 9), indices([2, 6], 4))",
       "(lambda v, i: nn.relu(mx.gather_qmm(v, *affine([3, 16, 64], 64, 4, 'bfloat16'), rhs_indices=i)) * "
-      "mx.gather_qmm(v, *affine([3, 16, 64], 64, 4, 'bfloat16'), rhs_indices=i))(h(5, 1, 1, 64), picks([5, 2], 3))");
+      "mx.gather_qmm(v, *affine([3, 16, 64], 64, 4, 'bfloat16'), rhs_indices=i))(h(5, 1, 1, 64), indices([5, 2], 3))");
   CHECK(TACTICS("wgmma sorts=1", "mma sorts=1"),
-        "mx.gather_mm(h(40, 1, 70), h(3, 70, 24), rhs_indices=picks([40], 3))");
+        "mx.gather_mm(h(40, 1, 70), h(3, 70, 24), rhs_indices=indices([40], 3))");
 }
 
 TEST(segments_and_the_gradients_of_experts_sum_over_their_own_depth) {
   CHECK(
       TILED,
       "mx.segmented_mm(h(20, 200), h(200, 24), mx.array([[0, 200], [13, 150], [70, 70], [90, 20], [199, 200]]))",
-      "mx.vjp(lambda w: mx.gather_mm(h(50, 2, 24), w, rhs_indices=picks([50], 3)), [h(4, 24, 16)], [h(50, 2, 16)])[1][0]");
+      "mx.vjp(lambda w: mx.gather_mm(h(50, 2, 24), w, rhs_indices=indices([50], 3)), [h(4, 24, 16)], [h(50, 2, 16)])[1][0]");
 }
 
 TEST(products_of_one_input_share_a_launch) {

@@ -146,8 +146,8 @@ TEST(with_feedback_a_cache_is_not_copied_and_fixed_work_is_done_once) {
                                  "output('next.at', at + 1)");
   const Plan *plan = compile(cx, g, open_cpu(cx), (CompileOptions){.feedback = true});
   assert_int_equal(plan->outputs.items[0].buffer, plan->input_buffers[0]);
-  assert_true(plan->prologue_count > 0);
-  for (size_t i = (size_t)plan->prologue_count; i < plan->steps.count; i++)
+  assert_true(plan->hoisted_count > 0);
+  for (size_t i = (size_t)plan->hoisted_count; i < plan->steps.count; i++)
     assert_in_range(plan->steps.items[i].bytes, 0, 3 * 200 * 4);
 }
 

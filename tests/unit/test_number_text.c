@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "run/plain_request.h"
 #include "support/test.h"
 

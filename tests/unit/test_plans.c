@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/pool.h"
 #include "base/sink.h"
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "read/read.h"
 #include "support/test.h"
 

@@ -23,7 +23,7 @@ static const char *planted(Context *cx, const char *folder, const char *name, bo
   return path;
 }
 
-TEST(a_named_draft_is_committed_and_those_of_killed_runs_go_once_old) {
+TEST(a_named_temporary_file_is_committed_and_those_of_killed_runs_go_once_old) {
   char folder[] = "/tmp/mlxrun-test-XXXXXX";
   assert_non_null(mkdtemp(folder));
   const char *stale = planted(cx, folder, ".mlxrun-1-0", true),

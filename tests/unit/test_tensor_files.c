@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "io/convert.h"
-#include "io/digits.h"
 #include "io/formats.h"
+#include "io/number_text.h"
 #include "support/test.h"
 
 static Bytes bytes_of(const Text *text) { return (Bytes){(const uint8_t *)text->bytes, text->length}; }

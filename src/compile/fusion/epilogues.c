@@ -98,5 +98,5 @@ void epilogue_attach(Fusion *f, Use *use, const Node *contraction) {
     group->operands[group->core_count * count + i] = operand_layout(f, group, contraction, i);
   group->cores[group->core_count++] = contraction;
   group->arguments += count;
-  use->is_settled = true;
+  use->is_handled = true;
 }

@@ -138,7 +138,7 @@ static bool only_unpacks(const Node *node, Estimate each) {
   return node_kind(node) == KIND_MAP && !each.has_function && each.bytes < width && each.bytes >= width / 32;
 }
 
-bool worth_recomputing(Fusion *f, const Node *node, bool has_host) {
+bool worth_recomputing(Fusion *f, const Node *node, bool has_owner) {
   const Target *target = &f->device->target;
   Estimate each = facts_of(f, node)->estimate;
   double size = (double)node_size(node),
@@ -160,8 +160,8 @@ bool worth_recomputing(Fusion *f, const Node *node, bool has_host) {
   if (groups == 1 && (extra <= HIDDEN || (only_unpacks(node, each) && evaluations <= MOST_UNPACKINGS * size)))
     return true;
   if (groups > MOST_COPIES || (groups > 1 && each.operations > 16 * CHEAP)) return false;
-  double stored_bytes = (touched + (has_host ? 0 : size)) * dtype_size(node->dtype);
+  double stored_bytes = (touched + (has_owner ? 0 : size)) * dtype_size(node->dtype);
   double redone =
       (evaluations - size) * extra + (touched - size) * each.bytes * length * target->operations_per_byte;
-  return redone < stored_bytes * target->operations_per_byte + (has_host ? 0 : target->launch_operations);
+  return redone < stored_bytes * target->operations_per_byte + (has_owner ? 0 : target->launch_operations);
 }

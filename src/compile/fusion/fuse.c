@@ -5,7 +5,7 @@
 
 enum { SMALL_OPERAND = 128 }; // operations
 
-// Without feedback everything counts as changing, so that there is no prologue.
+// Without feedback everything counts as changing, so that nothing is hoisted.
 static void find_state(Fusion *f) {
   Map inputs = {0};
   FOR_EACH (input, &f->graph->inputs) {

@@ -3,7 +3,7 @@
 // Fusion walks the graph from its outputs. A group starts from a value that must be stored, and each
 // primitive it takes in leaves a use of its operands, at an index in the group's position. By the time a node
 // is reached all its uses are known. Then either every group that uses it computes it, or it is stored: one
-// group, its host, computes and writes it, and the others load it.
+// group, its owner, computes and writes it, and the others load it.
 #pragma once
 
 #include "compile/compile.h"
@@ -25,7 +25,7 @@ typedef struct Use {
   const Index *index;
   bool in_sweep;   // its value goes on to vary along the group's rows
   bool is_guarded; // it lies under the condition of a pad or a concatenation
-  bool is_settled;
+  bool is_handled;
   struct Use *next; // of the same node
 } Use;
 
@@ -77,11 +77,11 @@ typedef struct {
 typedef struct {
   Use *uses;
   Storage *storage;
-  Group *host;
+  Group *owner;
   const char *must_store; // why, or NULL
   Estimate estimate;
   uint32_t consumers;
-  bool is_loaded;   // groups other than its host load it; a stored view is still seen through
+  bool is_loaded;   // groups other than its owner load it; a stored view is still seen through
   bool is_unrolled; // a reduction made of scalar ops
   bool is_variant;  // with feedback: it depends on the state
   // How it is computed, the same wherever that happens:
@@ -136,8 +136,8 @@ void estimate_nodes(Fusion *f);
 bool is_widening_cast(const Node *node);
 // Whether the pieces of a concatenation should each be written into place.
 bool worth_assembling(const Fusion *f, const Node *node);
-// Whether computing the node at all its current uses beats storing it, in a host or a kernel of its own.
-bool worth_recomputing(Fusion *f, const Node *node, bool has_host);
+// Whether computing the node at all its current uses beats storing it, in an owner or a kernel of its own.
+bool worth_recomputing(Fusion *f, const Node *node, bool has_owner);
 
 // rows.c
 // Gives a group without rows the ones that would make this use a value per row, if a reduction wants them.

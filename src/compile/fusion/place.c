@@ -6,7 +6,7 @@
 // What one kernel can hold.
 enum { MAX_INSTRUCTIONS = 512, MAX_USES = 1536, MAX_ARGUMENTS = 96, MAX_INDEX_WEIGHT = 24 };
 // A long chain of views is stored rather than followed anew for each of many uses.
-enum { LONG_VIEW_CHAIN = 16, MANY_USES = 16, HOSTS_TRIED = 3 };
+enum { LONG_VIEW_CHAIN = 16, MANY_USES = 16, OWNERS_TRIED = 3 };
 #define SMALL_BYTES (1 << 20)
 
 static int compare_uses(const void *left, const void *right) {
@@ -19,7 +19,7 @@ static int compare_uses(const void *left, const void *right) {
 void collect_uses(Fusion *f, const Node *node) {
   f->current.count = 0;
   for (Use *use = facts_of(f, node)->uses; use; use = use->next)
-    if (!use->is_settled) PUSH(f->cx, &f->current, use);
+    if (!use->is_handled) PUSH(f->cx, &f->current, use);
   if (f->current.count < 2) return;
   Use **uses = f->current.items;
   qsort(uses, f->current.count, sizeof *uses, compare_uses);
@@ -32,7 +32,7 @@ void collect_uses(Fusion *f, const Node *node) {
     }
     same->in_sweep |= use->in_sweep;
     same->is_guarded |= use->is_guarded;
-    use->is_settled = true;
+    use->is_handled = true;
     use->group->arguments -= facts_of(f, node)->estimate.bytes > 0;
   }
   f->current.count = kept;
@@ -48,7 +48,7 @@ void load_at_uses(Fusion *f, Storage *storage, const Group *except) {
     Use *use = f->current.items[i];
     bool shares_argument = i > 0 && f->current.items[i - 1]->group->id == use->group->id;
     if (except && use->group->id == except->id) continue;
-    use->is_settled = true;
+    use->is_handled = true;
     use->group->arguments -= shares_argument;
     storage_add_reader(f, storage, use->group);
   }
@@ -87,7 +87,7 @@ static void compute_at(Fusion *f, Use *use, const Node *node) {
   if (sweeps) rows_take(f, use, node);
   Access accesses[MAX_ACCESSES];
   int count = node_accesses(&f->indexes, node, use->index, sweeps ? group->inner : NULL, accesses);
-  use->is_settled = true;
+  use->is_handled = true;
   group->arguments -= facts_of(f, node)->estimate.bytes > 0;
   if (node_kind(node) != KIND_VIEW) group->instructions += node_kind(node) == KIND_MAP ? 1 : count;
   for (int i = 0; i < count; i++) {
@@ -122,7 +122,7 @@ static bool spans_groups(const Fusion *f) {
 }
 
 // With feedback, what no step changes is worth computing once, unless that would unpack it.
-static bool belongs_in_prologue(const Fusion *f, const Node *node) {
+static bool is_worth_hoisting(const Fusion *f, const Node *node) {
   const NodeFacts *facts = facts_of(f, node);
   bool is_wanted_later = false;
   FOR_EACH (use, &f->current) is_wanted_later |= !(*use)->group->is_invariant;
@@ -142,24 +142,24 @@ static const char *rule_against(const Fusion *f, const Node *node) {
   if (node_kind(node) == KIND_VIEW) return NULL;
   if (node->origin && !pass_enabled(f->options, PASS_FUSE)) return "fusion is disabled";
   if (is_index_map(node)) return NULL;
-  if (!is_widening_cast(node) && belongs_in_prologue(f, node)) return "no step changes it";
+  if (!is_widening_cast(node) && is_worth_hoisting(f, node)) return "no step changes it";
   // Two schedules would add up a row in different orders.
   bool may_copy =
       !is_sweep(f, node) && node->prim != PRIM_CONTRACTION && pass_enabled(f->options, PASS_SPLIT_CHEAP);
   return spans_groups(f) && !may_copy ? "several kernels read it" : NULL;
 }
 
-static bool closes_cycle(Fusion *f, const Node *node, Group *host) {
+static bool closes_cycle(Fusion *f, const Node *node, Group *owner) {
   Storage *storage = facts_of(f, node)->storage;
   f->mark++;
   FOR_EACH (use, &f->current)
-    if ((*use)->group != host) (*use)->group->mark = f->mark;
+    if ((*use)->group != owner) (*use)->group->mark = f->mark;
   for (size_t i = 0; storage && i < storage->readers.count; i++) {
     Group *reader = group_resolve(storage->readers.items[i]);
-    if (reader == host) return true;
+    if (reader == owner) return true;
     reader->mark = f->mark;
   }
-  return group_follows_marked(f, host);
+  return group_follows_marked(f, owner);
 }
 
 // The product that a value follows is stored unless the value's kernel can finish it, and then it is better
@@ -172,10 +172,10 @@ static const Node *product_to_finish(const Fusion *f, const Node *node) {
 }
 
 // A use from which its group could store the whole node.
-static Use *find_host(Fusion *f, const Node *node) {
+static Use *find_owner(Fusion *f, const Node *node) {
   if (!pass_enabled(f->options, PASS_FUSE)) return NULL;
   int tried = 0;
-  for (size_t first = 0, end; first < f->current.count && tried < HOSTS_TRIED; first = end) {
+  for (size_t first = 0, end; first < f->current.count && tried < OWNERS_TRIED; first = end) {
     Group *group = f->current.items[first]->group;
     if (group_obstacle(f, node, first, &end) || group->copy_of ||
         group->is_invariant == facts_of(f, node)->is_variant)
@@ -183,7 +183,7 @@ static Use *find_host(Fusion *f, const Node *node) {
     Use *covering = NULL;
     for (size_t i = first; i < end; i++)
       if (use_covers(f->current.items[i], node)) covering = f->current.items[i];
-    // Other uses in the host cannot load what it writes, so they would compute it again.
+    // Other uses in the owner cannot load what it writes, so they would compute it again.
     if (!covering || (end - first > 1 && facts_of(f, node)->estimate.operations > 8)) continue;
     const Node *product = product_to_finish(f, node);
     if (product && epilogue_obstacle(f, covering, product)) continue;
@@ -193,20 +193,20 @@ static Use *find_host(Fusion *f, const Node *node) {
   return NULL;
 }
 
-static void store(Fusion *f, const Node *node, Use *host_use, const char *why) {
+static void store(Fusion *f, const Node *node, Use *owner_use, const char *why) {
   NodeFacts *facts = facts_of(f, node);
   if (!facts->must_store) facts->storage = storage_new(f, node);
   facts->is_loaded = true;
-  if (host_use) {
-    facts->host = host_use->group;
-    group_add_store(f, facts->host, (Store){facts->storage, node, host_use->index, host_use->index});
+  if (owner_use) {
+    facts->owner = owner_use->group;
+    group_add_store(f, facts->owner, (Store){facts->storage, node, owner_use->index, owner_use->index});
   } else {
-    facts->host = group_storing(f, facts->storage, node, NULL, why);
+    facts->owner = group_storing(f, facts->storage, node, NULL, why);
   }
-  load_at_uses(f, facts->storage, facts->host);
+  load_at_uses(f, facts->storage, facts->owner);
   storage_connect(f, facts->storage);
   for (Use *use = facts->uses; use; use = use->next)
-    if (!use->is_settled) compute_at(f, use, node);
+    if (!use->is_handled) compute_at(f, use, node);
 }
 
 static const char *first_obstacle(Fusion *f, const Node *node) {
@@ -232,12 +232,12 @@ void place_fusable(Fusion *f, const Node *node) {
     storage_connect(f, facts->storage);
     compute_at(f, copy->uses.items[0], node);
   } else if (why || facts->must_store) {
-    store(f, node, find_host(f, node), facts->must_store ? facts->must_store : why);
+    store(f, node, find_owner(f, node), facts->must_store ? facts->must_store : why);
     return;
   } else if (!is_index_map(node) && !is_widening_cast(node)) {
-    Use *host = spans_groups(f) ? find_host(f, node) : NULL;
-    if (!worth_recomputing(f, node, host)) {
-      store(f, node, host, "computing it for each use would cost more than storing it");
+    Use *owner = spans_groups(f) ? find_owner(f, node) : NULL;
+    if (!worth_recomputing(f, node, owner)) {
+      store(f, node, owner, "computing it for each use would cost more than storing it");
       return;
     }
   }

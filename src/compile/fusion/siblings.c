@@ -10,7 +10,7 @@ bool group_can_move(Fusion *f, const Group *group, const Index *position) {
     if (!index_is_permutation(index_substitute(&f->indexes, store->from, position), node_size(store->value)))
       return false;
   FOR_EACH (use, &group->uses)
-    if (!(*use)->is_settled &&
+    if (!(*use)->is_handled &&
         index_substitute(&f->indexes, (*use)->index, position)->weight > (*use)->index->weight)
       return false;
   return true;
@@ -23,65 +23,66 @@ void group_move(Fusion *f, Group *group, const Index *position) {
     store->to = index_substitute(&f->indexes, store->to, position);
   }
   FOR_EACH (use, &group->uses)
-    if (!(*use)->is_settled) (*use)->index = index_substitute(&f->indexes, (*use)->index, position);
+    if (!(*use)->is_handled) (*use)->index = index_substitute(&f->indexes, (*use)->index, position);
 }
 
-// `position` is the guest's position in terms of the host's.
-static bool stays_regular(Fusion *f, const Group *host, const Group *guest, const Index *position) {
+// `position` is the sibling's position in terms of the owner's.
+static bool stays_regular(Fusion *f, const Group *owner, const Group *sibling, const Index *position) {
   if (position->weight) return false;
-  if (guest->inner) {
-    const Index *inner = index_substitute(&f->indexes, guest->inner, position);
-    if (host->inner ? inner != host->inner : !index_is_permutation(inner, guest->row_length)) return false;
-    if (host->inner && host->may_resweep != guest->may_resweep) return false;
+  if (sibling->inner) {
+    const Index *inner = index_substitute(&f->indexes, sibling->inner, position);
+    if (owner->inner ? inner != owner->inner : !index_is_permutation(inner, sibling->row_length))
+      return false;
+    if (owner->inner && owner->may_resweep != sibling->may_resweep) return false;
   }
-  return group_can_move(f, guest, position);
+  return group_can_move(f, sibling, position);
 }
 
-static void absorb(Fusion *f, Group *host, Group *guest, const Index *position) {
-  group_move(f, guest, position);
-  if (guest->inner && !host->inner) {
-    host->inner = guest->inner;
-    host->row_length = guest->row_length;
-    host->may_resweep = guest->may_resweep;
+static void absorb(Fusion *f, Group *owner, Group *sibling, const Index *position) {
+  group_move(f, sibling, position);
+  if (sibling->inner && !owner->inner) {
+    owner->inner = sibling->inner;
+    owner->row_length = sibling->row_length;
+    owner->may_resweep = sibling->may_resweep;
   }
-  FOR_EACH (store, &guest->stores) PUSH(f->cx, &host->stores, *store);
-  FOR_EACH (use, &guest->uses) {
-    if ((*use)->is_settled) continue;
-    (*use)->group = host;
-    PUSH(f->cx, &host->uses, *use);
+  FOR_EACH (store, &sibling->stores) PUSH(f->cx, &owner->stores, *store);
+  FOR_EACH (use, &sibling->uses) {
+    if ((*use)->is_handled) continue;
+    (*use)->group = owner;
+    PUSH(f->cx, &owner->uses, *use);
   }
-  FOR_EACH (producer, &guest->producers) PUSH(f->cx, &host->producers, *producer);
-  host->has_scan |= guest->has_scan;
-  host->resweeps |= guest->resweeps;
-  host->instructions += guest->instructions;
-  host->arguments += guest->arguments;
-  if (guest->last_node > host->last_node) host->last_node = guest->last_node;
-  guest->merged_into = host;
+  FOR_EACH (producer, &sibling->producers) PUSH(f->cx, &owner->producers, *producer);
+  owner->has_scan |= sibling->has_scan;
+  owner->resweeps |= sibling->resweeps;
+  owner->instructions += sibling->instructions;
+  owner->arguments += sibling->arguments;
+  if (sibling->last_node > owner->last_node) owner->last_node = sibling->last_node;
+  sibling->merged_into = owner;
 }
 
-static bool try_merge(Fusion *f, const Node *node, const Use *host_use, const Use *guest_use) {
-  Group *host = host_use->group, *guest = guest_use->group;
-  if (host->is_invariant != guest->is_invariant || !groups_fit_together(host, guest)) return false;
-  // Either all of the guest lies over the node, or the node is a value per row of both.
-  const Index *position = index_invert(&f->indexes, guest_use->index, host_use->index);
-  if (!fills_group(guest_use, node)) {
-    if (fills_group(host_use, node) || host->row_length != guest->row_length) return false;
-    position = index_add(&f->indexes, position, 1, index_invert(&f->indexes, guest->inner, host->inner));
-  } else if (!fills_group(host_use, node) && guest->inner) {
+static bool try_merge(Fusion *f, const Node *node, const Use *owner_use, const Use *sibling_use) {
+  Group *owner = owner_use->group, *sibling = sibling_use->group;
+  if (owner->is_invariant != sibling->is_invariant || !groups_fit_together(owner, sibling)) return false;
+  // Either all of the sibling lies over the node, or the node is a value per row of both.
+  const Index *position = index_invert(&f->indexes, sibling_use->index, owner_use->index);
+  if (!fills_group(sibling_use, node)) {
+    if (fills_group(owner_use, node) || owner->row_length != sibling->row_length) return false;
+    position = index_add(&f->indexes, position, 1, index_invert(&f->indexes, sibling->inner, owner->inner));
+  } else if (!fills_group(owner_use, node) && sibling->inner) {
     return false;
   }
-  if (!stays_regular(f, host, guest, position) || group_follows(f, host, guest) ||
-      group_follows(f, guest, host))
+  if (!stays_regular(f, owner, sibling, position) || group_follows(f, owner, sibling) ||
+      group_follows(f, sibling, owner))
     return false;
-  absorb(f, host, guest, position);
+  absorb(f, owner, sibling, position);
   return true;
 }
 
 static bool merge_either_way(Fusion *f, const Node *node, const Use *a, const Use *b) {
   if (a->group == b->group) return true;
-  bool a_hosts = a->group->size != b->group->size ? a->group->size > b->group->size
-                                                  : a->group->uses.count >= b->group->uses.count;
-  return try_merge(f, node, a_hosts ? a : b, a_hosts ? b : a);
+  bool a_owns = a->group->size != b->group->size ? a->group->size > b->group->size
+                                                 : a->group->uses.count >= b->group->uses.count;
+  return try_merge(f, node, a_owns ? a : b, a_owns ? b : a);
 }
 
 void merge_siblings(Fusion *f, const Node *node) {

@@ -59,7 +59,7 @@ static Storage *stored_for_uses(Fusion *f, const Node *node) {
 }
 
 static Group *call_group(Fusion *f, const Node *node, int first_operand) {
-  Group *group = facts_of(f, node)->host = group_new(f, node, "it is a call");
+  Group *group = facts_of(f, node)->owner = group_new(f, node, "it is a call");
   group->call = node;
   group->operands = NEW_ARRAY(f->cx, Layout, node->operand_count);
   for (int i = first_operand; i < node->operand_count; i++)
@@ -75,7 +75,7 @@ static void add_result(Fusion *f, Group *group, Storage *storage) {
 void place_call(Fusion *f, const Node *node) {
   Storage *storage = stored_for_uses(f, node);
   const Node *call = node->prim == PRIM_RESULT ? node->operands[0] : node;
-  Group *group = facts_of(f, call)->host ? facts_of(f, call)->host : call_group(f, call, 0);
+  Group *group = facts_of(f, call)->owner ? facts_of(f, call)->owner : call_group(f, call, 0);
   add_result(f, group, storage);
   storage_connect(f, storage);
 }

@@ -1,8 +1,8 @@
-// The axes of a finished draft: what the cuts left, in the order that suits memory.
+// The axes of a finished kernel: what the cuts left, in the order that suits memory.
 #include <math.h>
 
 #include "base/numbers.h"
-#include "compile/lower/draft.h"
+#include "compile/lower/builder.h"
 
 typedef struct {
   int64_t low, extent;
@@ -11,7 +11,7 @@ typedef struct {
 } Axis;
 
 typedef struct {
-  Draft *d;
+  KernelBuilder *kb;
   int count;
   Axis axes[MAX_CUTS];
 } Frame;
@@ -26,13 +26,13 @@ static int64_t stride_along(const Index *index, int64_t low) {
   return stride;
 }
 
-static void weigh(const Draft *d, Axis *axis) {
+static void weigh(const KernelBuilder *kb, Axis *axis) {
   double total = 0;
-  FOR_EACH (draft, &d->instrs) {
-    int64_t stride = instr_has_argument(&draft->instr) ? abs64(stride_along(draft->index, axis->low)) : 0;
+  FOR_EACH (pending, &kb->instrs) {
+    int64_t stride = instr_has_argument(&pending->instr) ? abs64(stride_along(pending->index, axis->low)) : 0;
     if (stride == 0) continue;
-    double bytes = (double)index_reach(draft->index) * dtype_size(draft->instr.stored) *
-                   (draft->instr.kind == INSTR_STORE ? 1.1 : 1);
+    double bytes = (double)index_reach(pending->index) * dtype_size(pending->instr.stored) *
+                   (pending->instr.kind == INSTR_STORE ? 1.1 : 1);
     if (stride == 1) axis->adjacent_bytes += bytes;
     axis->log_stride += bytes * log2((double)stride);
     total += bytes;
@@ -48,15 +48,15 @@ static bool comes_before(const Axis *a, const Axis *b, bool keeps_row_order) {
 }
 
 static void find_axes(Frame *frame, const Index *without) {
-  const Draft *d = frame->d;
-  for (int i = 0; i + 1 < d->cut_count; i++) {
-    if (stride_along(without, d->cuts[i])) continue;
-    Axis axis = {.low = d->cuts[i],
-                 .extent = d->cuts[i + 1] / d->cuts[i],
-                 .place = d->inner ? stride_along(d->inner, d->cuts[i]) : 0};
-    weigh(d, &axis);
+  const KernelBuilder *kb = frame->kb;
+  for (int i = 0; i + 1 < kb->cut_count; i++) {
+    if (stride_along(without, kb->cuts[i])) continue;
+    Axis axis = {.low = kb->cuts[i],
+                 .extent = kb->cuts[i + 1] / kb->cuts[i],
+                 .place = kb->inner ? stride_along(kb->inner, kb->cuts[i]) : 0};
+    weigh(kb, &axis);
     int at = frame->count++;
-    for (; at > 0 && comes_before(&axis, &frame->axes[at - 1], d->group->has_scan); at--)
+    for (; at > 0 && comes_before(&axis, &frame->axes[at - 1], kb->group->has_scan); at--)
       frame->axes[at] = frame->axes[at - 1];
     frame->axes[at] = axis;
   }
@@ -64,7 +64,7 @@ static void find_axes(Frame *frame, const Index *without) {
 
 // An axis that a row runs down backwards is turned round, so that scans always go forwards.
 static Affine to_strides(const Frame *frame, const Index *index) {
-  Context *cx = frame->d->f->cx;
+  Context *cx = frame->kb->f->cx;
   int64_t *strides = NEW_ARRAY(cx, int64_t, frame->count);
   Affine affine = {.offset = index->offset, .strides = strides};
   for (int i = 0; i < frame->count; i++) {
@@ -82,31 +82,31 @@ static Affine to_strides(const Frame *frame, const Index *index) {
   return affine;
 }
 
-static Instr to_instr(const Frame *frame, const Kernel *k, const DraftInstr *draft) {
-  Instr instr = draft->instr;
-  if (draft->index) instr.index = to_strides(frame, draft->index);
-  Guard *guards = NEW_ARRAY(frame->d->f->cx, Guard, instr.guard_count);
+static Instr to_instr(const Frame *frame, const Kernel *k, const PendingInstr *pending) {
+  Instr instr = pending->instr;
+  if (pending->index) instr.index = to_strides(frame, pending->index);
+  Guard *guards = NEW_ARRAY(frame->kb->f->cx, Guard, instr.guard_count);
   for (int i = 0; i < instr.guard_count; i++)
-    guards[i] = (Guard){to_strides(frame, draft->guards[i].of), draft->guards[i].extent};
+    guards[i] = (Guard){to_strides(frame, pending->guards[i].of), pending->guards[i].extent};
   instr.guards = guards;
   if (instr.kind == INSTR_STORE)
-    instr.varies = draft->is_per_row ? kernel_outer_axes(k) : axes_below(k->axis_count);
+    instr.varies = pending->is_per_row ? kernel_outer_axes(k) : axes_below(k->axis_count);
   return instr;
 }
 
-Kernel *draft_finish(Draft *d, const Index *without, int64_t lows[MAX_CUTS]) {
-  Context *cx = d->f->cx;
-  Frame frame = {.d = d};
+Kernel *builder_finish(KernelBuilder *kb, const Index *without, int64_t lows[MAX_CUTS]) {
+  Context *cx = kb->f->cx;
+  Frame frame = {.kb = kb};
   find_axes(&frame, without);
   Kernel *k = NEW(cx, Kernel);
   int64_t *extents = NEW_ARRAY(cx, int64_t, frame.count);
   *k = (Kernel){.axis_count = frame.count,
                 .extents = extents,
                 .vector_axis = frame.count - 1,
-                .index_type = d->index_type,
-                .instr_count = (int)d->instrs.count,
-                .argument_count = (int)d->arguments.count,
-                .arguments = d->arguments.items};
+                .index_type = kb->index_type,
+                .instr_count = (int)kb->instrs.count,
+                .argument_count = (int)kb->arguments.count,
+                .arguments = kb->arguments.items};
   for (int i = 0; i < frame.count; i++) {
     extents[i] = frame.axes[i].extent;
     lows[i] = frame.axes[i].low;
@@ -116,7 +116,7 @@ Kernel *draft_finish(Draft *d, const Index *without, int64_t lows[MAX_CUTS]) {
       frame.axes[k->outer_count - 1].adjacent_bytes > frame.axes[frame.count - 1].adjacent_bytes)
     k->vector_axis = k->outer_count - 1;
   Instr *instrs = NEW_ARRAY(cx, Instr, k->instr_count);
-  for (int id = 0; id < k->instr_count; id++) instrs[id] = to_instr(&frame, k, &d->instrs.items[id]);
-  kernel_settle(cx, k, instrs);
+  for (int id = 0; id < k->instr_count; id++) instrs[id] = to_instr(&frame, k, &kb->instrs.items[id]);
+  kernel_remove_dead_code(cx, k, instrs);
   return k;
 }

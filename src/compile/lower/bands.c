@@ -139,6 +139,6 @@ Kernel *kernel_with_column_sums(Context *cx, const Kernel *rows, const Kernel *p
   k->instr_count = (int)j.instrs.count;
   k->argument_count = (int)j.arguments.count;
   k->arguments = j.arguments.items;
-  kernel_settle(cx, k, j.instrs.items);
+  kernel_remove_dead_code(cx, k, j.instrs.items);
   return k;
 }

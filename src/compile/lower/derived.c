@@ -34,7 +34,7 @@ static Kernel *finish(Builder *b) {
   b->k->instr_count = (int)b->instrs.count;
   b->k->argument_count = (int)b->arguments.count;
   b->k->arguments = b->arguments.items;
-  kernel_settle(b->cx, b->k, b->instrs.items);
+  kernel_remove_dead_code(b->cx, b->k, b->instrs.items);
   return b->k;
 }
 

@@ -1,8 +1,8 @@
 // A group's stores as a kernel, with tiny axes unrolled where their positions share most of their work, or
-// where that settles guards.
+// where that decides guards.
 #include <stdlib.h>
 
-#include "compile/lower/draft.h"
+#include "compile/lower/builder.h"
 
 enum { MAX_UNROLLED_INSTRUCTIONS = 768 };
 
@@ -23,70 +23,70 @@ static bool is_row_store(const Group *group, const Store *store) {
 }
 
 // A value that is only moved keeps its bits, and the store itself rounds.
-static void draft_store(Draft *d, const PendingStore *pending) {
+static void builder_store(KernelBuilder *kb, const PendingStore *pending) {
   ValueId value = pending->value;
   DType stored = pending->store->value->dtype;
-  DraftInstr source = d->instrs.items[value];
+  PendingInstr source = kb->instrs.items[value];
   if (source.instr.kind == INSTR_NARROW && source.instr.stored == stored) value = source.instr.operands[0];
   if (source.instr.kind == INSTR_LOAD && source.instr.stored == stored && dtype_is_half(stored) &&
-      d->group->stores.count == 1 && !d->group->core_count) {
+      kb->group->stores.count == 1 && !kb->group->core_count) {
     source.exact_in = source.instr.stored = stored = DT_UINT16;
     source.instr.type = DT_UINT32;
-    value = draft_add(d, source);
+    value = builder_add(kb, source);
   }
   Instr store = {.kind = INSTR_STORE,
                  .type = dtype_widened(stored),
                  .operand_count = 1,
                  .operands = {value},
                  .stored = stored,
-                 .argument = draft_argument(d, storage_resolve(pending->store->storage)->id)};
-  draft_access(d, (DraftInstr){.instr = store, .is_per_row = is_row_store(d->group, pending->store)},
-               pending->to);
+                 .argument = builder_argument(kb, storage_resolve(pending->store->storage)->id)};
+  builder_access(kb, (PendingInstr){.instr = store, .is_per_row = is_row_store(kb->group, pending->store)},
+                 pending->to);
 }
 
 // All values come before all stores, so that a kernel may overwrite what it reads.
-static void draft_stores(Draft *d, const Index *unrolled) {
-  Indexes *all = &d->f->indexes;
+static void builder_stores(KernelBuilder *kb, const Index *unrolled) {
+  Indexes *all = &kb->f->indexes;
   int64_t copies = unrolled->max + 1;
-  const Index *others = index_position_without(all, unrolled, d->group->size);
-  draft_cut(d, unrolled);
+  const Index *others = index_position_without(all, unrolled, kb->group->size);
+  builder_cut(kb, unrolled);
   VEC(PendingStore) pending = {0};
   for (int64_t copy = 0; copy < copies; copy++) {
     const Index *position = index_add(all, others, 1, index_invert(all, unrolled, index_constant(all, copy)));
-    FOR_EACH (store, &d->group->stores) {
+    FOR_EACH (store, &kb->group->stores) {
       PendingStore next = {store, store->from, store->to, 0};
       if (copies > 1)
         next = (PendingStore){store, index_substitute(all, store->from, position),
                               index_substitute(all, store->to, position), 0};
-      if (is_row_store(d->group, store))
-        next = (PendingStore){store, per_row(d, next.from), per_row(d, next.to), 0};
-      draft_cut(d, next.to);
-      PUSH(d->f->scratch, &pending, next);
+      if (is_row_store(kb->group, store))
+        next = (PendingStore){store, per_row(kb, next.from), per_row(kb, next.to), 0};
+      builder_cut(kb, next.to);
+      PUSH(kb->f->scratch, &pending, next);
     }
   }
-  FOR_EACH (next, &pending) next->value = draft_value(d, next->store->value, next->from);
-  FOR_EACH (next, &pending) draft_store(d, next);
+  FOR_EACH (next, &pending) next->value = builder_value(kb, next->store->value, next->from);
+  FOR_EACH (next, &pending) builder_store(kb, next);
 }
 
-static Draft write_draft(Fusion *f, const Group *group, Choices choices) {
-  Draft d = {.f = f,
-             .group = group,
-             .inner = choices.has_rows ? group->inner : NULL,
-             .index_type = choices.index_type,
-             .cut_count = group->size > 1 ? 2 : 1,
-             .cuts = {1, group->size}};
+static KernelBuilder fill_builder(Fusion *f, const Group *group, Choices choices) {
+  KernelBuilder kb = {.f = f,
+                      .group = group,
+                      .inner = choices.has_rows ? group->inner : NULL,
+                      .index_type = choices.index_type,
+                      .cut_count = group->size > 1 ? 2 : 1,
+                      .cuts = {1, group->size}};
   if (group->core_count)
-    draft_cut(&d, index_digit(&f->indexes, node_dim(group->call, -1), node_dim(group->call, -2)));
-  if (group->core_count) draft_cut(&d, whole_index(f, node_dim(group->call, -1)));
-  if (d.inner) draft_cut(&d, d.inner);
-  draft_stores(&d, choices.unrolled);
-  return d;
+    builder_cut(&kb, index_digit(&f->indexes, node_dim(group->call, -1), node_dim(group->call, -2)));
+  if (group->core_count) builder_cut(&kb, whole_index(f, node_dim(group->call, -1)));
+  if (kb.inner) builder_cut(&kb, kb.inner);
+  builder_stores(&kb, choices.unrolled);
+  return kb;
 }
 
 // Rows that were set up for a reduction that went elsewhere are dropped again.
-static bool needs_rows(const Draft *d) {
-  FOR_EACH (draft, &d->instrs)
-    if (draft->instr.kind == INSTR_REDUCE || draft->instr.kind == INSTR_SCAN || draft->is_per_row)
+static bool needs_rows(const KernelBuilder *kb) {
+  FOR_EACH (pending, &kb->instrs)
+    if (pending->instr.kind == INSTR_REDUCE || pending->instr.kind == INSTR_SCAN || pending->is_per_row)
       return true;
   return false;
 }
@@ -152,15 +152,15 @@ static NodeList in_order(Context *cx, NodeList nodes) {
 Kernel *lower_group(Fusion *f, const Group *group, NodeList *members) {
   context_release(f->scratch);
   Choices choices = {.index_type = DT_INT32, .has_rows = true, .unrolled = index_constant(&f->indexes, 0)};
-  Draft d = write_draft(f, group, choices);
-  choices.has_rows = needs_rows(&d);
-  if (d.overflows) choices.index_type = DT_INT64;
-  if (d.overflows || (d.inner && !choices.has_rows)) d = write_draft(f, group, choices);
-  *members = in_order(f->cx, d.members);
+  KernelBuilder kb = fill_builder(f, group, choices);
+  choices.has_rows = needs_rows(&kb);
+  if (kb.overflows) choices.index_type = DT_INT64;
+  if (kb.overflows || (kb.inner && !choices.has_rows)) kb = fill_builder(f, group, choices);
+  *members = in_order(f->cx, kb.members);
   int64_t lows[MAX_CUTS];
-  Kernel *k = draft_finish(&d, choices.unrolled, lows);
+  Kernel *k = builder_finish(&kb, choices.unrolled, lows);
   choices.unrolled = digits_to_unroll(&f->indexes, k, lows);
   if (!choices.unrolled->count || group->has_scan || group->core_count) return k;
-  d = write_draft(f, group, choices);
-  return d.overflows ? k : draft_finish(&d, choices.unrolled, lows);
+  kb = fill_builder(f, group, choices);
+  return kb.overflows ? k : builder_finish(&kb, choices.unrolled, lows);
 }

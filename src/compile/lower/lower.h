@@ -27,7 +27,7 @@ Kernel *kernel_with_column_sums(Context *cx, const Kernel *rows, const Kernel *p
 
 // Drops the instructions and arguments that nothing needs, and works out each instruction's `varies` and
 // `sweep`. A STORE's `varies` must be set already.
-void kernel_settle(Context *cx, Kernel *k, Instr *instrs);
+void kernel_remove_dead_code(Context *cx, Kernel *k, Instr *instrs);
 
 // Rewrites each Affine of the instruction.
 typedef Affine AffineChange(void *state, const Affine *affine);

@@ -1,5 +1,5 @@
-// A transposed convolution as a sub-pixel convolution: a plain one, with a filter for
-// each of its own at each phase of the output.
+// A transposed convolution as a sub-pixel convolution (https://arxiv.org/abs/1609.07009): a plain one, with a
+// filter for each of its own at each phase of the output.
 //
 // Along an axis with spread s and K = m * s taps, output q * s + r of the uncropped result reads the m inputs
 // up to q, with the taps j * s + s - 1 - r.

@@ -134,7 +134,7 @@ static void release_if_last(Arena *a, BufferId id, StepId step) {
 
 static void note_user(Arena *a, BufferId id, StepId step) {
   Life *life = &a->lives[id];
-  if (life->users.count && life->users.items[0] < a->plan->prologue_count && step >= a->plan->prologue_count)
+  if (life->users.count && life->users.items[0] < a->plan->hoisted_count && step >= a->plan->hoisted_count)
     life->is_kept = true;
   if (!life->users.count || life->users.items[life->users.count - 1] != step) PUSH(a->cx, &life->users, step);
 }

@@ -5,7 +5,7 @@
 
 Plan *make_plan(Fusion *f);
 
-// The groups that are left after merging, producers first and the prologue before all.
+// The groups that are left after merging, producers first and the hoisted ones before all.
 GroupList order_groups(Fusion *f);
 
 // Lets updates take over their operand's storage, and feedback its input's, where nothing still needs the old

@@ -104,7 +104,7 @@ static StepId add_finish(Planner *p, const Step *whole, Kernel *finish, StepId p
 
 // The first of the recent steps that this one could join. None before a step that it waits for will do.
 static StepId earliest_to_join(const Planner *p, const Step *step) {
-  int64_t first = max64((int64_t)p->plan->steps.count - NEARBY_STEPS, p->plan->prologue_count);
+  int64_t first = max64((int64_t)p->plan->steps.count - NEARBY_STEPS, p->plan->hoisted_count);
   FOR_EACH (earlier, &step->after) first = max64(first, *earlier);
   return (StepId)first;
 }
@@ -281,7 +281,7 @@ static void add_steps(Planner *p, GroupList order) {
     FOR_EACH (producer, &group->producers) wait_for(p, &step, *producer);
     p->last_step[group->id] =
         group->call && !group->core_count ? add_call(p, group, step) : add_kernel(p, group, step);
-    if (group->is_invariant) plan->prologue_count = (StepId)plan->steps.count;
+    if (group->is_invariant) plan->hoisted_count = (StepId)plan->steps.count;
   }
   for (size_t i = 0; i < p->f->graph->outputs.count; i++) {
     const NamedNode *output = &p->f->graph->outputs.items[i];
@@ -312,7 +312,7 @@ Plan *make_plan(Fusion *f) {
   add_steps(&p, order);
   place_buffers(cx, plan);
   FOR_EACH (step, &plan->steps) drop_repeated_edges(step);
-  for (size_t i = (size_t)plan->prologue_count; i < plan->steps.count; i++)
+  for (size_t i = (size_t)plan->hoisted_count; i < plan->steps.count; i++)
     plan->launches += plan->steps.items[i].launches;
   return plan;
 }

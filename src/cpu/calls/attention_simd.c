@@ -1,6 +1,6 @@
-// ATTENTION with an online softmax, which never stores more than a tile of scores. When there are too few
-// blocks of queries for the threads, as in decoding, the keys are split too and the parts merged in a fixed
-// order.
+// ATTENTION as flash attention (https://arxiv.org/abs/2205.14135), which never stores more than a tile of
+// scores. When there are too few blocks of queries for the threads, as in decoding, the keys are split too
+// and the parts merged in a fixed order.
 #include "cpu/calls/attention_tiles.h"
 #include "cpu/convert.h"
 #include "cpu/simd_math.h"

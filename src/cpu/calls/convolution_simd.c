@@ -1,5 +1,6 @@
-// CONVOLUTION as products of blocks. A task gathers the patches of a few output pixels, a slice of the filter
-// at a time, so its workspace is small whatever the sizes. Depthwise filters run along the channels instead.
+// CONVOLUTION as an implicit GEMM (im2col a block at a time). A task gathers the patches of a few output
+// pixels, a slice of the filter at a time, so its workspace is small whatever the sizes. Depthwise filters
+// run along the channels instead.
 #include "cpu/calls/block_product.h"
 #include "cpu/calls/packing.h"
 #include "cpu/calls/patches.h"

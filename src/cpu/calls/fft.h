@@ -1,6 +1,7 @@
 // FFT of any length. A pass transforms many short sequences at once, one to each lane of a vector. A long
 // transform is two passes, over the columns and then the rows of its terms seen as a matrix, and a length
-// with a large prime factor becomes a convolution of a smooth length (Bluestein).
+// with a large prime factor becomes a convolution of a smooth length (Bluestein,
+// https://doi.org/10.1109/TAU.1970.1162132).
 #pragma once
 
 #include "cpu/calls/calls.h"

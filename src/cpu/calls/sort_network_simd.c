@@ -1,5 +1,6 @@
-// Batcher's sorting network, on a row in each lane. An item is one to three 32-bit words, the least
-// significant first: a position below the key makes all items differ, and so the sort stable.
+// Batcher's sorting network (https://doi.org/10.1145/1468075.1468121), on a row in each lane. An item is one
+// to three 32-bit words, the least significant first: a position below the key makes all items differ, and so
+// the sort stable.
 #include "cpu/calls/sort.h"
 
 #define CACHED_PLACES 128 // a run of this many is sorted whole before the next, as it fits in the first cache

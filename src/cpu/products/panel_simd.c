@@ -1,4 +1,5 @@
-// The packed product: one operand is copied a block at a time, and the other streams past it.
+// The packed product, a GEMM after Goto's (https://doi.org/10.1145/1356052.1356053): one operand is copied a
+// block at a time, and the other streams past it.
 #include "cpu/products/panel.h"
 
 #include "cpu/calls/stored_floats.h"

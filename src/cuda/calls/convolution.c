@@ -31,7 +31,7 @@ typedef struct {
 } Convolution;
 
 typedef struct {
-  int64_t down, row_warps, across, filter_warps, depth;
+  int64_t m_fragments, row_warps, n_fragments, filter_warps, depth;
 } Tiling;
 
 static Convolution convolution_of(const Node *call) {
@@ -57,8 +57,8 @@ static Convolution convolution_of(const Node *call) {
   return c;
 }
 
-static int64_t tile_rows(const Tiling *t) { return t->down * PATCH * t->row_warps; }
-static int64_t tile_filters(const Tiling *t) { return t->across * PATCH * t->filter_warps; }
+static int64_t tile_rows(const Tiling *t) { return t->m_fragments * FRAGMENT_SIDE * t->row_warps; }
+static int64_t tile_filters(const Tiling *t) { return t->n_fragments * FRAGMENT_SIDE * t->filter_warps; }
 
 static int64_t whole_blocks(const Convolution *c, const Tiling *t) {
   return c->groups * c->phases * ceil_div(c->rows, tile_rows(t)) * ceil_div(c->filters, tile_filters(t));
@@ -69,11 +69,11 @@ static int64_t shared_bytes(const Convolution *c, const Tiling *t) {
 }
 
 static Tiling choose_tiling(const GpuLimits *gpu, const Convolution *c) {
-  Tiling t = {.down = 4, .row_warps = 4, .depth = DEEPEST_BYTES / dtype_size(c->dtype)};
+  Tiling t = {.m_fragments = 4, .row_warps = 4, .depth = DEEPEST_BYTES / dtype_size(c->dtype)};
   t.filter_warps = c->filters > WARP_FILTERS ? 2 : 1;
   int64_t warps_across = ceil_div(c->filters, t.filter_warps * WARP_FILTERS) * t.filter_warps;
-  t.across = round_up(ceil_div(c->filters, warps_across), TILE_STEP) / PATCH;
-  if (whole_blocks(c, &t) < gpu->multiprocessors) t.down = 2;
+  t.n_fragments = round_up(ceil_div(c->filters, warps_across), TILE_STEP) / FRAGMENT_SIDE;
+  if (whole_blocks(c, &t) < gpu->multiprocessors) t.m_fragments = 2;
   while (t.row_warps > 1 && c->rows <= tile_rows(&t) / 2) t.row_warps /= 2;
   if (shared_bytes(c, &t) > gpu->shared_bytes_per_block / 2) t.depth /= 2;
   while (t.depth > TILE_STEP && c->terms <= t.depth / 2) t.depth /= 2;
@@ -168,10 +168,10 @@ static void lower_product(Lowering *lowering, const Convolution *c) {
                            .shared_bytes = (int)shared_bytes(c, &t)};
   Text form = convolution_form(lowering, c);
   text_printf(&form, "    typedef %s Stored;\n", splits > 1 ? "Tiled_float32" : "Type");
-  form_add_number(&form, "DOWN", t.down);
+  form_add_number(&form, "M_FRAGMENTS", t.m_fragments);
   form_add_number(&form, "ROW_WARPS", t.row_warps);
   form_add_number(&form, "ROW_TILES", ceil_div(c->rows, tile_rows(&t)));
-  form_add_number(&form, "ACROSS", t.across);
+  form_add_number(&form, "N_FRAGMENTS", t.n_fragments);
   form_add_number(&form, "FILTER_WARPS", t.filter_warps);
   form_add_number(&form, "FILTER_TILES", ceil_div(c->filters, tile_filters(&t)));
   form_add_number(&form, "DEPTH", t.depth);

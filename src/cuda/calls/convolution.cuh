@@ -1,5 +1,5 @@
-// CONVOLUTION as an implicit product of output places with filters, over taps and channels. The windows of
-// the input are gathered straight into tiles.
+// CONVOLUTION as an implicit GEMM (https://arxiv.org/abs/1410.0759) of output places with filters, over taps
+// and channels. The windows of the input are gathered straight into tiles.
 #pragma once
 
 #include "tiles.cuh"
@@ -87,7 +87,7 @@ template <class F>
 INLINE void convolve(const typename F::Type::Raw *x, const typename F::Type::Raw *w,
                      typename F::Stored::Raw *y) {
   typedef typename F::Type Type;
-  constexpr int WARP_ROWS = F::DOWN * 8, WARP_FILTERS = F::ACROSS * 8;
+  constexpr int WARP_ROWS = F::M_FRAGMENTS * 8, WARP_FILTERS = F::N_FRAGMENTS * 8;
   constexpr int TILE_ROWS = WARP_ROWS * F::ROW_WARPS, TILE_FILTERS = WARP_FILTERS * F::FILTER_WARPS;
   constexpr int THREADS = 32 * F::ROW_WARPS * F::FILTER_WARPS;
   struct Stage {
@@ -104,7 +104,7 @@ INLINE void convolve(const typename F::Type::Raw *x, const typename F::Type::Raw
   const int warp = threadIdx.x / 32, warp_row = warp / F::FILTER_WARPS * WARP_ROWS;
   const int warp_filter = warp % F::FILTER_WARPS * WARP_FILTERS;
 
-  Patches<Type, F::DOWN, F::ACROSS> sums;
+  MmaFragments<Type, F::M_FRAGMENTS, F::N_FRAGMENTS> sums;
   auto fetch = [&](Stage &stage, int step) {
     const int term = (split * F::SPLIT_STEPS + step) * F::DEPTH;
     stage.inputs.template fetch<THREADS, F::X::RUN>(
@@ -117,7 +117,7 @@ INLINE void convolve(const typename F::Type::Raw *x, const typename F::Type::Raw
   });
 
   const int filter = first_filter + warp_filter;
-  FOR(d, F::DOWN) {
+  FOR(d, F::M_FRAGMENTS) {
     const typename Windows<F>::Place place(first_row + warp_row + sums.row(d));
     if (windows.has_output(place))
       sums.template store_row<typename F::Stored, (F::Y::RUN > 1)>(

@@ -4,10 +4,10 @@
 
 #include "base/numbers.h"
 
-#define FIRST_ARCH_WITH_MATRIX_UNITS 80
+#define FIRST_ARCH_WITH_TENSOR_CORES 80
 
-bool has_matrix_units(const CudaDevice *device, DType dtype) {
-  return dtype_is_half(dtype) && device->limits.arch >= FIRST_ARCH_WITH_MATRIX_UNITS;
+bool has_tensor_cores(const CudaDevice *device, DType dtype) {
+  return dtype_is_half(dtype) && device->limits.arch >= FIRST_ARCH_WITH_TENSOR_CORES;
 }
 
 int64_t tile_bytes(DType dtype, int64_t rows, int64_t width) {

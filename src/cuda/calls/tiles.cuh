@@ -120,33 +120,34 @@ static INLINE void run_pipeline(Stage (&stages)[STAGES], int steps, Fetch fetch,
   __syncthreads();
 }
 
-// A warp's sums, DOWN by ACROSS patches of 8 x 8. A quad of lanes shares a row of each patch, two columns to
-// a lane, as the matrix units have it. ACROSS is even, and so is DOWN unless it is 1.
-template <class Type, int DOWN, int ACROSS> struct Patches {
+// A warp's sums, M_FRAGMENTS by N_FRAGMENTS fragments of 8 x 8. A quad of lanes shares a row of each
+// fragment, two columns to a lane, as the tensor cores have it. N_FRAGMENTS is even, and so is M_FRAGMENTS
+// unless it is 1.
+template <class Type, int M_FRAGMENTS, int N_FRAGMENTS> struct MmaFragments {
   typedef typename Type::Raw Raw;
-  f32 sum[DOWN][ACROSS][2] = {};
+  f32 sum[M_FRAGMENTS][N_FRAGMENTS][2] = {};
 
   static INLINE int lane() { return threadIdx.x % 32; }
-  static INLINE int row(int down) { return down * 8 + lane() / 4; }
-  static INLINE int column(int across) { return across * 8 + lane() % 4 * 2; }
+  static INLINE int row(int m) { return m * 8 + lane() / 4; }
+  static INLINE int column(int n) { return n * 8 + lane() % 4 * 2; }
 
-  // Calls visit(sum, down, column) on each of this lane's sums.
+  // Calls visit(sum, m, column) on each of this lane's sums.
   template <class Visit> INLINE void each(Visit visit) {
-    FOR(d, DOWN) FOR(a, ACROSS) FOR(e, 2) visit(sum[d][a][e], d, column(a) + e);
+    FOR(d, M_FRAGMENTS) FOR(a, N_FRAGMENTS) FOR(e, 2) visit(sum[d][a][e], d, column(a) + e);
   }
 
   // Adds the products of the rows of `left` with the rows of `right`.
   template <int PITCH> INLINE void add_row_products(const Raw (*left)[PITCH], const Raw (*right)[PITCH]) {
     constexpr int DEPTH = PITCH - 16 / sizeof(Raw);
-#if HAS_MATRIX_UNITS
+#if HAS_TENSOR_CORES
     if constexpr (sizeof(Raw) == 2) {
       constexpr int UNROLLED = DEPTH <= 128 ? 8 : 2;
 #pragma unroll UNROLLED
       for (int k = 0; k < DEPTH; k += 16) {
         unsigned a[PAIRS][4], b[4];
         FOR(p, PAIRS)
-        load_matrices<false>(a[p], &left[p * 16 + lane() % (DOWN > 1 ? 16 : 8)][k + lane() / 16 * 8]);
-        FOR(n, ACROSS / 2) {
+        load_matrices<false>(a[p], &left[p * 16 + lane() % (M_FRAGMENTS > 1 ? 16 : 8)][k + lane() / 16 * 8]);
+        FOR(n, N_FRAGMENTS / 2) {
           load_matrices<false>(b, &right[n * 16 + lane() / 16 * 8 + lane() % 8][k + (lane() & 8)]);
           add_matrices(n, a, b);
         }
@@ -156,25 +157,28 @@ template <class Type, int DOWN, int ACROSS> struct Patches {
 #endif
 #pragma unroll 2
     for (int k = 0; k < DEPTH; k += 4) {
-      Run<Raw, 4> a[DOWN];
-      FOR(d, DOWN) a[d] = *(const Run<Raw, 4> *)&left[row(d)][k];
-      FOR(n, ACROSS) FOR(e, 2) {
+      Run<Raw, 4> a[M_FRAGMENTS];
+      FOR(d, M_FRAGMENTS) a[d] = *(const Run<Raw, 4> *)&left[row(d)][k];
+      FOR(n, N_FRAGMENTS) FOR(e, 2) {
         Run<Raw, 4> b = *(const Run<Raw, 4> *)&right[column(n) + e][k];
-        FOR(i, 4) FOR(d, DOWN) { sum[d][n][e] = fmaf(Type::widen(a[d][i]), Type::widen(b[i]), sum[d][n][e]); }
+        FOR(i, 4) FOR(d, M_FRAGMENTS) {
+          sum[d][n][e] = fmaf(Type::widen(a[d][i]), Type::widen(b[i]), sum[d][n][e]);
+        }
       }
     }
   }
 
   // Adds `weights` times the columns of `right` from `first` on.
-  template <int DEEP, int PITCH>
-  INLINE void add_weighted_rows(const Patches<Type, DOWN, DEEP> &weights, const Raw (*right)[PITCH],
-                                int first) {
-#if HAS_MATRIX_UNITS
+  template <int K_FRAGMENTS, int PITCH>
+  INLINE void add_weighted_rows(const MmaFragments<Type, M_FRAGMENTS, K_FRAGMENTS> &weights,
+                                const Raw (*right)[PITCH], int first) {
+#if HAS_TENSOR_CORES
     if constexpr (sizeof(Raw) == 2) {
-      FOR(k, DEEP / 2) {
+      FOR(k, K_FRAGMENTS / 2) {
         unsigned a[PAIRS][4] = {}, b[4];
-        FOR(d, DOWN) FOR(side, 2) a[d / 2][side * 2 + d % 2] = Type::pack(weights.sum[d][2 * k + side]);
-        FOR(n, ACROSS / 2) {
+        FOR(d, M_FRAGMENTS)
+        FOR(side, 2) a[d / 2][side * 2 + d % 2] = Type::pack(weights.sum[d][2 * k + side]);
+        FOR(n, N_FRAGMENTS / 2) {
           load_matrices<true>(b, &right[k * 16 + lane() % 16][first + n * 16 + lane() / 16 * 8]);
           add_matrices(n, a, b);
         }
@@ -183,22 +187,22 @@ template <class Type, int DOWN, int ACROSS> struct Patches {
     }
 #endif
 #pragma unroll 1
-    for (int holder = 0; holder < 4; holder++) FOR(k, DEEP) FOR(side, 2) {
-        f32 a[DOWN];
-        FOR(d, DOWN) a[d] = __shfl_sync(ALL_LANES, weights.sum[d][k][side], holder, 4);
-        FOR(n, ACROSS) {
+    for (int holder = 0; holder < 4; holder++) FOR(k, K_FRAGMENTS) FOR(side, 2) {
+        f32 a[M_FRAGMENTS];
+        FOR(d, M_FRAGMENTS) a[d] = __shfl_sync(ALL_LANES, weights.sum[d][k][side], holder, 4);
+        FOR(n, N_FRAGMENTS) {
           Run<Raw, 2> b = *(const Run<Raw, 2> *)&right[k * 8 + holder * 2 + side][first + column(n)];
-          FOR(e, 2) FOR(d, DOWN) sum[d][n][e] = fmaf(a[d], Type::widen(b[e]), sum[d][n][e]);
+          FOR(e, 2) FOR(d, M_FRAGMENTS) sum[d][n][e] = fmaf(a[d], Type::widen(b[e]), sum[d][n][e]);
         }
       }
   }
 
-  // Stores the columns below `end` of this lane's row of patches `down`. IS_EVEN: `to` and `end` are.
+  // Stores the columns below `end` of this lane's row of fragments `m`. IS_EVEN: `to` and `end` are.
   template <class Stored, bool IS_EVEN>
-  INLINE void store_row(int down, typename Stored::Raw *to, int end, f32 factor = 1) const {
+  INLINE void store_row(int m, typename Stored::Raw *to, int end, f32 factor = 1) const {
     typedef Run<typename Stored::Raw, 2> Pair;
-    FOR(n, ACROSS) {
-      const f32 values[] = {sum[down][n][0] * factor, sum[down][n][1] * factor};
+    FOR(n, N_FRAGMENTS) {
+      const f32 values[] = {sum[m][n][0] * factor, sum[m][n][1] * factor};
       const Pair pair = packed_run<Stored>(values);
       if (IS_EVEN && column(n) < end) *(Pair *)(to + column(n)) = pair;
       FOR(e, 2) if (!IS_EVEN && column(n) + e < end) to[column(n) + e] = pair[e];
@@ -206,15 +210,15 @@ template <class Type, int DOWN, int ACROSS> struct Patches {
   }
 
 private:
-  static constexpr int PAIRS = (DOWN + 1) / 2;
+  static constexpr int PAIRS = (M_FRAGMENTS + 1) / 2;
 
-#if HAS_MATRIX_UNITS
+#if HAS_TENSOR_CORES
   INLINE void add_matrices(int n, const unsigned (&a)[PAIRS][4], const unsigned (&b)[4]) {
     FOR(p, PAIRS) FOR(side, 2) {
       f32 unused[2] = {};
-      multiply_matrices<Type::IS_BFLOAT>(sum[2 * p][2 * n + side],
-                                         DOWN > 1 ? sum[(2 * p + 1) % DOWN][2 * n + side] : unused, a[p],
-                                         b[2 * side], b[2 * side + 1]);
+      multiply_matrices<Type::IS_BFLOAT>(
+          sum[2 * p][2 * n + side], M_FRAGMENTS > 1 ? sum[(2 * p + 1) % M_FRAGMENTS][2 * n + side] : unused,
+          a[p], b[2 * side], b[2 * side + 1]);
     }
   }
 #endif

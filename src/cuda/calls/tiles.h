@@ -4,12 +4,12 @@
 #include "base/text.h"
 #include "cuda/calls.h"
 
-#define PATCH 8              // the side of a patch of sums
+#define FRAGMENT_SIDE 8      // the side of a fragment of sums
 #define TILE_STEP 16         // the widths of tiles are multiples of this
 #define MOST_INDEX (1 << 29) // sums of a few indices up to this fit in an int
 
 // Whether tiles.cuh has this type.
-bool has_matrix_units(const CudaDevice *device, DType dtype);
+bool has_tensor_cores(const CudaDevice *device, DType dtype);
 // Of a Tile in shared memory.
 int64_t tile_bytes(DType dtype, int64_t rows, int64_t width);
 // The elements that one aligned access can take from the rows of a row-major array.

@@ -80,8 +80,8 @@ static void move_to_next_row(Emitter *e) {
   }
 }
 
-// A barrier in another sweep already keeps a board's next posts from the threads that still read it.
-static bool needs_closing_barrier(const Emitter *e) { return e->board_bytes && e->barriers < 2; }
+// A barrier in another sweep already keeps scratch's next posts from the threads that still read it.
+static bool needs_closing_barrier(const Emitter *e) { return e->scratch_bytes && e->barriers < 2; }
 
 void close_band(Emitter *e) {
   if (e->s->loads_next_row) move_to_next_row(e);

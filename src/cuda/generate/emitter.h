@@ -27,8 +27,8 @@ typedef struct {
   Text definitions, body;
   Map defined;
   int depth;
-  int64_t board_used, board_bytes; // of shared memory, for teams larger than a warp
-  int barriers;                    // between posting to boards and collecting from them
+  int64_t scratch_used, scratch_bytes; // of shared memory, for thread groups larger than a warp
+  int barriers;                        // between posting to scratch and collecting from it
   bool takes_fault, has_met_cluster;
 } Emitter;
 
@@ -105,8 +105,8 @@ Loops state_loops(const Emitter *e, ValueId id);
 const char *reducer_text(Emitter *e, const Instr *instr);
 void declare_accumulator(Emitter *e, ValueId id);
 void emit_accumulate(Emitter *e, ValueId id);
-void emit_settling(Emitter *e, const bool *needed);
-void emit_team_reductions(Emitter *e, const bool *needed);
+void emit_flushes(Emitter *e, const bool *needed);
+void emit_group_reductions(Emitter *e, const bool *needed);
 void declare_carry(Emitter *e, ValueId id);
 void declare_scan(Emitter *e, ValueId id);
 const char *scanned_text(Emitter *e, ValueId id);

@@ -48,7 +48,7 @@ static void for_reductions(Emitter *e, void (*action)(Emitter *e, ValueId id)) {
 }
 
 static void emit_tile_end(Emitter *e, ValueId id) {
-  emit(e, "%sstate.sum%d%s.settle();", loop_heads(e, state_loops(e, id)), id,
+  emit(e, "%sstate.sum%d%s.flush();", loop_heads(e, state_loops(e, id)), id,
        subscripts(e, state_loops(e, id)));
 }
 
@@ -57,8 +57,8 @@ static void emit_quad_merge(Emitter *e, ValueId id) {
   const char *reducer = reducer_text(e, &e->k->instrs[id]);
   Loops loops = state_loops(e, id);
   emit(e, "%s::State v%d%s;", reducer, id, array_extents(e, loops));
-  emit(e, "%s%s = Team<4, 1>::reduce<%s>(state.sum%d%s.settled);", loop_heads(e, loops), value_text(e, id),
-       reducer, id, subscripts(e, loops));
+  emit(e, "%s%s = ThreadGroup<4, 1>::reduce<%s>(state.sum%d%s.flushed);", loop_heads(e, loops),
+       value_text(e, id), reducer, id, subscripts(e, loops));
 }
 
 static void emit_reduction(Emitter *e, const EpilogueFrame *given) {
@@ -77,12 +77,12 @@ static void emit_reduction(Emitter *e, const EpilogueFrame *given) {
   emit_epilogue_positions(e, given);
   emit_stage(e, in_sweep);
   close_block(e);
-  open_block(e, "INLINE void settle(State &state) const ");
+  open_block(e, "INLINE void flush(State &state) const ");
   for_reductions(e, emit_tile_end);
   close_block(e);
   open_function(e, given, "finish(const State &state, ", "int part");
   emit(e, "const bool has_row = is_busy[0];");
-  emit(e, "const unsigned member = Team<4, 1>::member();");
+  emit(e, "const unsigned member = ThreadGroup<4, 1>::member();");
   emit_epilogue_positions(e, given);
   for_reductions(e, emit_quad_merge);
   emit_stage(e, in_rows);

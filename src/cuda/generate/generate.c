@@ -52,10 +52,10 @@ static void emit_sweep(Emitter *e, int sweep, bool *ready) {
   if (e->s->rounds > 1) open_block(e, "FOR_ROUNDS(%" PRId64 "u) ", e->s->rounds);
   emit_round_positions(e);
   emit_stage(e, needed);
-  emit_settling(e, needed);
+  emit_flushes(e, needed);
   if (e->s->rounds > 1) close_block(e);
   close_block(e);
-  emit_team_reductions(e, needed);
+  emit_group_reductions(e, needed);
   for (ValueId id = 0; id < k->instr_count; id++) ready[id] |= needed[id] && e->values[id].is_held;
 }
 
@@ -86,7 +86,8 @@ static void emit_head_start(Emitter *e, bool *ready) {
 
 static void emit_rows(Emitter *e) {
   const Schedule *s = e->s;
-  emit(e, "typedef Team<%d, %d> RowTeam;", s->team, s->kind == SCHEDULE_COLUMNS ? s->threads / s->team : 1);
+  emit(e, "typedef ThreadGroup<%d, %d> RowGroup;", s->thread_group,
+       s->kind == SCHEDULE_COLUMNS ? s->threads / s->thread_group : 1);
   // No block may post to another that has not started.
   if (s->cluster > 1) emit(e, "cluster_arrive_unordered();");
   emit_row_positions(e);
@@ -121,8 +122,8 @@ static const char *summary_text(Emitter *e) {
                                       [SCHEDULE_ROWS] = "Rows",
                                       [SCHEDULE_COLUMNS] = "Columns"};
   const Schedule *s = e->s;
-  return TEXT("%s: team %d, cluster %d, rounds %" PRId64 ", steps %d, repeats %d, width %d%s%s%s",
-              kinds[s->kind], s->team, s->cluster, s->rounds, s->frame.steps, s->frame.repeats,
+  return TEXT("%s: group %d, cluster %d, rounds %" PRId64 ", steps %d, repeats %d, width %d%s%s%s",
+              kinds[s->kind], s->thread_group, s->cluster, s->rounds, s->frame.steps, s->frame.repeats,
               s->frame.width, s->frame.peeled ? ", peeled" : "", s->held ? ", held" : "",
               e->k->bands ? ", in bands" : "");
 }
@@ -132,7 +133,7 @@ static const char *source_text(Emitter *e) {
   Text source = {.cx = e->cx};
   bool is_long = needs_long_indices(e->k) || s->blocks > MAX_GRID_X;
   text_printf(&source, "// %s\n#include \"scalar_rules.h\"\n", summary_text(e));
-  text_append(&source, e->k->sweep_count ? "#include \"reducer_rules.h\"\n#include \"teams.cuh\"\n"
+  text_append(&source, e->k->sweep_count ? "#include \"reducer_rules.h\"\n#include \"thread_groups.cuh\"\n"
                                          : "#include \"functions.cuh\"\n");
   text_printf(&source, "\ntypedef %s Index;\ntypedef %s Count;\n%s\n", is_long ? "i64" : "i32",
               is_long ? "u64" : "u32", text_string(&e->definitions));
@@ -142,8 +143,8 @@ static const char *source_text(Emitter *e) {
   for (int i = 0; i < e->k->argument_count; i++) text_printf(&source, "%schar *a%d", i ? ", " : "", i);
   if (e->takes_fault) text_printf(&source, "%sunsigned *faults", e->k->argument_count ? ", " : "");
   text_append(&source, ") {\n");
-  if (e->board_bytes)
-    text_printf(&source, "  __shared__ __align__(16) char boards[%" PRId64 "];\n", e->board_bytes);
+  if (e->scratch_bytes)
+    text_printf(&source, "  __shared__ __align__(16) char shared_scratch[%" PRId64 "];\n", e->scratch_bytes);
   text_printf(&source, "%s}\n", text_string(&e->body));
   return text_string(&source);
 }

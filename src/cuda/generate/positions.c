@@ -129,20 +129,20 @@ static void emit_cell_positions(Emitter *e, Axes axes) {
          frame->peeled ? TEXT(" - %s", peel_text(e)) : "");
 }
 
-// Teams past the last row compute it again, so that they reach every barrier, and store nothing.
+// Thread groups past the last row compute it again, so that they reach every barrier, and store nothing.
 void emit_row_positions(Emitter *e) {
   const Schedule *s = e->s;
-  int teams = s->threads / s->team;
-  int64_t rows = s->teams;
-  const char *team =
-      s->kind == SCHEDULE_ROWS ? TEXT("threadIdx.x / %d", s->team) : TEXT("threadIdx.x %% %d", teams);
-  if (teams == 1)
+  int thread_groups = s->threads / s->thread_group;
+  int64_t rows = s->thread_groups;
+  const char *thread_group = s->kind == SCHEDULE_ROWS ? TEXT("threadIdx.x / %d", s->thread_group)
+                                                      : TEXT("threadIdx.x %% %d", thread_groups);
+  if (thread_groups == 1)
     emit(e, "const Count row = block / %d;", s->cluster);
   else
-    emit(e, "const Count row = block * %d + %s;", teams, team);
-  emit(e, "const bool has_row = %s;", rows % teams ? TEXT("row < %" PRId64 "u", rows) : "true");
-  emit(e, "const unsigned member = %sRowTeam::member();",
-       s->cluster > 1 ? TEXT("blockIdx.x %% %d * %d + ", s->cluster, s->team) : "");
+    emit(e, "const Count row = block * %d + %s;", thread_groups, thread_group);
+  emit(e, "const bool has_row = %s;", rows % thread_groups ? TEXT("row < %" PRId64 "u", rows) : "true");
+  emit(e, "const unsigned member = %sRowGroup::member();",
+       s->cluster > 1 ? TEXT("blockIdx.x %% %d * %d + ", s->cluster, s->thread_group) : "");
   if (!e->k->outer_count) return;
   declare_positions(e, kernel_outer_axes(e->k));
   open_block(e, "%s", "");
@@ -155,7 +155,7 @@ void emit_row_positions(Emitter *e) {
 static const char *cell_in_share(Emitter *e) {
   const Schedule *s = e->s;
   const char *step = loop_variable(e, LOOP_STEP);
-  int members = s->team * s->cluster, per_round = members * e->frame->steps;
+  int members = s->thread_group * s->cluster, per_round = members * e->frame->steps;
   if (s->kind == SCHEDULE_POINTWISE)
     return TEXT("block * %d + %s * %d + threadIdx.x %% %d", per_round, step, members, members);
   const char *round = s->rounds > 1 ? TEXT("round * %d + ", per_round) : "";
@@ -174,7 +174,7 @@ static void emit_positions_with_edges(Emitter *e) {
   open_block(e, "FOR(u, %d) ", last);
   emit(e, "const Index cell = %s;", cell_in_share(e));
   emit(e, "is_busy[u] = u < %" PRId64 " || cell < whole;",
-       (extent / width - 1) / (e->s->team * e->s->cluster));
+       (extent / width - 1) / (e->s->thread_group * e->s->cluster));
   emit(e, "p%d[u] = head + cell * %d;", axis, width);
   close_block(e);
   emit(e, "p%d[%d] = member + ((Index)member < head ? 0 : whole * %d);", axis, last, width);

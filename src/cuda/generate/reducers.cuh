@@ -57,9 +57,9 @@ template <class R> struct ExpSumRun : R {
   }
 };
 
-// Takes items in runs of N. Rounding errors grow with the number of runs between calls of `settle`.
+// Takes items in runs of N. Rounding errors grow with the number of runs between calls of `flush`.
 template <class Run, int N> struct Accumulator {
-  typename Run::State settled = Run::start(), recent = Run::start();
+  typename Run::State flushed = Run::start(), recent = Run::start();
   typename Run::Item items[N];
   bool live[N];
 
@@ -69,8 +69,8 @@ template <class Run, int N> struct Accumulator {
     if (place == N - 1) recent = Run::merge(recent, Run::of(items, live));
   }
 
-  INLINE void settle() {
-    settled = Run::merge(settled, recent);
+  INLINE void flush() {
+    flushed = Run::merge(flushed, recent);
     recent = Run::start();
   }
 };

@@ -1,4 +1,4 @@
-// Reductions and scans: each thread's accumulators, and the merging across a team.
+// Reductions and scans: each thread's accumulators, and the merging across a thread group.
 #include <inttypes.h>
 
 #include "base/numbers.h"
@@ -7,8 +7,8 @@
 #include "graph/scalar.h"
 
 enum {
-  BOARD_BYTES = 16 << 10, // of shared memory, past which boards are used again
-  SHORT_SUM = 64,         // runs that may be added one after another
+  SCRATCH_BYTES = 16 << 10, // of shared memory, past which scratch is used again
+  SHORT_SUM = 64,           // runs that may be added one after another
 };
 
 static bool is_reduction(const Emitter *e, const bool *needed, ValueId id) {
@@ -85,31 +85,32 @@ void emit_accumulate(Emitter *e, ValueId id) {
          exists_text(e, kernel_inner_axes(e->k), AT_ELEMENT));
 }
 
-// The rounds between two settlings, near the square root of all; 0 if the reduction needs none.
-static int64_t settling_period(const Emitter *e, const Instr *instr) {
+// The rounds between two flushes, near the square root of all; 0 if the reduction needs none.
+static int64_t flush_period(const Emitter *e, const Instr *instr) {
   bool adds =
       instr->reducer == REDUCER_SUM || instr->reducer == REDUCER_MOMENTS || instr->reducer == REDUCER_EXP_SUM;
   if (!adds || !dtype_is_inexact(instr->type) || e->s->rounds <= SHORT_SUM) return 0;
   return (int64_t)1 << (64 - __builtin_clzll(e->s->rounds)) / 2;
 }
 
-void emit_settling(Emitter *e, const bool *needed) {
+void emit_flushes(Emitter *e, const bool *needed) {
   for (ValueId id = 0; id < e->k->instr_count; id++) {
-    int64_t period = is_reduction(e, needed, id) ? settling_period(e, &e->k->instrs[id]) : 0;
+    int64_t period = is_reduction(e, needed, id) ? flush_period(e, &e->k->instrs[id]) : 0;
     if (period)
-      emit(e, "if ((%" PRId64 " - round) %% %" PRId64 " == 0) %s%s.settle();", e->s->rounds - 1, period,
+      emit(e, "if ((%" PRId64 " - round) %% %" PRId64 " == 0) %s%s.flush();", e->s->rounds - 1, period,
            loop_heads(e, state_loops(e, id)), accumulator_text(e, id));
   }
 }
 
-// Boards
+// Scratch areas
 
-// The places on a board: one for each part of a team that lies in one warp. 0 if no team spans warps.
-static int board_places(const Emitter *e) {
+// The places in scratch: one for each part of a thread group that lies in one warp. 0 if no thread group
+// spans warps.
+static int scratch_places(const Emitter *e) {
   const Schedule *s = e->s;
-  int stride = s->kind == SCHEDULE_COLUMNS ? s->threads / s->team : 1;
-  int crew = (int)clamp64(WARP / stride, 1, s->team);
-  return crew == s->team ? 0 : s->threads / crew;
+  int stride = s->kind == SCHEDULE_COLUMNS ? s->threads / s->thread_group : 1;
+  int warp_part = (int)clamp64(WARP / stride, 1, s->thread_group);
+  return warp_part == s->thread_group ? 0 : s->threads / warp_part;
 }
 
 static int64_t count_states(const Emitter *e, Loops loops) {
@@ -117,28 +118,28 @@ static int64_t count_states(const Emitter *e, Loops loops) {
 }
 
 static bool has_room_for(const Emitter *e, int64_t bytes) {
-  return !e->board_used || e->board_used + bytes <= BOARD_BYTES;
+  return !e->scratch_used || e->scratch_used + bytes <= SCRATCH_BYTES;
 }
 
 // Gives the offset of shared memory that no thread is still reading.
-static int64_t take_boards(Emitter *e, int64_t bytes) {
+static int64_t take_scratch(Emitter *e, int64_t bytes) {
   if (!has_room_for(e, bytes)) {
     emit(e, "__syncthreads();");
-    e->board_used = 0;
+    e->scratch_used = 0;
   }
-  int64_t offset = e->board_used;
-  e->board_used += round_up(bytes, VECTOR_BYTES);
-  e->board_bytes = max64(e->board_bytes, e->board_used);
+  int64_t offset = e->scratch_used;
+  e->scratch_used += round_up(bytes, VECTOR_BYTES);
+  e->scratch_bytes = max64(e->scratch_bytes, e->scratch_used);
   return offset;
 }
 
-// Merging across a team
+// Merging across a thread group
 
 static const char *thread_state(Emitter *e, ValueId id) {
-  return TEXT("%s.%s", accumulator_text(e, id), settling_period(e, &e->k->instrs[id]) ? "settled" : "recent");
+  return TEXT("%s.%s", accumulator_text(e, id), flush_period(e, &e->k->instrs[id]) ? "flushed" : "recent");
 }
 
-static void emit_team_call(Emitter *e, ValueId id, const char *function, const char *arguments) {
+static void emit_group_call(Emitter *e, ValueId id, const char *function, const char *arguments) {
   emit(e, "%s%s = %s<%s>(%s);", loop_heads(e, state_loops(e, id)), value_text(e, id), function,
        reducer_text(e, &e->k->instrs[id]), arguments);
 }
@@ -146,29 +147,32 @@ static void emit_team_call(Emitter *e, ValueId id, const char *function, const c
 // Posts the states of the reductions from `first` on that fit, collects them, and gives the next one. After
 // the last, one warp is enough to finish the row.
 static ValueId exchange_in_block(Emitter *e, const bool *needed, ValueId first) {
-  const char **boards = NEW_ARRAY(e->cx, const char *, e->k->instr_count);
+  const char **shared_scratch = NEW_ARRAY(e->cx, const char *, e->k->instr_count);
   ValueId end = first;
   for (; end < e->k->instr_count; end++) {
     if (!is_reduction(e, needed, end)) continue;
     Loops loops = state_loops(e, end);
-    int64_t board = board_places(e) * state_bytes(&e->k->instrs[end]), bytes = board * count_states(e, loops);
+    int64_t scratch = scratch_places(e) * state_bytes(&e->k->instrs[end]),
+            bytes = scratch * count_states(e, loops);
     if (end > first && !has_room_for(e, bytes)) break;
-    boards[end] = TEXT("boards + %" PRId64, take_boards(e, bytes));
-    if (loops) boards[end] = TEXT("%s + %s * %" PRId64, boards[end], loop_variable(e, loops), board);
-    emit_team_call(e, end, "RowTeam::of_crew", thread_state(e, end));
+    shared_scratch[end] = TEXT("shared_scratch + %" PRId64, take_scratch(e, bytes));
+    if (loops)
+      shared_scratch[end] = TEXT("%s + %s * %" PRId64, shared_scratch[end], loop_variable(e, loops), scratch);
+    emit_group_call(e, end, "RowGroup::of_warp_part", thread_state(e, end));
   }
   // One branch after all the shuffles lets those of different reductions overlap.
-  open_block(e, "if (RowTeam::in_crew() == 0) ");
+  open_block(e, "if (RowGroup::in_warp_part() == 0) ");
   for (ValueId id = first; id < end; id++)
-    if (boards[id])
-      emit(e, "%sRowTeam::post(%s, %s);", loop_heads(e, state_loops(e, id)), value_text(e, id), boards[id]);
+    if (shared_scratch[id])
+      emit(e, "%sRowGroup::post(%s, %s);", loop_heads(e, state_loops(e, id)), value_text(e, id),
+           shared_scratch[id]);
   close_block(e);
   emit(e, "__syncthreads();");
   e->barriers++;
   bool is_last = end == e->k->instr_count && e->k->instrs[first].sweep == e->k->sweep_count - 1;
-  if (is_last && e->s->cluster == 1 && !e->k->bands) emit(e, "if (member >= RowTeam::CREW) return;");
+  if (is_last && e->s->cluster == 1 && !e->k->bands) emit(e, "if (member >= RowGroup::WARP_PART) return;");
   for (ValueId id = first; id < end; id++)
-    if (boards[id]) emit_team_call(e, id, "RowTeam::collect", boards[id]);
+    if (shared_scratch[id]) emit_group_call(e, id, "RowGroup::collect", shared_scratch[id]);
   return end;
 }
 
@@ -178,27 +182,28 @@ static void exchange_in_cluster(Emitter *e, const bool *needed) {
   for (ValueId id = 0; id < e->k->instr_count; id++) {
     if (!is_reduction(e, needed, id)) continue;
     Loops loops = state_loops(e, id);
-    emit(e, "__shared__ %s board%d%s[%d];", state_type(e, &e->k->instrs[id]), id, array_extents(e, loops),
+    emit(e, "__shared__ %s scratch%d%s[%d];", state_type(e, &e->k->instrs[id]), id, array_extents(e, loops),
          e->s->cluster);
-    emit(e, "%spost_to_cluster(%s, board%d%s);", loop_heads(e, loops), value_text(e, id), id,
+    emit(e, "%spost_to_cluster(%s, scratch%d%s);", loop_heads(e, loops), value_text(e, id), id,
          subscripts(e, loops));
   }
   emit(e, "cluster_arrive();");
   emit(e, "cluster_wait();");
   for (ValueId id = 0; id < e->k->instr_count; id++)
     if (is_reduction(e, needed, id))
-      emit_team_call(e, id, "collect_from_cluster", TEXT("board%d%s", id, subscripts(e, state_loops(e, id))));
+      emit_group_call(e, id, "collect_from_cluster",
+                      TEXT("scratch%d%s", id, subscripts(e, state_loops(e, id))));
 }
 
-void emit_team_reductions(Emitter *e, const bool *needed) {
+void emit_group_reductions(Emitter *e, const bool *needed) {
   bool has_any = false;
   for (ValueId id = 0; id < e->k->instr_count; id++) {
     if (!is_reduction(e, needed, id)) continue;
     has_any = true;
     emit(e, "%s v%d%s;", state_type(e, &e->k->instrs[id]), id, array_extents(e, state_loops(e, id)));
-    if (!board_places(e)) emit_team_call(e, id, "RowTeam::reduce", thread_state(e, id));
+    if (!scratch_places(e)) emit_group_call(e, id, "RowGroup::reduce", thread_state(e, id));
   }
-  for (ValueId id = 0; board_places(e) && id < e->k->instr_count;)
+  for (ValueId id = 0; scratch_places(e) && id < e->k->instr_count;)
     id = is_reduction(e, needed, id) ? exchange_in_block(e, needed, id) : id + 1;
   if (has_any && e->s->cluster > 1) exchange_in_cluster(e, needed);
 }
@@ -230,9 +235,10 @@ void emit_scan(Emitter *e, ValueId id) {
   const char *reducer = reducer_text(e, instr), *row = subscripts(e, state_loops(e, id));
   emit(e, "%s%s = %s ? %s : %s::start();", loop_heads(e, e->values[id].loops), scanned_text(e, id),
        exists_text(e, kernel_inner_axes(e->k), AT_ELEMENT), value_text(e, instr->operands[0]), reducer);
-  int runs = e->s->kind == SCHEDULE_ROWS ? e->frame->steps : 1, places = board_places(e);
-  const char *boards =
-      places ? TEXT("boards + %" PRId64, take_boards(e, runs * places * state_bytes(instr))) : "nullptr";
-  emit(e, "%sRowTeam::scan<%s, %d>(v%d%s, carry%d%s, %s);", loop_heads(e, state_loops(e, id)), reducer,
-       places, id, row, id, row, boards);
+  int runs = e->s->kind == SCHEDULE_ROWS ? e->frame->steps : 1, places = scratch_places(e);
+  const char *shared_scratch =
+      places ? TEXT("shared_scratch + %" PRId64, take_scratch(e, runs * places * state_bytes(instr)))
+             : "nullptr";
+  emit(e, "%sRowGroup::scan<%s, %d>(v%d%s, carry%d%s, %s);", loop_heads(e, state_loops(e, id)), reducer,
+       places, id, row, id, row, shared_scratch);
 }

@@ -2,8 +2,8 @@
 //
 // A cell is the work that a thread indexes at once: `width` neighbouring elements along the vector axis,
 // repeated for `repeats` neighbouring positions of another axis. A thread takes `steps` cells in a round,
-// with all their loads in flight together. A team is the threads that share a row's cells, or for a pointwise
-// kernel the block.
+// with all their loads in flight together. A thread group is the threads that share a row's cells, or for a
+// pointwise kernel the block.
 #pragma once
 
 #include "cuda/generate.h"
@@ -24,21 +24,21 @@ typedef struct {
 typedef enum {
   SCHEDULE_POINTWISE,
   SCHEDULE_TILED,    // pointwise, with some loads transposed through shared memory
-  SCHEDULE_ROWS,     // the vector axis is inner, and a team is neighbouring threads
-  SCHEDULE_COLUMNS,  // the vector axis is outer, and neighbouring threads are in different teams
+  SCHEDULE_ROWS,     // the vector axis is inner, and a thread group is neighbouring threads
+  SCHEDULE_COLUMNS,  // the vector axis is outer, and neighbouring threads are in different thread groups
   SCHEDULE_EPILOGUE, // the kernel of a contraction hands out the positions
 } ScheduleKind;
 
 typedef struct {
   ScheduleKind kind;
   Frame frame;
-  int threads;         // of a block
-  int team;            // of those threads
-  int resident_blocks; // that must fit on a multiprocessor together, or 0
-  int cluster;         // blocks that share a row; at least 1
-  int64_t blocks;      // in all
-  int64_t teams;       // likewise: one for each cell of the outer axes, or for each band
-  int64_t share;       // the stepped cells of one row, or of one part of it
+  int threads;           // of a block
+  int thread_group;      // of those threads
+  int resident_blocks;   // that must fit on a multiprocessor together, or 0
+  int cluster;           // blocks that share a row; at least 1
+  int64_t blocks;        // in all
+  int64_t thread_groups; // likewise: one for each cell of the outer axes, or for each band
+  int64_t share;         // the stepped cells of one row, or of one part of it
   int64_t rounds;
   // By instruction: whether it stays in registers for later sweeps. NULL if they read everything again.
   const bool *held;

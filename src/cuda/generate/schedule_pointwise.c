@@ -71,7 +71,7 @@ static void schedule_tiles(Scheduler *self, int cross_axis) {
     stage_loads(self, staged);
   }
   bool fills_large_block = s->tile_side * s->tile_side / s->staging.width >= 2 * LARGE_BLOCK;
-  s->threads = s->team = fills_large_block ? LARGE_BLOCK : BLOCK;
+  s->threads = s->thread_group = fills_large_block ? LARGE_BLOCK : BLOCK;
   choose_width(self, false);
   Axes sides = axis_bit(vector_axis) | axis_bit(cross_axis);
   fit_to_tile(self, &s->frame, sides);
@@ -103,7 +103,7 @@ void schedule_pointwise(Scheduler *self) {
   int steps = steps_to_load(self, is_light ? VECTOR_BYTES : 2 * VECTOR_BYTES);
   frame->steps = (int)clamp64(steps, 1, power_of_two_below(spare / frame->repeats));
   s->share = cells_over(k, frame, frame->stepped);
-  s->threads = s->team = (int)clamp64(power_of_two_above(s->share), WARP, BLOCK);
+  s->threads = s->thread_group = (int)clamp64(power_of_two_above(s->share), WARP, BLOCK);
   s->blocks = ceil_div(s->share, s->threads * frame->steps);
   frame->has_idle_steps = s->share % (s->threads * frame->steps) != 0;
 }

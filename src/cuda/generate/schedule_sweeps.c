@@ -10,8 +10,8 @@ void choose_share(Scheduler *self) {
   self->s.share = ceil_div(cells, self->k->is_split ? self->k->extents[0] : 1);
 }
 
-// The team that would give work to this many threads.
-static int64_t team_to_employ(const Scheduler *self, int64_t threads) {
+// The thread group that would give work to this many threads.
+static int64_t threads_to_employ(const Scheduler *self, int64_t threads) {
   return power_of_two_above(ceil_div(threads, row_cells(self)));
 }
 
@@ -20,7 +20,8 @@ static int steps_in_flight(const Scheduler *self) {
   return steps_to_load(self, FLIGHT_BYTES * (self->s.frame.repeats == STREAMING_REPEATS ? 2 : 1));
 }
 
-// Keeps the row in the registers of the smallest team from `least` to `most` threads that has room for it.
+// Keeps the row in the registers of the smallest thread group from `least` to `most` threads that has room
+// for it.
 static bool try_holding(Scheduler *self, HoldPolicy policy, int64_t least, int64_t most) {
   Schedule *s = &self->s;
   Holding holding = plan_holding(self->cx, self->k, &s->frame, policy);
@@ -28,11 +29,11 @@ static bool try_holding(Scheduler *self, HoldPolicy policy, int64_t least, int64
   int64_t cell_bytes = max64(holding.cell_bytes, 1), steps = HELD_BYTES / cell_bytes;
   steps = min64(steps, MAX_HELD_CODE / cell_code);
   steps = clamp64(steps, 1, MAX_STEPS);
-  // One step more, so that a few cells past a round number do not double the team.
-  int64_t team = power_of_two_above(ceil_div(s->share - s->share / 16, steps));
-  if (team > most || holding.cell_bytes > MAX_CELL_BYTES / 2) return false;
-  s->team = (int)max64(team, least);
-  s->frame.steps = (int)ceil_div(s->share, s->team);
+  // One step more, so that a few cells past a round number do not double the thread group.
+  int64_t thread_group = power_of_two_above(ceil_div(s->share - s->share / 16, steps));
+  if (thread_group > most || holding.cell_bytes > MAX_CELL_BYTES / 2) return false;
+  s->thread_group = (int)max64(thread_group, least);
+  s->frame.steps = (int)ceil_div(s->share, s->thread_group);
   s->held = holding.held;
   return true;
 }
@@ -47,23 +48,23 @@ static bool try_holding_in_cluster(Scheduler *self) {
   if (self->k->sweep_count < 2 || self->gpu->max_cluster == 1 || s->has_scan ||
       !try_holding(self, HOLD_LOADS, 2 * BLOCK, (int64_t)self->gpu->max_cluster * LARGE_BLOCK))
     return false;
-  s->cluster = (int)min64(s->team / BLOCK, self->gpu->max_cluster);
-  s->team /= s->cluster;
+  s->cluster = (int)min64(s->thread_group / BLOCK, self->gpu->max_cluster);
+  s->thread_group /= s->cluster;
   return true;
 }
 
 static void choose_looping_steps(Scheduler *self) {
   Schedule *s = &self->s;
-  int64_t per_thread = ceil_div(s->share, s->team), steps = steps_in_flight(self);
+  int64_t per_thread = ceil_div(s->share, s->thread_group), steps = steps_in_flight(self);
   // With few threads, each must keep more loads in flight.
-  if (s->kind == SCHEDULE_COLUMNS && row_cells(self) * s->team <= resident_threads(self->gpu) / 4)
+  if (s->kind == SCHEDULE_COLUMNS && row_cells(self) * s->thread_group <= resident_threads(self->gpu) / 4)
     steps = steps_to_load(self, 4 * FLIGHT_BYTES);
   // As many rounds as full ones would take, or one fewer, and evenly filled.
   s->frame.steps = (int)ceil_div(per_thread, max64((per_thread + steps / 2) / steps, 1));
 }
 
 // Outer axes along which a thread may take several rows. Rows that wait for their own reductions are better
-// off in small teams, unless they are short.
+// off in small thread groups, unless they are short.
 static Axes repeatable_axes(const Scheduler *self) {
   const Kernel *k = self->k;
   const Frame *frame = &self->s.frame;
@@ -85,10 +86,11 @@ void consider_edge_step(Scheduler *self) {
   Schedule *s = &self->s;
   int axis = s->frame.vector_axis;
   int64_t extent = self->k->extents[axis];
-  s->has_edge_step = s->held && !s->has_scan && s->team >= WARP && s->frame.stepped == axis_bit(axis) &&
-                     (s->frame.peeled || extent % s->frame.width) && extent >= s->frame.width;
+  s->has_edge_step = s->held && !s->has_scan && s->thread_group >= WARP &&
+                     s->frame.stepped == axis_bit(axis) && (s->frame.peeled || extent % s->frame.width) &&
+                     extent >= s->frame.width;
   if (s->has_edge_step)
-    s->frame.steps = (int)ceil_div(extent / s->frame.width, (int64_t)s->team * s->cluster) + 1;
+    s->frame.steps = (int)ceil_div(extent / s->frame.width, (int64_t)s->thread_group * s->cluster) + 1;
 }
 
 static void schedule_rows(Scheduler *self) {
@@ -100,20 +102,20 @@ static void schedule_rows(Scheduler *self) {
   choose_repeats(self, repeatable_axes(self), streams_memory(k) ? STREAMING_REPEATS : REPEATS);
   choose_share(self);
 
-  // A team reads whole lines of the cache. Many reductions of a row are cheapest within a warp.
+  // A thread group reads whole lines of the cache. Many reductions of a row are cheapest within a warp.
   int64_t least = min64(power_of_two_below(s->share / (s->frame.width > 1 ? 1 : 4)), LINE_CELLS);
   int64_t busy =
-      min64(team_to_employ(self, resident_threads(self->gpu) / ROW_SHARE), power_of_two_above(s->share));
+      min64(threads_to_employ(self, resident_threads(self->gpu) / ROW_SHARE), power_of_two_above(s->share));
   if (k->sweep_count > 8) busy = min64(busy, WARP);
   int64_t most = busy > BLOCK || k->sweep_count > 1 ? LARGE_BLOCK : BLOCK;
   least = min64(max64(least, busy), most);
   int64_t flying = power_of_two_below(s->share / steps_in_flight(self));
   if (!try_holding_in_block(self, least, LARGE_BLOCK) && !try_holding_in_cluster(self)) {
-    s->team = (int)clamp64(flying, least, most);
+    s->thread_group = (int)clamp64(flying, least, most);
     choose_looping_steps(self);
   }
   consider_edge_step(self);
-  s->threads = s->team > WARP ? s->team : SMALL_BLOCK;
+  s->threads = s->thread_group > WARP ? s->thread_group : SMALL_BLOCK;
 }
 
 static bool has_one_inner_axis(const Kernel *k) { return k->axis_count == k->outer_count + 1; }
@@ -134,21 +136,21 @@ static void schedule_columns(Scheduler *self) {
   int64_t side_by_side = power_of_two_above(cells_along(k, &s->frame, k->vector_axis));
   side_by_side = min64(side_by_side, has_few_columns ? WARP / 4 : WARP);
   int64_t most = (has_few_columns ? LARGE_BLOCK : BLOCK) / side_by_side;
-  int64_t least =
-      min64(min64(team_to_employ(self, resident_threads(self->gpu)), power_of_two_below(s->share / 2)), most);
+  int64_t least = min64(
+      min64(threads_to_employ(self, resident_threads(self->gpu)), power_of_two_below(s->share / 2)), most);
   if (!try_holding_in_block(self, least, LARGE_BLOCK / min64(side_by_side, WARP / 4))) {
-    s->team = (int)least;
+    s->thread_group = (int)least;
     choose_looping_steps(self);
   }
-  s->threads = (int)clamp64(s->team * side_by_side, SMALL_BLOCK, LARGE_BLOCK);
+  s->threads = (int)clamp64(s->thread_group * side_by_side, SMALL_BLOCK, LARGE_BLOCK);
 }
 
-// Puts more teams in a block where blocks would end faster than the device can start them.
+// Puts more thread groups in a block where blocks would end faster than the device can start them.
 static void enlarge_blocks(Scheduler *self) {
   Schedule *s = &self->s;
-  double bytes = 0, threads = (double)row_cells(self) * s->team;
+  double bytes = 0, threads = (double)row_cells(self) * s->thread_group;
   for (int i = 0; i < self->k->instr_count; i++) bytes += access_bytes(self->k, &self->k->instrs[i]);
-  bool is_brief = s->share <= (int64_t)s->team * s->frame.steps && s->cluster == 1 && !self->k->bands;
+  bool is_brief = s->share <= (int64_t)s->thread_group * s->frame.steps && s->cluster == 1 && !self->k->bands;
   if (!is_brief || threads <= (double)resident_threads(self->gpu)) return;
   while (s->threads < LARGE_BLOCK && bytes / threads * s->threads < BLOCK_BYTES) s->threads *= 2;
 }
@@ -156,14 +158,14 @@ static void enlarge_blocks(Scheduler *self) {
 static void count_rounds_and_blocks(Scheduler *self) {
   const Kernel *k = self->k;
   Schedule *s = &self->s;
-  int64_t per_round = (int64_t)s->team * s->cluster * s->frame.steps;
+  int64_t per_round = (int64_t)s->thread_group * s->cluster * s->frame.steps;
   s->rounds = ceil_div(s->share, per_round);
   // Parts of whole rounds leave the last ones short, which costs less than a short round in every part.
   if (k->is_split && s->rounds >= 16) s->share = s->rounds * per_round;
   int64_t covered = s->rounds * per_round * (k->is_split ? k->extents[0] : 1);
   s->frame.has_idle_steps = s->has_edge_step || covered != cells_over(k, &s->frame, s->frame.stepped);
-  s->teams = row_cells(self);
-  s->blocks = ceil_div(s->teams, s->threads / s->team) * s->cluster;
+  s->thread_groups = row_cells(self);
+  s->blocks = ceil_div(s->thread_groups, s->threads / s->thread_group) * s->cluster;
 }
 
 static bool sweeps_columns(const Kernel *k) { return k->vector_axis < k->outer_count; }

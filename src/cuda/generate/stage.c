@@ -104,7 +104,7 @@ static bool skips_idle_steps(const Emitter *e, Loops loops) {
 static int first_step_to_skip(const Emitter *e) {
   const Schedule *s = e->s;
   int64_t cells = s->has_edge_step ? kernel_row_length(e->k) / e->frame->width - 1 : s->share;
-  return (int)((cells + min64(s->team, WARP) - 1) / ((int64_t)s->team * s->cluster));
+  return (int)((cells + min64(s->thread_group, WARP) - 1) / ((int64_t)s->thread_group * s->cluster));
 }
 
 static void emit_nest(Emitter *e, const Placed *nest, int count) {

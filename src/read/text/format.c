@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/digits.h"
+#include "io/number_text.h"
 #include "io/unicode.h"
 #include "read/text/classes.h"
 

@@ -13,13 +13,13 @@
 #define LEAST_SPLIT_BYTES (32 << 10)
 
 typedef struct {
-  int64_t down, row_warps;      // a warp has `down` patches of rows
-  int64_t warp_keys, key_warps; // of each tile of keys
+  int64_t m_fragments, row_warps; // a warp has `m_fragments` MMA fragments of rows
+  int64_t warp_keys, key_warps;   // of each tile of keys
   int64_t stages;
   int64_t key_width, slices, value_slice;
 } Tiling;
 
-static int64_t tile_rows(const Tiling *t) { return t->down * PATCH * t->row_warps; }
+static int64_t tile_rows(const Tiling *t) { return t->m_fragments * FRAGMENT_SIDE * t->row_warps; }
 static int64_t tile_keys(const Tiling *t) { return t->warp_keys * t->key_warps; }
 
 static int64_t whole_blocks(const Attention *a, const Tiling *t) {
@@ -51,13 +51,13 @@ static void slice_values(const Attention *a, Tiling *t, int64_t widest) {
 }
 
 static Tiling largest_tiling(const Attention *a) {
-  Tiling t = {.down = 4, .row_warps = MOST_ROW_WARPS, .key_warps = 1, .stages = 2};
+  Tiling t = {.m_fragments = 4, .row_warps = MOST_ROW_WARPS, .key_warps = 1, .stages = 2};
   t.key_width = round_up(a->key_size, TILE_STEP);
   slice_values(a, &t, WIDEST_SLICE);
   if (t.value_slice > WIDEST_TALL_SLICE || a->rows <= tile_rows(&t) / 2 ||
       whole_blocks(a, &t) < 2 * a->device->limits.multiprocessors)
-    t.down = a->rows > PATCH ? 2 : 1;
-  t.warp_keys = has_matrix_units(a->device, a->dtype) && t.down * t.value_slice <= 256 ? 64 : 32;
+    t.m_fragments = a->rows > FRAGMENT_SIDE ? 2 : 1;
+  t.warp_keys = has_tensor_cores(a->device, a->dtype) && t.m_fragments * t.value_slice <= 256 ? 64 : 32;
   while (t.row_warps > 1 && a->rows <= tile_rows(&t) / 2) t.row_warps /= 2;
   if (t.row_warps == MOST_ROW_WARPS) return t;
   // With few rows, the work is to read the keys: many warps, and many tiles under way.
@@ -76,8 +76,8 @@ static bool shrink(const Attention *a, Tiling *t) {
     t->key_warps /= 2;
   else if (t->warp_keys > TILE_STEP)
     t->warp_keys /= 2;
-  else if (t->down > 2)
-    t->down /= 2;
+  else if (t->m_fragments > 2)
+    t->m_fragments /= 2;
   else if (t->row_warps > 1)
     t->row_warps /= 2;
   else if (t->value_slice > TILE_STEP)
@@ -131,7 +131,7 @@ static void lower(Lowering *lowering) {
   form_add_array(&form, "NewV", &step->operands[new_keys + 1], a.value_size);
   form_add_array(&form, "Out", &step->results[0], a.value_size);
   form_add_array(&form, "Logarithms", &step->results[1], 1);
-  form_add_number(&form, "DOWN", t.down);
+  form_add_number(&form, "M_FRAGMENTS", t.m_fragments);
   form_add_number(&form, "ROW_WARPS", t.row_warps);
   form_add_number(&form, "WARP_KEYS", t.warp_keys);
   form_add_number(&form, "KEY_WARPS", t.key_warps);

@@ -1,5 +1,7 @@
-// ATTENTION by the online softmax. A block holds a tile of rows and streams keys past it. Where rows are few,
-// its warps share out each tile of keys, and several blocks may share out the keys; their parts are merged.
+// ATTENTION as flash attention (https://arxiv.org/abs/2307.08691). A block holds a tile of rows and streams
+// keys past it. Where rows are few, its warps share out each tile of keys, and several blocks may share out
+// the keys; their parts are merged. The latter is Flash-Decoding:
+// https://crfm.stanford.edu/2023/10/12/flashdecoding.html
 #pragma once
 
 #include "attention_rules.cuh"
@@ -52,18 +54,18 @@ static INLINE RowPart<1> merge_column(const Part *parts, int column) {
 
 // A warp's rows. Each lane has its own share of their totals until the end.
 template <class F> struct RunningSoftmax {
-  Patches<typename F::Type, F::DOWN, F::VALUE_SLICE / 8> values;
-  f32 top[F::DOWN], total[F::DOWN] = {};
+  MmaFragments<typename F::Type, F::M_FRAGMENTS, F::VALUE_SLICE / 8> values;
+  f32 top[F::M_FRAGMENTS], total[F::M_FRAGMENTS] = {};
 
-  INLINE RunningSoftmax() { FOR(d, F::DOWN) top[d] = HIDDEN; }
+  INLINE RunningSoftmax() { FOR(d, F::M_FRAGMENTS) top[d] = HIDDEN; }
 
   // Turns scores into weights, and rescales what has been summed so far to match.
   template <class Scores> INLINE void weigh(Scores &scores) {
-    f32 highest[F::DOWN], factor[F::DOWN];
+    f32 highest[F::M_FRAGMENTS], factor[F::M_FRAGMENTS];
     bool has_risen = false;
-    FOR(d, F::DOWN) highest[d] = top[d];
+    FOR(d, F::M_FRAGMENTS) highest[d] = top[d];
     scores.each([&](f32 score, int d, int) { highest[d] = fmaxf(highest[d], score); });
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       FOR(level, 2) highest[d] = fmaxf(highest[d], __shfl_xor_sync(ALL_LANES, highest[d], 1 << level));
       factor[d] = weight_of<F>(top[d], shift_for(highest[d]));
       has_risen |= highest[d] != top[d];
@@ -82,7 +84,7 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
                    typename F::Type::Raw *out, f32 *logarithms, f32 *sink_shares,
                    RowPart<F::VALUE_SIZE> *split_parts) {
   typedef typename F::Type Type;
-  constexpr int ROWS = KeyHead<F>::ROWS, WARP_ROWS = F::DOWN * 8, TILE_ROWS = WARP_ROWS * F::ROW_WARPS;
+  constexpr int ROWS = KeyHead<F>::ROWS, WARP_ROWS = F::M_FRAGMENTS * 8, TILE_ROWS = WARP_ROWS * F::ROW_WARPS;
   constexpr int TILE_KEYS = F::WARP_KEYS * F::KEY_WARPS, ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
   struct Stage {
     Tile<Type, TILE_KEYS, F::KEY_WIDTH> keys;
@@ -125,7 +127,7 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
   };
   run_pipeline(shared.stages, end_step - first_step, fetch, [&](const Stage &stage, int step) {
     const int row = first_row + warp_row, key = first_key(step) + warp_key;
-    Patches<Type, F::DOWN, F::WARP_KEYS / 8> scores;
+    MmaFragments<Type, F::M_FRAGMENTS, F::WARP_KEYS / 8> scores;
     scores.add_row_products(shared.queries.rows + warp_row, stage.keys.rows + warp_key);
     scores.each([&](f32 &x, int, int) { x = head.score(x); });
     if (!head.is_plain({row, row + WARP_ROWS}, {key, key + F::WARP_KEYS}))
@@ -133,13 +135,13 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
     softmax.weigh(scores);
     softmax.values.add_weighted_rows(scores, stage.values.rows + warp_key, 0);
   });
-  FOR(d, F::DOWN) softmax.total[d] = sum_of_lanes<4>(softmax.total[d]);
+  FOR(d, F::M_FRAGMENTS) softmax.total[d] = sum_of_lanes<4>(softmax.total[d]);
 
   const AttentionResults<F> results = {head, sinks, out, logarithms, sink_shares};
   const int columns = least<int>(F::VALUE_SIZE - first_column, F::VALUE_SLICE);
   const bool leads_quad = threadIdx.x % 4 == 0;
   if constexpr (F::KEY_WARPS == 1 && F::SPLITS == 1) {
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       int row = first_row + warp_row + softmax.values.row(d);
       if (row >= ROWS) continue;
       f32 factor = results.finish_row(row, softmax.top[d], softmax.total[d], leads_quad && first_column == 0);
@@ -149,7 +151,7 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
   } else {
     auto &parts = *(RowPart<F::VALUE_SLICE>(*)[TILE_ROWS][F::KEY_WARPS])dynamic_shared();
     static_assert(sizeof parts <= F::SHARED_BYTES);
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       auto &part = parts[warp_row + softmax.values.row(d)][key_warp];
       softmax.values.template store_row<Tiled_float32, true>(d, part.values, F::VALUE_SLICE);
       if (leads_quad) part.top = softmax.top[d], part.total = softmax.total[d];

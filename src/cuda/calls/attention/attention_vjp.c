@@ -3,7 +3,7 @@
 #include "cuda/calls/attention/attention.h"
 
 #define WIDEST_SLICE 128 // of the columns of dk and of dv, whose sums a warp keeps in registers
-#define DOWN 2           // the patches of rows or keys that a warp holds
+#define M_FRAGMENTS 2    // the fragments of rows or keys that a warp holds
 #define MOST_WARPS 4
 #define ROW_FACTS_BYTES 16
 
@@ -14,7 +14,7 @@ typedef struct {
   int64_t slices, key_slice, value_slice;
 } Tiling;
 
-static int64_t held(const Tiling *t) { return t->warps * DOWN * PATCH; }
+static int64_t held(const Tiling *t) { return t->warps * M_FRAGMENTS * FRAGMENT_SIDE; }
 
 static int64_t shared_bytes(const Attention *a, const Tiling *t) {
   int64_t rows = held(t) + 2 * t->streamed;
@@ -26,7 +26,7 @@ static Tiling choose_tiling(const Attention *a) {
   Tiling t = {.warps = MOST_WARPS, .slices = ceil_div(max64(a->key_size, a->value_size), WIDEST_SLICE)};
   t.key_slice = round_up(ceil_div(a->key_size, t.slices), TILE_STEP);
   t.value_slice = round_up(ceil_div(a->value_size, t.slices), TILE_STEP);
-  t.streamed = has_matrix_units(a->device, a->dtype) && t.key_slice + t.value_slice <= WIDEST_SLICE ? 64 : 32;
+  t.streamed = has_tensor_cores(a->device, a->dtype) && t.key_slice + t.value_slice <= WIDEST_SLICE ? 64 : 32;
   int64_t room = a->device->limits.shared_bytes_per_block;
   while (t.streamed > TILE_STEP && shared_bytes(a, &t) > room / 2) t.streamed /= 2;
   while (t.warps > 1 && shared_bytes(a, &t) > room) t.warps /= 2;
@@ -55,7 +55,7 @@ static void lower(Lowering *lowering) {
   form_add_array(&form, "DK", &step->results[KEYS], a.key_size);
   form_add_array(&form, "DV", &step->results[VALUES], a.value_size);
   form_add_number(&form, "LARGEST_EXACT_LOGSUMEXP", LARGEST_EXACT_LOGSUMEXP);
-  form_add_number(&form, "DOWN", DOWN);
+  form_add_number(&form, "M_FRAGMENTS", M_FRAGMENTS);
   form_add_number(&form, "STREAMED", t.streamed);
   form_add_number(&form, "SLICES", t.slices);
   form_add_number(&form, "KEY_SLICE", t.key_slice);

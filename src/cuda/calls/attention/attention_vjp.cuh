@@ -1,5 +1,6 @@
-// ATTENTION_VJP in two sweeps that each work the weights out again. In the first a block holds rows, streams
-// keys and sums dq. In the second it holds keys, streams rows and sums dk and dv. So no sum has two writers.
+// ATTENTION_VJP, flash attention's backward pass (https://arxiv.org/abs/2307.08691), in two sweeps that each
+// work the weights out again. In the first a block holds rows, streams keys and sums dq. In the second it
+// holds keys, streams rows and sums dk and dv. So no sum has two writers.
 #pragma once
 
 #include "attention_rules.cuh"
@@ -13,7 +14,8 @@ struct alignas(16) RowFacts {
 template <class F, bool HOLDS_KEYS> struct GradientSweep {
   typedef typename F::Type Type;
   typedef typename Type::Raw Raw;
-  static constexpr int ROWS = KeyHead<F>::ROWS, WARP_HELD = F::DOWN * 8, HELD = WARP_HELD * F::THREADS / 32;
+  static constexpr int ROWS = KeyHead<F>::ROWS, WARP_HELD = F::M_FRAGMENTS * 8,
+                       HELD = WARP_HELD * F::THREADS / 32;
   static constexpr int ITEMS = HOLDS_KEYS ? F::KEYS : ROWS, TILES = (ITEMS + HELD - 1) / HELD;
 
   // Queries and cotangents, or keys and values.
@@ -56,13 +58,13 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
             sum_of_lanes<4>(expected)};
   }
 
-  typedef Patches<Type, F::DOWN, F::STREAMED / 8> Scores;
+  typedef MmaFragments<Type, F::M_FRAGMENTS, F::STREAMED / 8> Scores;
 
   // Replaces the saved logsumexp of a warp's rows with their top score and total, by the online softmax.
   INLINE void recount_rows(Shared &shared, const f32 *sinks, int in_tile, int first_row, Range keys,
                            int steps, RowFacts *own) const {
-    f32 top[F::DOWN], total[F::DOWN]; // of this lane's keys
-    FOR(d, F::DOWN) {
+    f32 top[F::M_FRAGMENTS], total[F::M_FRAGMENTS]; // of this lane's keys
+    FOR(d, F::M_FRAGMENTS) {
       bool has_sink = F::HAS_SINKS && threadIdx.x % 4 == 0;
       top[d] = has_sink ? sinks[head.query_head(first_row + Scores::row(d))] : HIDDEN;
       total[d] = has_sink;
@@ -77,17 +79,17 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
     };
     run_pipeline(shared.stages, steps, fetch_scored, [&](const Stage &stage, int step) {
       Scores scores;
-      f32 highest[F::DOWN];
-      FOR(d, F::DOWN) highest[d] = top[d];
+      f32 highest[F::M_FRAGMENTS];
+      FOR(d, F::M_FRAGMENTS) highest[d] = top[d];
       scores.add_row_products(shared.held.scored.rows + in_tile, stage.scored.rows);
       scores.each([&](f32 &x, int d, int column) {
         x = head.masked(head.score(x), first_row + scores.row(d), keys.first + step * F::STREAMED + column);
         highest[d] = fmaxf(highest[d], x);
       });
-      FOR(d, F::DOWN) raise(d, highest[d]);
+      FOR(d, F::M_FRAGMENTS) raise(d, highest[d]);
       scores.each([&](f32 x, int d, int) { total[d] += weight_of<F>(x, shift_for(top[d])); });
     });
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       FOR(level, 2) raise(d, fmaxf(top[d], __shfl_xor_sync(ALL_LANES, top[d], 1 << level)));
       f32 whole = sum_of_lanes<4>(total[d]);
       own[d].shift = shift_for(top[d]);
@@ -98,7 +100,7 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
   // Turns the products of the two sides into weights and into the gradients of the scored products.
   template <class Facts>
   INLINE void differentiate(Scores &scores, Scores &gradients, int held, int streamed, Facts facts_at) const {
-    FOR(d, F::DOWN) FOR(n, F::STREAMED / 8) FOR(e, 2) {
+    FOR(d, F::M_FRAGMENTS) FOR(n, F::STREAMED / 8) FOR(e, 2) {
       f32 &score = scores.sum[d][n][e], &gradient = gradients.sum[d][n][e];
       score = head.score(score);
       gradient = (gradient - facts_at(d, scores.column(n) + e).expected) * head.slope(score);
@@ -109,7 +111,7 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
         int mine = held + scores.row(d), other = streamed + column;
         score = head.masked(score, HOLDS_KEYS ? other : mine, HOLDS_KEYS ? mine : other);
       });
-    FOR(d, F::DOWN) FOR(n, F::STREAMED / 8) FOR(e, 2) {
+    FOR(d, F::M_FRAGMENTS) FOR(n, F::STREAMED / 8) FOR(e, 2) {
       f32 &score = scores.sum[d][n][e];
       const RowFacts row = facts_at(d, scores.column(n) + e);
       score = weight_of<F>(score, row.shift, row.log2_total);
@@ -119,7 +121,7 @@ template <class F, bool HOLDS_KEYS> struct GradientSweep {
 
   template <class Array, int SIZE, int SLICE, class Sums>
   INLINE void store(const Sums &sums, Raw *array, int held, int slice) const {
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       int item = held + sums.row(d), column = slice * SLICE;
       i64 at =
           HOLDS_KEYS ? head.template key_at<Array>(item, column) : head.template row_at<Array>(item, column);
@@ -149,23 +151,23 @@ INLINE void sweep_gradients(const typename F::Type::Raw *q, const typename F::Ty
                                    HOLDS_KEYS ? sweep.head.keys_seen_by({0, Sweep::ROWS}) : held);
 
   const int steps = (most(streamed.end - streamed.first, 0) + F::STREAMED - 1) / F::STREAMED;
-  RowFacts own_facts[F::DOWN];
+  RowFacts own_facts[F::M_FRAGMENTS];
   if constexpr (!HOLDS_KEYS) {
     bool is_rounded = false;
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       own_facts[d] = sweep.find_facts(least(own + Sweep::Scores::row(d), Sweep::ROWS - 1), out, logarithms);
       is_rounded |= fabsf(own_facts[d].shift) > F::LARGEST_EXACT_LOGSUMEXP;
     }
     if (__syncthreads_or(is_rounded))
       sweep.recount_rows(shared, sinks, in_tile, own, streamed, steps, own_facts);
-    FOR(d, F::DOWN) {
+    FOR(d, F::M_FRAGMENTS) {
       int row = own + Sweep::Scores::row(d);
       if (row < Sweep::ROWS && slice == 0 && threadIdx.x % 4 == 0) sweep.facts[row] = own_facts[d];
     }
   }
 
-  Patches<typename F::Type, F::DOWN, F::KEY_SLICE / 8> d_scored;
-  Patches<typename F::Type, F::DOWN, F::VALUE_SLICE / 8> d_values;
+  MmaFragments<typename F::Type, F::M_FRAGMENTS, F::KEY_SLICE / 8> d_scored;
+  MmaFragments<typename F::Type, F::M_FRAGMENTS, F::VALUE_SLICE / 8> d_values;
   auto fetch = [&](typename Sweep::Stage &stage, int step) {
     sweep.template fetch<!HOLDS_KEYS>(stage, streamed.first + step * F::STREAMED, streamed);
   };

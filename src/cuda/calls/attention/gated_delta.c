@@ -1,9 +1,9 @@
-// GATED_DELTA: the choice of teams and tiles for gated_delta.cuh.
+// GATED_DELTA: the choice of thread groups and tiles for gated_delta.cuh.
 #include "base/numbers.h"
 #include "cuda/calls/tiles.h"
 
 #define THREADS 128
-#define TEAM_ROWS 2        // of the state, which share each load of a key
+#define GROUP_ROWS 2       // of the state, which share each load of a key
 #define LANE_COLUMNS 8     // of a row, unless a whole warp has more
 #define LONGEST_KEY 1024   // that registers hold
 #define TILE_ELEMENTS 2048 // of keys
@@ -28,9 +28,9 @@ static void lower(Lowering *lowering) {
   const Layout *operands = lowering->step->operands, *results = lowering->step->results;
   const int64_t *dims = operands[VALUES].shape.dims, *key_dims = operands[KEYS].shape.dims;
   int64_t batch = dims[0], tokens = dims[1], heads = dims[2], value_size = dims[3], key_size = key_dims[3];
-  int64_t team = 1;
-  while (team < WARP && team * LANE_COLUMNS < key_size) team *= 2;
-  int64_t key_width = round_up(key_size, 4 * team), block_rows = THREADS / team * TEAM_ROWS;
+  int64_t thread_group = 1;
+  while (thread_group < WARP && thread_group * LANE_COLUMNS < key_size) thread_group *= 2;
+  int64_t key_width = round_up(key_size, 4 * thread_group), block_rows = THREADS / thread_group * GROUP_ROWS;
   int64_t tile_tokens = min64(min64(TILE_ELEMENTS / key_width, MOST_TILE_TOKENS), tokens);
   int64_t stage_bytes = 2 * tile_bytes(DT_FLOAT32, tile_tokens, key_width) +
                         tile_bytes(DT_FLOAT32, tile_tokens, block_rows) +
@@ -54,8 +54,8 @@ static void lower(Lowering *lowering) {
   form_add_number(&form, "KEY_SIZE", key_size);
   form_add_number(&form, "VALUE_SIZE", value_size);
   form_add_number(&form, "KEY_WIDTH", key_width);
-  form_add_number(&form, "TEAM", team);
-  form_add_number(&form, "TEAM_ROWS", TEAM_ROWS);
+  form_add_number(&form, "THREAD_GROUP", thread_group);
+  form_add_number(&form, "GROUP_ROWS", GROUP_ROWS);
   form_add_number(&form, "TILE_TOKENS", tile_tokens);
   form_add_number(&form, "STAGES", STAGES);
   form_add_number(&form, "THREADS", THREADS);

@@ -1,15 +1,18 @@
-// GATED_DELTA. Each row of a head's state evolves on its own, so a team of lanes keeps a few rows in
-// registers while tiles of tokens stream past. F is the form that gated_delta.c describes.
+// GATED_DELTA, the recurrence of Gated DeltaNet (https://arxiv.org/abs/2412.06464). Each row of a head's
+// state evolves on its own, so a thread group of lanes keeps a few rows in registers while tiles of tokens
+// stream past. F is the form that gated_delta.c describes.
 #pragma once
 
 #include "tiles.cuh"
 
-// A lane's share of a vector of the key's size: runs of four, dealt out to the team in turn.
+// A lane's share of a vector of the key's size: runs of four, dealt out to the thread group in turn.
 template <class F> struct KeyShare {
-  static constexpr int COUNT = F::KEY_WIDTH / F::TEAM;
+  static constexpr int COUNT = F::KEY_WIDTH / F::THREAD_GROUP;
   f32 element[COUNT];
 
-  static INLINE int column(int i) { return (i / 4 * F::TEAM + threadIdx.x % F::TEAM) * 4 + i % 4; }
+  static INLINE int column(int i) {
+    return (i / 4 * F::THREAD_GROUP + threadIdx.x % F::THREAD_GROUP) * 4 + i % 4;
+  }
 
   INLINE void load(const f32 *tile_row) {
     FOR(i, COUNT / 4) {
@@ -21,7 +24,7 @@ template <class F> struct KeyShare {
   INLINE f32 dot(const KeyShare &other) const {
     f32 sums[2] = {};
     FOR(i, COUNT) sums[i % 2] = fmaf(element[i], other.element[i], sums[i % 2]);
-    return sum_of_lanes<F::TEAM>(sums[0] + sums[1]);
+    return sum_of_lanes<F::THREAD_GROUP>(sums[0] + sums[1]);
   }
 };
 
@@ -29,7 +32,7 @@ template <class F>
 INLINE void gated_delta(const f32 *q, const f32 *k, const f32 *v, const f32 *decays, const f32 *rates,
                         const f32 *state, f32 *y, f32 *new_state) {
   typedef KeyShare<F> Share;
-  constexpr int BLOCK_ROWS = F::THREADS / F::TEAM * F::TEAM_ROWS;
+  constexpr int BLOCK_ROWS = F::THREADS / F::THREAD_GROUP * F::GROUP_ROWS;
   struct Stage {
     Tile<Tiled_float32, F::TILE_TOKENS, F::KEY_WIDTH> queries, keys;
     Tile<Tiled_float32, F::TILE_TOKENS, BLOCK_ROWS> values;
@@ -41,11 +44,11 @@ INLINE void gated_delta(const f32 *q, const f32 *k, const f32 *v, const f32 *dec
   unsigned batch = blockIdx.x;
   const int first_row = take_digit(batch, (F::VALUE_SIZE + BLOCK_ROWS - 1) / BLOCK_ROWS) * BLOCK_ROWS;
   const int head = take_digit(batch, F::HEADS), key_head = head / F::GROUP;
-  const int in_block = threadIdx.x / F::TEAM * F::TEAM_ROWS, row = first_row + in_block;
+  const int in_block = threadIdx.x / F::THREAD_GROUP * F::GROUP_ROWS, row = first_row + in_block;
   auto is_in_state = [&](int r, int i) { return row + r < F::VALUE_SIZE && Share::column(i) < F::KEY_SIZE; };
 
-  Share rows[F::TEAM_ROWS];
-  FOR(r, F::TEAM_ROWS) FOR(i, Share::COUNT) {
+  Share rows[F::GROUP_ROWS];
+  FOR(r, F::GROUP_ROWS) FOR(i, Share::COUNT) {
     rows[r].element[i] = is_in_state(r, i) ? state[F::State::at(batch, head, row + r, Share::column(i))] : 0;
   }
 
@@ -73,8 +76,8 @@ INLINE void gated_delta(const f32 *q, const f32 *k, const f32 *v, const f32 *dec
         for (int t = 0; t < count; t++) {
           Share query, key;
           query.load(stage.queries.rows[t]), key.load(stage.keys.rows[t]);
-          f32 decay = stage.gates.rows[t][0], rate = stage.gates.rows[t][1], reads[F::TEAM_ROWS];
-          FOR(r, F::TEAM_ROWS) {
+          f32 decay = stage.gates.rows[t][0], rate = stage.gates.rows[t][1], reads[F::GROUP_ROWS];
+          FOR(r, F::GROUP_ROWS) {
             FOR(i, Share::COUNT) rows[r].element[i] *= decay;
             f32 change = rate * (stage.values.rows[t][in_block + r] - rows[r].dot(key));
             FOR(i, Share::COUNT) {
@@ -84,14 +87,14 @@ INLINE void gated_delta(const f32 *q, const f32 *k, const f32 *v, const f32 *dec
             }
             reads[r] = rows[r].dot(query);
           }
-          FOR(r, F::TEAM_ROWS) {
-            if (threadIdx.x % F::TEAM == 0 && row + r < F::VALUE_SIZE)
+          FOR(r, F::GROUP_ROWS) {
+            if (threadIdx.x % F::THREAD_GROUP == 0 && row + r < F::VALUE_SIZE)
               y[F::Y::at(batch, first + t, head, row + r)] = reads[r];
           }
         }
       });
 
-  FOR(r, F::TEAM_ROWS) FOR(i, Share::COUNT) {
+  FOR(r, F::GROUP_ROWS) FOR(i, Share::COUNT) {
     if (is_in_state(r, i))
       new_state[F::NewState::at(batch, head, row + r, Share::column(i))] = rows[r].element[i];
   }

@@ -125,13 +125,13 @@ static void lower_cholesky(Lowering *lowering) {
 static void lower_tiny_lu(Lowering *lowering, int m, int n) {
   const Node *call = lowering->step->call, *a = call->operands[0];
   require_real(lowering);
-  int team = 1;
-  while (team < m) team *= 2;
+  int thread_group = 1;
+  while (thread_group < m) thread_group *= 2;
   int64_t count = node_size(a) / m / n;
   const char *function = format_string(lowering->cx, "factor_tiny_lu<raw_%s, %d, %d, %d, %d>",
-                                       dtype_name(a->dtype), m, n, team, TINY_THREADS);
+                                       dtype_name(a->dtype), m, n, thread_group, TINY_THREADS);
   add_template_launch(lowering,
-                      (TemplateLaunch){"tiny_lu.cuh", function, ceil_div(count * team, TINY_THREADS),
+                      (TemplateLaunch){"tiny_lu.cuh", function, ceil_div(count * thread_group, TINY_THREADS),
                                        .threads = TINY_THREADS},
                       PLACES(operand_place(0), number_place(count), result_place(0), result_place(1),
                              result_place(2), number_place(ATTRS(LinalgAttrs, call)->must_be_regular),

@@ -1,7 +1,7 @@
-// Reduction of Hermitian matrices a [n, n] to real tridiagonal ones. Column k gives a reflection 1 - 2 u u^H,
-// and a phase for row k + 1 that makes the subdiagonal real. Matrices lie by columns; the phase replaces the
-// column's diagonal element, and u the part below it. A reflection takes u w^H + w u^H off the matrix, where
-// w = 2 (p - (u^H p) u) and p = a u.
+// Reduction of Hermitian matrices a [n, n] to real tridiagonal ones. Column k gives a Householder reflection
+// 1 - 2 u u^H, and a phase for row k + 1 that makes the subdiagonal real. Matrices lie by columns; the phase
+// replaces the column's diagonal element, and u the part below it. A reflection takes u w^H + w u^H off the
+// matrix, where w = 2 (p - (u^H p) u) and p = a u.
 #pragma once
 
 #include "matrices.cuh"

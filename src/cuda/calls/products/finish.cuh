@@ -140,7 +140,7 @@ template <class F, int ROW_STEP, class Epilogue> struct Reduction {
       add_columns<true>(tile, work, first_b, epilogue);
     else
       add_columns<false>(tile, work, first_b, epilogue);
-    epilogue.settle(state);
+    epilogue.flush(state);
   }
 
   INLINE void finish(const Work &work, const Epilogue &epilogue) {

@@ -66,7 +66,7 @@ static void describe_cores(Problem *p, const CudaDevice *device, const Node *nod
   p->batch = c.batch, p->m = c.m, p->n = c.n, p->k = c.k;
   p->grouping = c.attrs->grouping;
   p->experts = p->grouping == GROUPING_EXPERTS ? node_dim(node->operands[CONTRACTION_WEIGHTS], 0) : 0;
-  p->type = has_matrix_units(device, c.attrs->operand_type) ? c.attrs->operand_type
+  p->type = has_tensor_cores(device, c.attrs->operand_type) ? c.attrs->operand_type
                                                             : dtype_widened(c.attrs->operand_type);
   p->rounding = c.attrs->rounding == DT_BOOL ? DT_FLOAT32 : c.attrs->rounding;
   p->sums_type = node->dtype;

@@ -1,5 +1,6 @@
-// A stable counting sort of a contraction's rows by their experts, cut in tiles. Each block sees all the
-// indices, and writes what belongs to one expert, so none waits for another.
+// A stable counting sort of a contraction's rows by their experts, for the grouped GEMM of a mixture of
+// experts (MoE), cut in tiles. Each block sees all the indices, and writes what belongs to one expert, so
+// none waits for another.
 #pragma once
 
 #include "work.cuh"

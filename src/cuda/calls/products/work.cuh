@@ -2,6 +2,8 @@
 //
 // A tile has a side A, whose rows are dealt out among warps 16 at a time, and a side B. They are M and N, or
 // N and M if the form IS_SWAPPED, which suits few rows: B may be as narrow as 8.
+// For tiles, split-K and the order of blocks:
+// https://docs.nvidia.com/cutlass/latest/media/docs/cpp/efficient_gemm.html
 #pragma once
 
 #include "packed_formats.cuh"

@@ -1,5 +1,5 @@
-// A stable merge sort of short rows in shared memory. A team of threads takes each row: every thread sorts
-// its own items in registers, and then sorted runs are merged in pairs.
+// A stable merge sort of short rows in shared memory. A thread group of threads takes each row: every thread
+// sorts its own items in registers, and then sorted runs are merged in pairs.
 #pragma once
 
 #include "sort_order.cuh"
@@ -54,14 +54,15 @@ template <class Key, int ITEMS> struct SortItems {
   }
 };
 
-template <class Order, class Source, int THREADS, int TEAM, int ITEMS>
+template <class Order, class Source, int THREADS, int THREAD_GROUP, int ITEMS>
 static __device__ void merge_sort(const typename Order::Bits *source, typename Order::Bits *values,
                                   u32 *positions) {
   using Bits = typename Order::Bits;
-  constexpr int SLOTS = TEAM * ITEMS; // of a row; those past its end hold the last key, and so stay there
+  constexpr int SLOTS =
+      THREAD_GROUP * ITEMS; // of a row; those past its end hold the last key, and so stay there
   __shared__ Bits keys[THREADS * ITEMS];
   __shared__ unsigned short origins[THREADS * ITEMS];
-  const i64 first_row = (i64)blockIdx.x * (THREADS / TEAM);
+  const i64 first_row = (i64)blockIdx.x * (THREADS / THREAD_GROUP);
   const int mine = threadIdx.x * ITEMS;
   auto synchronize = [](int threads) { threads <= 32 ? __syncwarp() : __syncthreads(); };
 
@@ -81,7 +82,7 @@ static __device__ void merge_sort(const typename Order::Bits *source, typename O
   items.sort();
   items.store(keys + mine, origins + mine);
 #pragma unroll 1
-  for (int threads = 2; threads <= TEAM; threads *= 2) {
+  for (int threads = 2; threads <= THREAD_GROUP; threads *= 2) {
     int start = (threadIdx.x & -threads) * ITEMS;
     synchronize(threads);
     items.merge(keys + start, origins + start, threads / 2 * ITEMS, mine - start);

@@ -1,5 +1,6 @@
-// One pass of a stable radix sort of long rows. A block takes one part of a row, and has a thread for each
-// value of the digit. `count` tallies the part's digits; `move` then knows where each element goes.
+// One pass of a stable radix sort of long rows (https://doi.org/10.1109/IPDPS.2009.5161005). A block takes
+// one part of a row, and has a thread for each value of the digit. `count` tallies the part's digits; `move`
+// then knows where each element goes.
 #pragma once
 
 #include "sort_order.cuh"

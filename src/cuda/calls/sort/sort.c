@@ -39,14 +39,15 @@ static const char *rows_type(Context *cx, SortRows rows) {
 
 static void add_merge_sort(Lowering *lowering, const Sort *sort) {
   Context *cx = lowering->cx;
-  int team = 1; // the threads of one row
-  while (team * MERGE_ITEMS < sort->rows.length) team *= 2;
-  int threads = (int)max64(team, MERGE_MIN_THREADS);
-  int items = (int)ceil_div(sort->rows.length, team) | 1; // odd, so that threads use different banks
+  int thread_group = 1; // the threads of one row
+  while (thread_group * MERGE_ITEMS < sort->rows.length) thread_group *= 2;
+  int threads = (int)max64(thread_group, MERGE_MIN_THREADS);
+  int items = (int)ceil_div(sort->rows.length, thread_group) | 1; // odd, so that threads use different banks
   const char *function = format_string(cx, "merge_sort<%s, %s, %d, %d, %d>", sort_order(cx, sort),
-                                       rows_type(cx, sort->rows), threads, team, items);
+                                       rows_type(cx, sort->rows), threads, thread_group, items);
   add_template_launch(lowering,
-                      (TemplateLaunch){"merge_sort.cuh", function, ceil_div(sort->rows.count, threads / team),
+                      (TemplateLaunch){"merge_sort.cuh", function,
+                                       ceil_div(sort->rows.count, threads / thread_group),
                                        .threads = threads},
                       PLACES(sort->source, sort->values, sort->positions));
 }

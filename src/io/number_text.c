@@ -1,4 +1,4 @@
-#include "io/digits.h"
+#include "io/number_text.h"
 
 #include <fenv.h>
 #include <float.h>

@@ -76,7 +76,7 @@ static void find_dependence(const Kernel *k, const Instr *instrs, Instr *instr) 
   if (instr->kind != INSTR_STORE) instr->varies = varies;
 }
 
-void kernel_settle(Context *cx, Kernel *k, Instr *instrs) {
+void kernel_remove_dead_code(Context *cx, Kernel *k, Instr *instrs) {
   drop_unneeded(cx, k, instrs);
   list_arguments(cx, k, instrs);
   k->instrs = instrs;
