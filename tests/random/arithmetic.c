@@ -208,7 +208,7 @@ static const char *quantized_product(Generator *g, Operand x) {
                     packed, scales, scales, (int)bits);
 }
 
-// A mixture of experts: each matrix of `x` meets the weights that it picks.
+// A mixture of experts: each matrix of `x` meets the weights of its expert.
 static const char *expert_product(Generator *g, Operand x) {
   int64_t inner = x.shape.dims[x.shape.rank - 1], experts = draw_between(g, 1, 4);
   if (!dtype_is_float(x.dtype) || !inner || shape_size(x.shape) > 10000) return NULL;

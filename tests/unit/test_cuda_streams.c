@@ -42,11 +42,11 @@ TEST(every_dependency_is_kept_and_no_edge_is_redundant) {
   }
 }
 
-TEST(independent_steps_fill_every_lane_in_turn) {
+TEST(independent_steps_fill_every_stream_in_turn) {
   const Waits *waits = streams_assign(cx, plan_of(cx, (uint64_t[STEPS]){0}), 0, STEPS);
   for (StepId id = 0; id < STEPS; id++) {
-    assert_int_equal(waits[id].count, id >= LANE_COUNT);
-    if (id >= LANE_COUNT) assert_int_equal(waits[id].steps[0], id - LANE_COUNT);
+    assert_int_equal(waits[id].count, id >= STREAM_COUNT);
+    if (id >= STREAM_COUNT) assert_int_equal(waits[id].steps[0], id - STREAM_COUNT);
   }
 }
 #endif
