@@ -62,7 +62,7 @@ const char *check_iota(const Node *node) {
 }
 
 const char *check_same_order(const Node *node) {
-  REQUIRE(keeps_type(node, 1) || (node->prim == PRIM_COPY && keeps_type(node, 2)));
+  REQUIRE(keeps_type(node, node->prim == PRIM_COPY && node->operand_count ? node->operand_count : 1));
   const Node *x = node->operands[0];
   REQUIRE(node->prim == PRIM_RESHAPE ? node_size(node) == node_size(x) : shape_equal(node->shape, x->shape));
   return NULL;
