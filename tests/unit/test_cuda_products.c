@@ -92,6 +92,19 @@ TEST(reductions_along_either_axis_store_no_sums) {
       "(x([30, 64], 'int8', -9, 9).astype(mx.bfloat16).astype(mx.float32) @ h(150, 64).astype(mx.float32).T).argmax(1)");
 }
 
+TEST(what_is_reduced_can_be_an_output_too) {
+  Graph *graph =
+      graph_from_text(cx,
+                      "%s%s%s"
+                      "y = mx.gather_mm(h(1, 9, 128), h(3, 128, 48), rhs_indices=mx.array([2]))\n"
+                      "output('top', (y + h(48)).max(1))\noutput('y', y.flatten(0, 1))\n"
+                      "bias = mx.exp(h(40, 200))\n"
+                      "output('bias', bias)\noutput('least', (h(40, 64) @ h(200, 64).T + bias).min(1))",
+                      prelude, weights, helpers);
+  setenv("MLXRUN_CUDA_TACTIC", "mma", true);
+  assert_matches_reference_on(cx, graph, require_gpu(cx));
+}
+
 #define EVERY_KERNEL TACTICS("gemv", "gemv k_parts=2", "wgmma", "mma")
 
 TEST(affine_weights_of_every_width_are_decoded_on_the_way) {

@@ -180,6 +180,10 @@ static Use *find_owner(Fusion *f, const Node *node) {
     if (group_obstacle(f, node, first, &end) || group->copy_of ||
         group->is_invariant == facts_of(f, node)->is_variant)
       continue;
+    // A product's tiles are reduced straight from registers, where a store would be scattered.
+    if (group->inner && (group->core_count || node->prim == PRIM_CONTRACTION) &&
+        node_size(node) == group->size)
+      continue;
     Use *covering = NULL;
     for (size_t i = first; i < end; i++)
       if (use_covers(f->current.items[i], node)) covering = f->current.items[i];

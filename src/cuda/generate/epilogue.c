@@ -66,7 +66,7 @@ static void emit_reduction(Emitter *e, const EpilogueFrame *given) {
   bool *in_sweep = NEW_ARRAY(e->cx, bool, k->instr_count), *in_rows = NEW_ARRAY(e->cx, bool, k->instr_count);
   for (ValueId id = 0; id < k->instr_count; id++) {
     in_rows[id] = is_row_value(k, &k->instrs[id]);
-    in_sweep[id] = k->instrs[id].sweep == 0 && k->instrs[id].kind != INSTR_STORE;
+    in_sweep[id] = k->instrs[id].sweep == 0;
   }
   open_block(e, "struct State ");
   for_reductions(e, declare_accumulator);
@@ -74,6 +74,7 @@ static void emit_reduction(Emitter *e, const EpilogueFrame *given) {
   emit(e, "};");
   open_function(e, given, "add(State &state, int place, bool is_live, ", sums_parameter(e, given));
   emit(e, "const int part = 0;");
+  emit(e, "const bool has_row = is_live;");
   emit_epilogue_positions(e, given);
   emit_stage(e, in_sweep);
   close_block(e);

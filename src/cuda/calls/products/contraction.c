@@ -1,10 +1,13 @@
 // CONTRACTION: which forms the GPU takes, and the choice between our kernels and the library.
+#include <math.h>
+
 #include "base/numbers.h"
 #include "cuda/calls.h"
 #include "cuda/calls/products/library.h"
 #include "cuda/calls/products/tactics.h"
 #include "graph/packed/formats.h"
 
+#define SHARING_SLACK 1.15 // about what a small product pays for a launch of its own
 #define LARGEST_GROUP 256
 #define TINY_EXTENT 8 // products no larger than this in every axis unroll into fused kernels
 
@@ -50,7 +53,7 @@ static bool claims(const CudaDevice *device, const Node *node) {
   bool is_as_stored = p.x.stored == p.weights.stored && p.x.form.format == PACKED_PLAIN &&
                       node->operands[0]->dtype == ATTRS(ContractionAttrs, node)->operand_type;
   if (p.grouping != GROUPING_NONE || is_as_stored || (is_packed(&p) && dtype_is_half(p.type))) return true;
-  return tactics->items[0].seconds <= converted_seconds(device, &p);
+  return tactics->is_asked_for || tactics->items[0].seconds <= converted_seconds(device, &p);
 }
 
 static bool accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout) {
@@ -68,6 +71,7 @@ bool contraction_takes_epilogue(const Device *device, const Node *node, int core
   guess_problem(&p, (const CudaDevice *)device, node, cores, kind);
   const Tactics *tactics = best_tactics((const CudaDevice *)device, &p);
   if (!tactics->count || tactics->items[0].kind == TACTIC_LIBRARY) return false;
+  if (tactics->is_asked_for) return true;
   // A reduction must not cost the product its best kernel, such as a GEMV.
   double stored = 2 * (double)node_bytes(node) * cores / device->target.peak_bytes_per_second + 3e-6;
   guess_problem(&p, (const CudaDevice *)device, node, 1, EPILOGUE_POINTWISE);
@@ -83,28 +87,69 @@ int64_t contraction_parts(const CudaDevice *device, const Step *step) {
   return best->kind == TACTIC_LIBRARY ? generate_parts(&device->limits, step->kernel) : best->b_parts;
 }
 
-// A persistent kernel needs room for all of its blocks at once.
+static bool can_share(const Tactic *a, const Tactic *b) {
+  if (a->kind == TACTIC_LIBRARY || a->kind != b->kind || a->sorts || b->sorts || a->threads != b->threads ||
+      a->cluster != b->cluster)
+    return false;
+  return a->kind != TACTIC_WGMMA ||
+         (a->resident == b->resident && a->consumer_registers == b->consumer_registers &&
+          a->producer_registers == b->producer_registers);
+}
+
+// Each one's fastest tactic that can share a launch with `model`. Gives the sum of their times. A persistent
+// kernel needs room for all of its blocks at once.
+static double follow(const CudaDevice *device, const Tactics *const *lists, int count, const Tactic *model,
+                     const Tactic **chosen) {
+  double seconds = 0;
+  int64_t items = 0;
+  for (int i = 0; i < count; i++) {
+    int at = 0;
+    while (at < lists[i]->count && !can_share(model, &lists[i]->items[at])) at++;
+    if (at == lists[i]->count) return INFINITY;
+    chosen[i] = &lists[i]->items[at];
+    seconds += chosen[i]->rank, items += chosen[i]->items;
+  }
+  return items > (model->kind == TACTIC_WGMMA ? device->limits.multiprocessors * model->resident : INT32_MAX)
+             ? INFINITY
+             : seconds;
+}
+
+// The tactics of one launch for all the problems. False if there are none nearly as good as their own.
+static bool choose_together(const CudaDevice *device, const Problem *problems, int count,
+                            const Tactic **chosen) {
+  const Tactics *lists[MAX_SIBLINGS];
+  const Tactic *tried[MAX_SIBLINGS];
+  double best = 0;
+  for (int i = 0; i < count; i++) {
+    lists[i] = best_tactics(device, &problems[i]);
+    chosen[i] = lists[i]->items;
+    best += chosen[i]->rank * SHARING_SLACK;
+  }
+  bool is_found = false;
+  for (int model = 0; count > 1 && model < lists[0]->count; model++) {
+    double seconds = follow(device, lists, count, &lists[0]->items[model], tried);
+    if (seconds >= best) continue;
+    best = seconds, is_found = true;
+    for (int i = 0; i < count; i++) chosen[i] = tried[i];
+  }
+  return is_found;
+}
+
+static int describe_siblings(Problem *problems, const CudaDevice *device, const Step *first) {
+  int count = 0;
+  for (const Step *step = first; step; step = step->sibling)
+    describe_problem(&problems[count++], device, step);
+  return count;
+}
+
 bool contraction_shares_launch(const Device *base, const Step *first, const Step *other) {
   const CudaDevice *device = (const CudaDevice *)base;
-  Problem p;
-  describe_problem(&p, device, other);
-  const Tactic *wanted = best_tactics(device, &p)->items;
-  if (base->options.tune || wanted->kind == TACTIC_LIBRARY || wanted->sorts) return false;
-  int64_t items = wanted->items, count = 1;
-  for (const Step *step = first; step; step = step->sibling, count++) {
-    describe_problem(&p, device, step);
-    const Tactic *t = best_tactics(device, &p)->items;
-    if (t->kind != wanted->kind || t->sorts || t->threads != wanted->threads || t->cluster != wanted->cluster)
-      return false;
-    if (t->kind == TACTIC_WGMMA &&
-        (t->resident != wanted->resident || t->consumer_registers != wanted->consumer_registers ||
-         t->producer_registers != wanted->producer_registers))
-      return false;
-    items += t->items;
-  }
-  return count <= MAX_SIBLINGS &&
-         items <=
-             (wanted->kind == TACTIC_WGMMA ? device->limits.multiprocessors * wanted->resident : INT32_MAX);
+  Problem problems[MAX_SIBLINGS];
+  const Tactic *chosen[MAX_SIBLINGS];
+  int count = describe_siblings(problems, device, first);
+  if (base->options.tune || count == MAX_SIBLINGS) return false;
+  describe_problem(&problems[count], device, other);
+  return choose_together(device, problems, count + 1, chosen);
 }
 
 // The variants of --tune share one workspace. Segments cannot be timed without their bounds.
@@ -112,11 +157,8 @@ static void lower(Lowering *lowering) {
   Step *step = lowering->step;
   Problem problems[MAX_SIBLINGS];
   const Tactic *chosen[MAX_SIBLINGS];
-  int siblings = 0;
-  for (const Step *each = step; each; each = each->sibling, siblings++) {
-    describe_problem(&problems[siblings], lowering->device, each);
-    chosen[siblings] = best_tactics(lowering->device, &problems[siblings])->items;
-  }
+  int siblings = describe_siblings(problems, lowering->device, step);
+  choose_together(lowering->device, problems, siblings, chosen);
   const Tactics *tactics = best_tactics(lowering->device, problems);
   if (!tactics->count)
     fail(lowering->cx, step->call->at, "no kernel takes a product of this size and layout on CUDA");
@@ -124,7 +166,7 @@ static void lower(Lowering *lowering) {
       lowering->device->base.options.tune && problems->grouping != GROUPING_SEGMENTS ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
-    chosen[0] = &tactics->items[lowering->variant];
+    if (count > 1) chosen[0] = &tactics->items[lowering->variant];
     step->workspace_bytes = 0;
     if (chosen[0]->kind == TACTIC_LIBRARY)
       add_library_contraction(lowering);

@@ -118,6 +118,7 @@ static void write_constants(Writer *w) {
       {"DEPTH", t->depth},
       {"FRAGMENTS", t->fragments},
       {"A_TILES", t->a_tiles},
+      {"GOES_BACKWARDS", w->step->kernel->prefers_backwards},
       {"BAND", min64(round_up(BAND_ROWS / t->tile_a, t->cluster), t->a_tiles)},
       {"B_PARTS", t->b_parts},
       {"B_TILES_PER_PART", t->b_tiles_per_part},

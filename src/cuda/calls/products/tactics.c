@@ -43,7 +43,7 @@ TacticText tactic_text(const Tactic *t) {
   TacticText words;
   snprintf(
       words.text, sizeof words.text,
-      "%s swapped=%d sorts=%d a=%d b=%d depth=%d warps=%d  k_parts=%d resident=%d ahead=%d producers=%d ping_pong=%d cluster=%d stages=%d",
+      "%s swapped=%d sorts=%d a=%d b=%d depth=%d warps=%d k_parts=%d resident=%d ahead=%d producers=%d ping_pong=%d cluster=%d stages=%d",
       kinds[t->kind], t->is_swapped, t->sorts, t->tile_a, t->tile_b, t->depth, t->warps, t->k_parts,
       t->resident, t->ahead, t->producers, t->ping_pongs, t->cluster, t->stages);
   return words;
@@ -100,7 +100,6 @@ static void search_gemv(const Search *s, Tactic t) {
           EACH (fragments, 1, 2)
             EACH (ahead, 1, 2, 3, 4, 6)
               EACH (resident, 1, 2, 3, 4, 6)
-
                 if (t.k_warps <= t.warps && t.resident * t.warps >= 8 && t.resident * t.warps <= 32)
                   search_k_parts(s, t);
   }
@@ -136,6 +135,7 @@ static void search_wgmma(const Search *s, Tactic t) {
 
 static void search(const Search *s) {
   const Problem *p = s->p;
+  s->best->is_asked_for = s->preference != NULL;
   Tactic t = {.cluster = 1, .k_parts = 1, .ahead = 1};
   if (dtype_widens_to_float32(p->type) && max64(max64(p->m, p->n), p->k) <= MOST_INDEX)
     EACH (sorts, false, true) {

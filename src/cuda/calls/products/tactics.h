@@ -11,10 +11,9 @@ typedef enum { LOADER_TMA, LOADER_COPY, LOADER_DECODE } LoaderKind; // as in loa
 typedef struct {
   TacticKind kind;
   bool is_swapped, sorts, ping_pongs;
-  int warps;   // that multiply
-  int k_warps; // of those, how many share out a step of a GEMV
-  int turns;   // how often they do
-
+  int warps;     // that multiply
+  int k_warps;   // of those, how many share out a step of a GEMV
+  int turns;     // how often they do
   int fragments; // of 16 rows of A, for each warp and core
   int tile_b;    // for each core
   int producers; // warpgroups
@@ -64,6 +63,7 @@ double estimate_seconds(const Device *device, const Problem *p, const Tactic *t)
 #define MAX_TACTICS 8
 typedef struct {
   int count;
+  bool is_asked_for; // ranked by $MLXRUN_CUDA_TACTIC, not by time
   Tactic items[MAX_TACTICS];
 } Tactics;
 const Tactics *best_tactics(const CudaDevice *device, const Problem *problem);

@@ -58,6 +58,7 @@ template <class F> struct Scheduler {
   // All but what must be loaded to be known, so that it may come before the wait for earlier kernels.
   static INLINE Work unindexed(unsigned item) {
     constexpr int B_SPAN = F::B_TILES_PER_PART * F::TILE_B, K_SPAN = F::STEPS_PER_PART * F::DEPTH;
+    if (F::GOES_BACKWARDS) item = F::BATCH * F::K_PARTS * TILES - 1 - item;
     const unsigned tile = item % TILES, k_part = item / TILES % F::K_PARTS, batch = item / TILES / F::K_PARTS;
     // Blocks that run together cover a band of A tiles, so that they share both operands in L2.
     const unsigned band = tile / (F::BAND * F::B_PARTS) * F::BAND, within = tile % (F::BAND * F::B_PARTS);
