@@ -6,12 +6,12 @@
 #include "cuda/calls/products/tactics.h"
 
 #define LANES 128.0             // instructions, and bytes of shared memory, in a cycle
-#define SUSTAINED_CLOCK 0.81    // of the highest, under a load on the tensor cores
-#define MEMORY_SHARE 0.9        // of the peak
+#define SUSTAINED_CLOCK 0.9     // of the highest, under a load on the tensor cores
+#define MEMORY_SHARE 0.92       // of the peak
 #define L2_BYTES_PER_CYCLE 58.0 // to one multiprocessor
-#define MEMORY_BYTES_PER_CYCLE 38.0
-#define LAUNCH_CYCLES 2500.0
-#define LATENCY_CYCLES 1200.0 // of a load from memory
+#define MEMORY_BYTES_PER_CYCLE 36.0
+#define LAUNCH_CYCLES 2300.0
+#define LATENCY_CYCLES 1700.0 // of a load from memory
 
 typedef struct {
   const Problem *p;
@@ -58,30 +58,30 @@ static double expected_items(const Problem *p, const Tactic *t) {
 static double decoding_cost(const Problem *p, const ProductOperand *operand) {
   PackedForm form = operand->form;
   if (form.format == PACKED_PLAIN)
-    return operand->stored != p->type ? 2 : operand->alignment < VECTOR_BYTES ? 3 : 0.5;
+    return operand->stored != p->type ? 2 : operand->alignment < VECTOR_BYTES ? 19.0 : 0.5;
   bool has_pairs =
       dtype_is_half(p->type) &&
       (form.format == PACKED_AFFINE ? operand->scale_type == p->type && form.bits < 8 : form.bits == 4);
-  return has_pairs ? 2.7 : 6.7;
+  return has_pairs ? 2.7 : 8.7;
 }
 
 static double library_cycles(const Model *model, const Device *device) {
   const Problem *p = model->p;
-  double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.98
+  double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.89
                 : device->options.tf32 ? model->tensor_rate / 3
-                                       : LANES * 0.67;
+                                       : LANES * 0.63;
   double padded =
       (double)p->batch * (double)round_up(p->m, 32) * (double)round_up(p->n, 32) * (double)p->k * p->cores;
   double products = padded / rate / model->multiprocessors, memory = memory_cycles(model);
   double cycles =
-      overlapped(products, memory, 0.22) + p->cores * (LAUNCH_CYCLES + 2.1 * fmin((double)p->k, 4096));
+      overlapped(products, memory, 0.64) + p->cores * (LAUNCH_CYCLES + 2.4 * fmin((double)p->k, 4096));
   if (dtype_is_half(p->type) &&
       (p->x.alignment < VECTOR_BYTES || p->weights.alignment < VECTOR_BYTES || p->n % 8))
     cycles += 2.5 * memory + 2 * LAUNCH_CYCLES;
   if (p->library_finishes) return cycles;
   double stored = 2 * sums_of(p) * p->cores * dtype_size(p->sums_type) / model->bytes_per_cycle;
-  return cycles + LAUNCH_CYCLES +
-         fmax(stored, sums_of(p) * p->epilogue_operations / LANES / model->multiprocessors);
+  return cycles + 1.1 * LAUNCH_CYCLES +
+         1.2 * fmax(stored, sums_of(p) * p->epilogue_operations / LANES / model->multiprocessors);
 }
 
 static double gemv_cycles(const Model *model) {
@@ -90,25 +90,25 @@ static double gemv_cycles(const Model *model) {
   double rows = t->tile_a * p->cores, steps = (double)t->steps_per_part,
          own_rows = 16 * t->fragments * p->cores;
   double products =
-      dtype_is_half(p->type) ? ceil(t->tile_b / 8.0) * (0.82 + 7.8 / own_rows) : t->tile_b * 2.1;
+      dtype_is_half(p->type) ? ceil(t->tile_b / 8.0) * (0.42 + 7.8 / own_rows) : t->tile_b * 2.2;
   double copying = t->weights_loader == LOADER_TMA ? 0 : p->weights.bits / 16;
   double work = t->depth *
-                    (rows * (0.36 * decoding_cost(p, &p->weights) + products + copying) + 3.9 * t->tile_b) /
+                    (rows * (0.35 * decoding_cost(p, &p->weights) + products + copying) + 6.4 * t->tile_b) /
                     LANES +
-                25.0 * t->warps;
+                21.0 * t->warps;
   double bytes = t->depth * (rows * p->weights.bits + t->tile_b * p->x.bits) / 8;
   double items = expected_items(p, t), each = ceil(items / model->multiprocessors),
          together = fmin(each, t->resident);
-  double finish = (double)t->tile_b * rows * (t->k_warps + p->epilogue_operations + 8.4 * (t->k_parts - 1)) *
-                  5.7 / t->threads;
-  double ends = LATENCY_CYCLES * (t->k_parts > 1 ? 3.9 : 1.0) + finish;
+  double finish = (double)t->tile_b * rows * (t->k_warps + p->epilogue_operations + 4.8 * (t->k_parts - 1)) *
+                  7.2 / t->threads;
+  double ends = LATENCY_CYCLES * (t->k_parts > 1 ? 3.0 : 0.52) + finish;
   double alone =
-      ends + steps * overlapped(work * 4.1 / t->warps + 68.0, 0.73 * LATENCY_CYCLES / t->ahead, 0.47);
-  double busy = overlapped(each * steps * (work + 0.29 * bytes / L2_BYTES_PER_CYCLE) + ends,
-                           (each / together + ceil(each / together)) / 2 * alone, 0.24);
+      ends + steps * overlapped(work * 4.9 / t->warps + 54.0, 0.26 * LATENCY_CYCLES / t->ahead, 0.18);
+  double busy = overlapped(each * steps * (work + 0.19 * bytes / L2_BYTES_PER_CYCLE) + ends,
+                           (each / together + ceil(each / together)) / 2 * alone, 1.2);
   // The next kernel can start on its weights early only in the room that this one leaves.
   double crowding = fmin(1, together * t->shared_bytes / model->shared_bytes);
-  return overlapped(busy, memory_cycles(model), 1.5) + LAUNCH_CYCLES * (0.18 + 1.1 * crowding);
+  return overlapped(busy, memory_cycles(model), 1.9) + LAUNCH_CYCLES * (0.091 + 1.8 * crowding);
 }
 
 // For one step of a tile, with the multiprocessor to itself.
@@ -124,20 +124,20 @@ static double step_cycles(const Model *model) {
   costs[LOADER_DECODE] = decoding_cost(p, &p->weights) + 0.7;
   loading = (loading + weights * costs[t->weights_loader]) * t->depth / LANES;
   if (t->kind == TACTIC_MMA) {
-    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.44, reads = a + b * t->warps;
+    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.41, reads = a + b * t->warps;
     return fmax(fmax(a * b * t->depth / rate, reads * (dtype_is_half(p->type) ? 1.3 : 3)) + loading,
                 fetched / L2_BYTES_PER_CYCLE);
   }
   // FP8 sums leave the tensor cores after each step, and only another warpgroup can fill the gap.
   bool is_alone = t->warps_per_tile * t->resident == 4;
-  double products = a * b * 64 / model->tensor_rate * (t->uses_fp8 && is_alone ? 1.6 : 1);
+  double products = a * b * 64 / model->tensor_rate * (t->uses_fp8 && is_alone ? 1.7 : 1);
   double decoded =
       (t->x_loader == LOADER_DECODE ? x : 0) + (t->weights_loader == LOADER_DECODE ? weights : 0);
-  double shared = (a / 64 * (64 + b) + (a + b) + 3.0 * decoded) * 0.81;
+  double shared = (a / 64 * (64 + b) + (a + b) + 2.1 * decoded) * 0.82;
   double loaders = t->producers * t->resident;
-  return overlapped(overlapped(fmax(products, shared), loading * (1 + 0.94 / loaders), 0.25),
-                    fetched / L2_BYTES_PER_CYCLE, 0.086) +
-         30.0;
+  return overlapped(overlapped(fmax(products, shared), loading * (1 + 0.57 / loaders), 0.41),
+                    fetched / L2_BYTES_PER_CYCLE, 0.12) +
+         34.0;
 }
 
 static double tiled_cycles(const Model *model) {
@@ -150,24 +150,24 @@ static double tiled_cycles(const Model *model) {
   bool shares = t->resident > 1 && each > 1, overlaps = shares || t->ping_pongs;
   double step = step_cycles(model), stall = LATENCY_CYCLES / (t->stages - 1) / (shares ? t->resident : 1);
   if (t->x_loader == LOADER_DECODE || t->weights_loader == LOADER_DECODE)
-    stall = fmax(stall, LATENCY_CYCLES * 1.3 / t->ahead / (shares ? t->resident : 1));
-  double products = steps * overlapped(step, stall, 0.35);
+    stall = fmax(stall, LATENCY_CYCLES * 1.6 / t->ahead / (shares ? t->resident : 1));
+  double products = steps * overlapped(step, stall, 0.68) + (t->resident > 1 ? 160.0 : 0);
   double operations =
       p->epilogue_operations + (p->kind == EPILOGUE_POINTWISE
-                                    ? (t->is_permuted ? 1.9 : 8.4) * p->cores + 3.7 * p->epilogue_bytes
-                                    : 0.37);
-  double finish = sums * operations / LANES * (1 + 2.4 / t->warps_per_tile) +
-                  (p->kind == EPILOGUE_POINTWISE ? 180.0 : 250.0);
+                                    ? (t->is_permuted ? 1.9 : 8.3) * p->cores + 8.0 * p->epilogue_bytes
+                                    : 0.27);
+  double finish = sums * operations / LANES * (1 + 2.9 / t->warps_per_tile) +
+                  (p->kind == EPILOGUE_POINTWISE ? 150.0 : 220.0);
   if (t->k_parts > 1)
-    finish =
-        finish * (0.33 + 1.0 / t->k_parts) + LATENCY_CYCLES + sums * p->cores * 12.0 / L2_BYTES_PER_CYCLE;
-  double tile = overlaps ? fmax(products + 0.17 * finish, (products + finish) * 0.63) : products + finish;
+    finish = finish * (0.5 + 1.0 / t->k_parts) + LATENCY_CYCLES + sums * p->cores * 9.8 / L2_BYTES_PER_CYCLE;
+  double tile = overlaps ? fmax(products + (t->ping_pongs ? 0.25 : 0.38) * finish, (products + finish) * 0.64)
+                         : products + finish;
   double tail = (overlaps ? finish : 0) +
-                (t->k_parts > 1 ? t->k_parts * (170.0 + sums * p->cores * 3.4 / L2_BYTES_PER_CYCLE) : 0);
+                (t->k_parts > 1 ? t->k_parts * (230.0 + sums * p->cores * 2.4 / L2_BYTES_PER_CYCLE) : 0);
   double busy = each * (double)t->b_tiles_per_part * tile + tail;
   double memory =
       memory_cycles(model) * fmax(1, model->bytes_per_cycle / MEMORY_BYTES_PER_CYCLE / (items / each));
-  return LAUNCH_CYCLES * (t->cluster > 1 ? 1.4 : 1) + LATENCY_CYCLES + overlapped(busy, memory, 0.64);
+  return LAUNCH_CYCLES * (t->cluster > 1 ? 1.3 : 1) + LATENCY_CYCLES + overlapped(busy, memory, 0.41);
 }
 
 double estimate_seconds(const Device *device, const Problem *p, const Tactic *t) {
