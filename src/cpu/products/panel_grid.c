@@ -63,12 +63,16 @@ static double usual_depth(const Node *node) {
   return (double)(c.attrs->grouping == GROUPING_SEGMENTS ? ceil_div(c.k, c.batch) : c.k);
 }
 
+static bool is_decoded(const Step *step, int operand) {
+  return !dtype_is_float(step->operands[operand].dtype) ||
+         (operand != CONTRACTION_X && ATTRS(ContractionAttrs, step->call)->rounding != DT_BOOL);
+}
+
 static bool is_staged(const Step *step, int operand) {
-  const ContractionAttrs *attrs = step->call->attrs;
   const Layout *layout = &step->operands[operand];
-  bool is_x = operand == CONTRACTION_X;
-  return layout->dtype != DT_FLOAT32 || stride_from_end(layout, is_x || attrs->is_transposed ? 1 : 2) != 1 ||
-         (!is_x && attrs->rounding != DT_BOOL);
+  bool lines_are_rows = operand == CONTRACTION_X || ATTRS(ContractionAttrs, step->call)->is_transposed;
+  return is_decoded(step, operand) || layout->dtype != DT_FLOAT32 ||
+         stride_from_end(layout, 2 - lines_are_rows) != 1;
 }
 
 // Returns its cost in multiplications for each step of the depth.
@@ -81,7 +85,8 @@ static double try_packing(const PanelGrid *grid, const Step *step, bool is_swapp
       stages ? min64(MOST_BLOCK_DEPTH, PACKED_FLOATS / lines / unit * unit) : MOST_BLOCK_DEPTH;
   *packing = (Packing){is_swapped, .block_depth = even_size(grid->k, ceil_div(grid->k, most_depth), unit)};
   int64_t blocks = ceil_div(is_swapped ? grid->m : grid->n, most_packed_lines(grid, packing));
-  double copies = (double)packed * (double)ceil_div(streamed, MAX_PANEL) +
+  int passes = 1 + is_decoded(step, is_swapped ? CONTRACTION_X : CONTRACTION_WEIGHTS);
+  double copies = passes * (double)packed * (double)ceil_div(streamed, MAX_PANEL) +
                   (stages ? (double)streamed * (double)blocks : 0);
   double turning = is_swapped ? TURNING_COST * (double)grid->m * (double)n / usual_depth(step->call) : 0;
   return (double)streamed * (double)round_up(packed, PITCH_UNIT) + PACKING_COST * copies + turning;

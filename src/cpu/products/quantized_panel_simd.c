@@ -87,6 +87,14 @@ SIMD void add_lane_sums(const Floats vectors[SHARED_ROWS], float *sums) {
   memcpy(sums, &total, sizeof total);
 }
 
+// The compiler would rather load it again for each use, and then waits for the loads.
+SIMD Floats in_register(Floats x) {
+#ifdef INTRINSIC
+  __asm__("" : "+v"(x));
+#endif
+  return x;
+}
+
 SIMD void multiply_rows(int rows, const float *x, int64_t x_pitch, const float *weights, int64_t length,
                         float *sums, int64_t pitch) {
   Floats partial[X_ROWS][SHARED_ROWS];
@@ -94,21 +102,28 @@ SIMD void multiply_rows(int rows, const float *x, int64_t x_pitch, const float *
     FOR_UNROLLED (int j = 0; j < SHARED_ROWS; j++) partial[i][j] = splat(0);
   for (int64_t k = 0; k < length; k += LANES) {
     Floats xs[X_ROWS];
-    FOR_UNROLLED (int i = 0; i < rows; i++) xs[i] = load_floats(x + i * x_pitch + k);
+    FOR_UNROLLED (int i = 0; i < rows; i++) xs[i] = in_register(load_floats(x + i * x_pitch + k));
     FOR_UNROLLED (int j = 0; j < SHARED_ROWS; j++) {
-      Floats w = load_floats(weights + j * SHARED_LENGTH + k);
+      Floats w = in_register(load_floats(weights + j * SHARED_LENGTH + k));
       FOR_UNROLLED (int i = 0; i < rows; i++) partial[i][j] = multiply_add(xs[i], w, partial[i][j]);
     }
   }
   FOR_UNROLLED (int i = 0; i < rows; i++) add_lane_sums(partial[i], sums + i * pitch);
 }
 
+// Inlined in a loop, it would lose registers to the constants of add_lane_sums.
+__attribute__((noinline)) static void multiply_some_rows(int64_t rows, const float *x, int64_t x_pitch,
+                                                         const float *weights, int64_t length, float *sums,
+                                                         int64_t pitch) {
+  FOR_UNROLLED (int count = 2; count <= X_ROWS; count++)
+    if (rows == count) multiply_rows(count, x, x_pitch, weights, length, sums, pitch);
+}
+
 static void multiply_decoded(const WeightPanel *p, const float *x, const float *weights, int64_t length,
                              float *sums, int64_t pitch) {
   for (int64_t left = p->rows, rows; left; left -= rows, x += rows * p->x_pitch, sums += rows * pitch) {
     rows = left == X_ROWS + 1 ? left / 2 : min64(left, X_ROWS); // a single row would wait on its additions
-    FOR_UNROLLED (int count = 2; count <= X_ROWS; count++)
-      if (rows == count) multiply_rows(count, x, p->x_pitch, weights, length, sums, pitch);
+    multiply_some_rows(rows, x, p->x_pitch, weights, length, sums, pitch);
   }
 }
 
