@@ -82,6 +82,18 @@ TEST(blocks_start_and_end_within_the_axes_of_an_epilogue) {
   }
 }
 
+TEST(small_matrices_are_finished_several_at_a_time) {
+  static const char *const epilogues[] = {"x([70, 11, 9], '%s')", "x([9], '%s')", "x([11, 9], '%s')",
+                                          "x([70, 1, 1], '%s')"};
+  for (size_t i = 0; i < 2 * COUNT_OF(epilogues); i++) {
+    const char *type = i % 2 ? "float64" : "float32";
+    check_fused(
+        cx, 1, EPILOGUE_POINTWISE,
+        TEXT("x([70, 11, 8], '%1$s') @ x([70, 8, 9], '%1$s') * %2$s", type, TEXT(epilogues[i / 2], type)));
+  }
+  check_fused(cx, 1, EPILOGUE_REDUCES_N, "(x([3, 300, 8]) @ x([3, 8, 9])).max(2)");
+}
+
 TEST(a_gate_and_its_sibling_share_their_panels) {
   static const struct {
     int m, n, k;

@@ -5,7 +5,7 @@
 #include "cpu/call.h"
 #include "cpu/tile/program.h"
 
-// The size that most blocks have, and the elements from one row of any block to the next.
+// The size that most blocks have and none exceeds, and the elements from one row of any block to the next.
 typedef struct {
   int64_t rows, columns, pitch;
 } BlockShape;
@@ -14,6 +14,8 @@ typedef struct {
   const TileProgram *tiles;
   EpilogueKind kind;
   const int64_t *row_units, *column_units; // as in a Range
+  int64_t
+      row_step; // N where blocks are whole rows with no gaps, so that one range has every axis; otherwise 1
   int64_t pitch;
   int64_t scratch_at, scratch_bytes; // in the workspace, for each thread
 } Epilogue;

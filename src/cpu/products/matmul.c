@@ -9,6 +9,7 @@
 #define FEW_ROWS 4
 #define SMALL_MATRIX_OPERATIONS 512
 #define SMALL_PRODUCT_OPERATIONS 40000
+#define GATHERED_SUMS 4096
 
 typedef struct {
   Product base;
@@ -16,7 +17,9 @@ typedef struct {
   const Decoder *decoder; // for weights in blocks
   bool only_stores;       // to `result`, so the epilogue is not run
   EpilogueMatrix result;
-  int64_t thread_bytes, partials_at; // in the workspace, where each thread's own part comes first
+  int64_t gathered_panels; // that are finished as one block; 0 if a panel is finished in groups of lines
+  int64_t thread_bytes, gathered_at,
+      partials_at; // in the workspace, where each thread's own part comes first
 } Matmul;
 
 static const Matmul *matmul_of(const ProductRun *run) { return (const Matmul *)run->product; }
@@ -48,11 +51,30 @@ static bool accepts(const Node *node, int operand, const Layout *layout) {
 
 static DType sums_type(const Step *step) { return dtype_widened(step->call->dtype); }
 
-static BlockShape block_shape(const PanelGrid *grid) {
-  if (grid->parts > 1) return (BlockShape){1, grid->n, grid->n};
-  if (grid->uses_blas) return (BlockShape){grid->panel_rows, grid->panel_columns, grid->panel_columns};
-  if (grid->packing.is_swapped) return (BlockShape){grid->panel_rows, GROUP_LINES, GROUP_LINES};
+static BlockShape group_shape(const PanelGrid *grid) {
+  if (grid->packing.is_swapped)
+    return (BlockShape){grid->panel_rows, min64(grid->panel_columns, GROUP_LINES), GROUP_LINES};
   return (BlockShape){min64(grid->panel_rows, GROUP_LINES), grid->panel_columns, grid->packing.width};
+}
+
+static int64_t panels_to_gather(const PanelGrid *grid) {
+  BlockShape group = group_shape(grid);
+  if (grid->parts > 1 || (!grid->uses_blas && group.rows * group.columns >= LEAST_BLOCK_SUMS)) return 0;
+  if (grid->column_panels > 1 || grid->kind == EPILOGUE_REDUCES_M) return 1;
+  return clamp64(GATHERED_SUMS / (grid->panel_rows * grid->n), 1, min64(grid->panels_per_task, grid->panels));
+}
+
+static BlockShape block_shape(const Matmul *p) {
+  const PanelGrid *grid = &p->grid;
+  if (grid->parts > 1) return (BlockShape){1, grid->n, grid->n};
+  if (!p->gathered_panels) return group_shape(grid);
+  return (BlockShape){p->gathered_panels * grid->panel_rows, grid->panel_columns, grid->panel_columns};
+}
+
+// For one core of one thread.
+static int64_t gathered_bytes(const Matmul *p, const Step *step) {
+  int64_t sums = p->gathered_panels * p->grid.panel_rows * p->grid.panel_columns;
+  return round_up(sums * dtype_size(sums_type(step)), BUFFER_ALIGNMENT);
 }
 
 static const Product *lower(Context *cx, Step *step, Product common) {
@@ -63,14 +85,14 @@ static const Product *lower(Context *cx, Step *step, Product common) {
   if (grid->uses_blas) blas_load(cx);
   p->only_stores = grid->parts == 1 && epilogue_only_stores(step, &p->result) &&
                    (!grid->uses_blas || p->result.dtype == sums_type(step));
-  int64_t blas_sums = p->only_stores ? 0 : grid->cores * grid->panel_rows * grid->panel_columns;
-  p->thread_bytes = round_up(
-      (grid->uses_blas ? blas_sums : grid->thread_floats) * dtype_size(sums_type(step)), BUFFER_ALIGNMENT);
+  p->gathered_panels = p->only_stores ? 0 : panels_to_gather(grid);
+  p->thread_bytes = round_up(grid->thread_floats * (int64_t)sizeof(float), BUFFER_ALIGNMENT);
   reserve(&step->workspace_bytes, grid->threads, p->thread_bytes);
+  p->gathered_at = reserve(&step->workspace_bytes, grid->threads * grid->cores, gathered_bytes(p, step));
   if (grid->parts > 1)
     p->partials_at =
         reserve(&step->workspace_bytes, grid->parts * grid->cores * node_size(step->call), sizeof(float));
-  if (!p->only_stores) p->base.epilogue = epilogue_lower(cx, step, block_shape(grid), grid->threads);
+  if (!p->only_stores) p->base.epilogue = epilogue_lower(cx, step, block_shape(p), grid->threads);
   return &p->base;
 }
 
@@ -105,8 +127,15 @@ static float *partial_sums(const ProductRun *run, int64_t part, int core, int64_
          ((part * grid->cores + core) * grid->batches * grid->m + row) * grid->n;
 }
 
-static Destination destination_of(const ProductRun *run, const Panel *panel, int64_t part, int core) {
+static Destination destination_of(const Panel *panel, const SumsBlock *gathered, int64_t part, int core) {
+  const ProductRun *run = panel->run;
   const Matmul *p = matmul_of(run);
+  if (p->gathered_panels) {
+    DType type = sums_type(run->call->step);
+    int64_t pitch = p->grid.panel_columns;
+    return (Destination){(char *)gathered->values[core] + gathered->rows * pitch * dtype_size(type), type,
+                         pitch};
+  }
   if (p->grid.parts > 1) {
     float *row = partial_sums(run, part, core, panel->batch * p->grid.m + panel->row);
     return (Destination){(char *)(row + panel->column), DT_FLOAT32, p->grid.n};
@@ -118,8 +147,9 @@ static Destination destination_of(const ProductRun *run, const Panel *panel, int
                        to->row_stride};
 }
 
-static void describe_panel(const ProductRun *run, int64_t index, Panel *panel,
+static void describe_panel(Panel *panel, int64_t index, const SumsBlock *gathered,
                            PackedMatrix packed[MAX_CORES]) {
+  const ProductRun *run = panel->run;
   const Matmul *p = matmul_of(run);
   const Contraction *c = &p->base.c;
   int64_t part = place_panel(&p->grid, index, panel), expert = expert_of(run->call, c, panel->batch);
@@ -129,7 +159,7 @@ static void describe_panel(const ProductRun *run, int64_t index, Panel *panel,
   panel->x = x_matrix(run->call, c, panel->batch);
   for (int core = 0; core < panel->cores; core++) {
     panel->weights[core] = weights_matrix(run->call, c, core, expert);
-    panel->to[core] = destination_of(run, panel, part, core);
+    panel->to[core] = destination_of(panel, gathered, part, core);
     if (!p->decoder) continue;
     packed[core] = packed_matrix(run->call, c, p->decoder, core, expert);
     panel->weights[core].packed = &packed[core];
@@ -155,42 +185,63 @@ static const char *element_at(const Operand *operand, int64_t line, int64_t k) {
   return operand->at + (line * operand->line_stride + k * operand->depth_stride) * dtype_size(operand->dtype);
 }
 
-static void multiply_with_blas(const PanelGrid *grid, const Panel *panel, char *workspace) {
-  const Operand *x = &panel->x;
-  int64_t size = dtype_size(x->dtype), pitch = panel->to->at ? panel->to->pitch : grid->panel_columns;
-  SumsBlock block = {panel->batch * grid->m + panel->row, panel->column, panel->rows, panel->columns,
-                     .part = panel->part};
-  for (int core = 0; core < panel->cores; core++) {
-    const Operand *w = &panel->weights[core];
-    char *sums = panel->to->at ? panel->to->at : workspace + core * grid->panel_rows * pitch * size;
-    block.values[core] = sums;
-    if (panel->depth)
-      blas_gemm(x->dtype, panel->rows, panel->columns, panel->depth, 1,
-                (BlasMatrix){element_at(x, panel->row, panel->first), x->line_stride, x->depth_stride},
-                (BlasMatrix){element_at(w, panel->column, panel->first), w->depth_stride, w->line_stride}, 0,
-                sums, pitch);
-    else
-      for (int64_t row = 0; row < panel->rows; row++)
-        memset(sums + row * pitch * size, 0, (size_t)(panel->columns * size));
-  }
-  if (!panel->to->at) finish_sums(panel->run, &block, panel->thread);
+static void multiply_with_blas(const Panel *panel, int core) {
+  const Operand *x = &panel->x, *w = &panel->weights[core];
+  const Destination *to = &panel->to[core];
+  int64_t size = dtype_size(to->dtype);
+  if (panel->depth)
+    blas_gemm(x->dtype, panel->rows, panel->columns, panel->depth, 1,
+              (BlasMatrix){element_at(x, panel->row, panel->first), x->line_stride, x->depth_stride},
+              (BlasMatrix){element_at(w, panel->column, panel->first), w->depth_stride, w->line_stride}, 0,
+              to->at, to->pitch);
+  else
+    for (int64_t row = 0; row < panel->rows; row++)
+      memset(to->at + row * to->pitch * size, 0, (size_t)(panel->columns * size));
+}
+
+static void multiply_panel(const Panel *panel) {
+  const Matmul *p = matmul_of(panel->run);
+  if (p->grid.uses_blas)
+    for (int core = 0; core < panel->cores; core++) multiply_with_blas(panel, core);
+  else
+    ISA_PICK(packed_product)
+  (&p->grid.packing, panel, (float *)(panel->run->call->workspace + panel->thread * p->thread_bytes));
+}
+
+static SumsBlock empty_block(const ProductRun *run, int thread) {
+  const Matmul *p = matmul_of(run);
+  SumsBlock block = {0};
+  for (int core = 0; p->gathered_panels && core < p->base.cores; core++)
+    block.values[core] = run->call->workspace + p->gathered_at +
+                         (thread * p->base.cores + core) * gathered_bytes(p, run->call->step);
+  return block;
+}
+
+static void gather_panel(SumsBlock *block, const Panel *panel) {
+  block->row = panel->batch * panel->run->product->c.m + panel->row - block->rows;
+  block->rows += panel->rows;
+  block->column = panel->column;
+  block->columns = panel->columns;
+  block->part = panel->part;
 }
 
 static void run_task(void *argument, int64_t task, int thread) {
   const ProductRun *run = argument;
   const Matmul *p = matmul_of(run);
-  const PanelGrid *grid = &p->grid;
-  PackedProduct *multiply = ISA_PICK(packed_product);
-  char *workspace = p->thread_bytes ? run->call->workspace + thread * p->thread_bytes : NULL;
-  Panel panel = {.run = run, .thread = thread, .cores = grid->cores};
+  Panel panel = {.run = run, .thread = thread, .cores = p->base.cores};
   PackedMatrix packed[MAX_CORES];
-  int64_t first = task * grid->panels_per_task, end = min64(first + grid->panels_per_task, grid->panels);
+  SumsBlock gathered = empty_block(run, thread);
+  int64_t first = task * p->grid.panels_per_task,
+          end = min64(first + p->grid.panels_per_task, p->grid.panels);
   for (int64_t index = first; index < end; index++) {
-    describe_panel(run, index, &panel, packed);
-    if (grid->uses_blas)
-      multiply_with_blas(grid, &panel, workspace);
-    else
-      multiply(&grid->packing, &panel, (float *)workspace);
+    describe_panel(&panel, index, &gathered, packed);
+    multiply_panel(&panel);
+    if (!p->gathered_panels) continue;
+    gather_panel(&gathered, &panel);
+    if (index + 1 < end && index + 1 < first + p->gathered_panels) continue;
+    finish_sums(run, &gathered, thread);
+    gathered.rows = 0;
+    first = index + 1;
   }
 }
 

@@ -8,7 +8,7 @@
 #define TURNING_COST 25.0
 #define MERGING_COST 200000.0
 // And for storing a sum and reading it again.
-#define STORING_COST 40.0
+#define STORING_COST 30.0
 // A vector does many multiplications at once.
 #define POOL_WORTHY_MULTIPLICATIONS (8.0 * POOL_WORTHY_OPERATIONS)
 
@@ -38,6 +38,7 @@ static bool has_blocks_along_n(const ContractionAttrs *attrs) {
 bool grid_reduces(const Node *node, EpilogueKind kind) {
   Contraction c = contraction_of(node);
   if (kind == EPILOGUE_REDUCES_M && has_blocks_along_n(c.attrs)) return false;
+  if (c.batch > 1 && c.m * c.n < LEAST_BLOCK_SUMS) return false;
   int64_t streamed = kind == EPILOGUE_REDUCES_N ? c.m : c.n;
   return streamed >= MOST_PACKED_LINES || PACKING_COST * (double)c.k <= STORING_COST * (double)streamed;
 }

@@ -3,6 +3,9 @@
 
 #include "cpu/products/panel.h"
 
+// Starting an epilogue takes as long as finishing several hundred sums, so smaller blocks are gathered.
+#define LEAST_BLOCK_SUMS 2048
+
 typedef struct {
   int64_t m, n, k, batches;
   int cores;

@@ -17,6 +17,17 @@ static inline bool needs_decoding(const Operand *operand) {
   return operand->packed || operand->dtype == DT_UINT8 || operand->rounding != DT_BOOL;
 }
 
-// The piece where it lies, or else decoded as float32 in `staged`, with rows of whole vectors.
-#define load_piece ISA_NAME(load_piece)
-Lines load_piece(const Operand *operand, Piece piece, float *staged);
+static inline Lines stored_lines(const Operand *operand, Piece piece) {
+  int64_t offset = piece.line * operand->line_stride + piece.first * operand->depth_stride;
+  return (Lines){operand->dtype,       operand->at + offset * dtype_size(operand->dtype),
+                 piece.count,          piece.depth,
+                 operand->line_stride, operand->depth_stride};
+}
+
+// As float32 in `staged`, with rows of whole vectors.
+#define decode_piece ISA_NAME(decode_piece)
+Lines decode_piece(const Operand *operand, Piece piece, float *staged);
+
+static inline Lines load_piece(const Operand *operand, Piece piece, float *staged) {
+  return needs_decoding(operand) ? decode_piece(operand, piece, staged) : stored_lines(operand, piece);
+}

@@ -23,15 +23,7 @@ static void round_floats(DType dtype, float *at, int64_t count) {
   }
 }
 
-static Lines stored_lines(const Operand *operand, Piece piece) {
-  int64_t offset = piece.line * operand->line_stride + piece.first * operand->depth_stride;
-  return (Lines){operand->dtype,       operand->at + offset * dtype_size(operand->dtype),
-                 piece.count,          piece.depth,
-                 operand->line_stride, operand->depth_stride};
-}
-
-Lines load_piece(const Operand *operand, Piece piece, float *staged) {
-  if (!needs_decoding(operand)) return stored_lines(operand, piece);
+Lines decode_piece(const Operand *operand, Piece piece, float *staged) {
   bool is_across = lies_across(operand) || (!operand->packed && operand->depth_stride != 1);
   Stretch s = is_across ? (Stretch){piece.first, piece.depth, piece.line, piece.count}
                         : (Stretch){piece.line, piece.count, piece.first, piece.depth};

@@ -43,7 +43,7 @@ static void pack_strips(const Pass *pass, Lines lines, int64_t line, int64_t fir
 // Strips as wide as the registers hold, one after another.
 static void pack_block(Pass *pass, const Operand *operand, int core) {
   Piece all = pass->packed;
-  pass->in_place[core] = is_packed_already(pass, operand) ? load_piece(operand, all, NULL) : (Lines){0};
+  pass->in_place[core] = is_packed_already(pass, operand) ? stored_lines(operand, all) : (Lines){0};
   if (pass->in_place[core].at) return;
   // Where the lines lie side by side, memory is read in order by taking a little of every strip in turn.
   int64_t steps = lies_across(operand) ? ROWS_AHEAD : all.depth;

@@ -141,8 +141,8 @@ typedef struct {
   int64_t first, end;
 } Range;
 
-// Every axis is a digit of one range, but for that of a split kernel's parts. All inner axes are digits of
-// `swept`, and any outer ones among its digits stay the same throughout it.
+// Every axis is a digit of one range, unless it has one position or counts a split kernel's parts. All inner
+// axes are digits of `swept`, and any outer ones among its digits stay the same throughout it.
 typedef struct {
   Range kept, swept;
   int64_t part;

@@ -67,8 +67,10 @@ void tile_run_region(const TileProgram *program, const Region *region, const Spa
                      .end = walk.end,
                      .lanes[FORM_POINT] = 1,
                      .rows[FORM_POINT] = 1};
-  walk.first[0] = region->part; // unless a range has that axis
-  walk.end[0] = region->part + 1;
+  for (int axis = 0; axis < program->kernel->axis_count; axis++) {
+    walk.first[axis] = axis == 0 && program->kernel->is_split ? region->part : 0;
+    walk.end[axis] = walk.first[axis] + 1;
+  }
   start_views(&walk.tile);
   run_stage(&walk.tile, 0);
   const Range *kept = &region->kept, *swept = &region->swept;
