@@ -84,16 +84,16 @@ static float *sums_of_group(const Pass *pass, int core, int64_t line) {
          (pass->is_first && pass->is_last ? 0 : line * pass->packing->width);
 }
 
-static void multiply_strips(const Pass *pass, int packed_core, BlockProduct product, float *sums) {
+static void multiply_strips(const Pass *pass, int packed_core, BlockProduct *product, float *sums) {
   const Lines *in_place = &pass->in_place[packed_core];
   const float *block = pass->workspace + pass->packing->packed_at[packed_core];
   for (int64_t column = 0; column < pass->width; column += BLOCK_COLUMNS) {
-    product.columns = strip_width(pass, column);
-    product.b =
-        in_place->at ? in_place->at + column * sizeof(float) : (const char *)(block + column * product.depth);
-    product.b_pitch = in_place->at ? in_place->depth_stride : product.columns;
-    product.c = sums + column;
-    multiply_blocks(&product);
+    product->columns = strip_width(pass, column);
+    product->b = in_place->at ? in_place->at + column * sizeof(float)
+                              : (const char *)(block + column * product->depth);
+    product->b_pitch = in_place->at ? in_place->depth_stride : product->columns;
+    product->c = sums + column;
+    multiply_blocks(product);
   }
 }
 
@@ -130,9 +130,8 @@ static void finish_group(const Pass *pass, int64_t line, int64_t count) {
 static void multiply_group(const Pass *pass, int64_t line) {
   const Panel *panel = pass->panel;
   bool is_swapped = pass->packing->is_swapped;
-  Piece group = pass->streamed;
-  group.line += line;
-  group.count = min64(GROUP_LINES, group.count - line);
+  const Piece *all = &pass->streamed;
+  Piece group = {all->line + line, min64(GROUP_LINES, all->count - line), all->first, all->depth};
   BlockProduct product = {.rows = group.count,
                           .depth = group.depth,
                           .c_pitch = pass->sums_in_destination ? panel->to->pitch : pass->packing->width,
@@ -140,24 +139,31 @@ static void multiply_group(const Pass *pass, int64_t line) {
   for (int core = 0; core < panel->cores; core++) {
     if (is_swapped || core == 0)
       stage_group(pass, is_swapped ? &panel->weights[core] : &panel->x, group, &product);
-    multiply_strips(pass, is_swapped ? 0 : core, product, sums_of_group(pass, core, line));
+    multiply_strips(pass, is_swapped ? 0 : core, &product, sums_of_group(pass, core, line));
   }
   if (pass->is_last && !pass->sums_in_destination) finish_group(pass, line, group.count);
 }
 
+SIMD Piece piece_of(const Panel *panel, bool is_of_x, int64_t done, int64_t depth) {
+  return (Piece){is_of_x ? panel->row : panel->column, is_of_x ? panel->rows : panel->columns,
+                 panel->first + done, depth};
+}
+
 // An empty depth takes one pass too, which gives zeros.
 void ISA_NAME(packed_product)(const Packing *packing, const Panel *panel, float *workspace) {
-  Pass pass = {.packing = packing, .panel = panel, .workspace = workspace};
+  Pass pass; // clearing it would show in a batch of tiny matrices
+  pass.packing = packing;
+  pass.panel = panel;
+  pass.workspace = workspace;
+  pass.is_last = false;
   pass.sums_in_destination =
       !packing->is_swapped && panel->to->at && panel->to->dtype == DT_FLOAT32 && panel->columns % LANES == 0;
   for (int64_t done = 0; !pass.is_last; done += packing->block_depth) {
     int64_t depth = min64(packing->block_depth, panel->depth - done);
-    Piece rows = {panel->row, panel->rows, panel->first + done, depth};
-    Piece columns = {panel->column, panel->columns, panel->first + done, depth};
     pass.is_first = done == 0;
     pass.is_last = done + depth == panel->depth;
-    pass.packed = packing->is_swapped ? rows : columns;
-    pass.streamed = packing->is_swapped ? columns : rows;
+    pass.packed = piece_of(panel, packing->is_swapped, done, depth);
+    pass.streamed = piece_of(panel, !packing->is_swapped, done, depth);
     pass.width = round_up(pass.packed.count, LANES);
     for (int core = 0; core < (packing->is_swapped ? 1 : panel->cores); core++)
       pack_block(&pass, packing->is_swapped ? &panel->x : &panel->weights[core], core);
