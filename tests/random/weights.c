@@ -51,13 +51,21 @@ const char *draw_matrices(Generator *g, DType dtype, Shape shape) {
   return viewed(g, chance(g, 5) ? stored_fp8 : stored_floats, dtype, shape);
 }
 
+// At times some columns of a wider array, so that its rows are not aligned.
+static const char *new_part(Generator *g, DType dtype, Shape shape) {
+  int64_t start = chance(g, 12) ? draw_between(g, 1, 3) : 0;
+  shape = with_last(g, shape, start + last_of(shape));
+  Operand part =
+      dtype == DT_UINT32 ? new_integers(g, dtype, shape, 0, 1LL << 32) : new_input(g, dtype, shape);
+  return start ? EXPRESSION("%s[..., %d:]", part.name, (int)start) : part.name;
+}
+
 static const char *draw_affine(Generator *g, DType dtype, Shape shape) {
   int64_t bits = *draw_word(g, "2 3 4 4 4 4 5 6 8") - '0', group = (int64_t)32 << draw_below(g, 3);
   while (last_of(shape) % group) group /= 2;
-  const char *codes =
-      new_integers(g, DT_UINT32, with_last(g, shape, last_of(shape) * bits / 32), 0, 1LL << 32).name;
-  const char *scales = new_input(g, dtype, with_last(g, shape, last_of(shape) / group)).name;
-  const char *biases = new_input(g, dtype, with_last(g, shape, last_of(shape) / group)).name;
+  const char *codes = new_part(g, DT_UINT32, with_last(g, shape, last_of(shape) * bits / 32));
+  const char *scales = new_part(g, dtype, with_last(g, shape, last_of(shape) / group));
+  const char *biases = new_part(g, dtype, with_last(g, shape, last_of(shape) / group));
   return EXPRESSION("%s, %s%s, %s, group_size=%d, bits=%d", codes, scales, bits > 4 ? " / 64" : "", biases,
                     (int)group, (int)bits);
 }

@@ -188,3 +188,15 @@ TEST(a_product_that_the_library_refuses_still_runs) {
   assert_matches_reference_on(cx, graph_of_all(cx, products, COUNT_OF(products)), require_gpu(cx));
   unsetenv("MLXRUN_SIM_NO_ALGORITHM");
 }
+
+// Rows of three scales, and slices, are not aligned, and their slabs take more shared memory.
+TEST(a_gate_of_misaligned_operands_runs_on_a_gpu_with_little_shared_memory) {
+  static const char *const gates[] = {
+      "(lambda v: nn.silu(mx.quantized_matmul(v, *affine([32, 192], 64, 3, 'bfloat16'), bits=3)) * "
+      "mx.quantized_matmul(v, *affine([32, 192], 64, 3, 'bfloat16'), bits=3))(h(2, 192))",
+      "(lambda v, s: mx.segmented_mm(v, x([128, 66], 'float32')[:, 2:], s) * "
+      "mx.segmented_mm(v, x([128, 66], 'float32')[:, 2:], s))(x([4, 128], 'float32'), mx.array([[0, 50], [50, 128]]))"};
+  setenv("MLXRUN_SIM_ARCH", "75", true);
+  unsetenv("MLXRUN_CUDA_TACTIC");
+  assert_matches_reference_on(cx, graph_of_all(cx, gates, COUNT_OF(gates)), require_gpu(cx));
+}

@@ -56,10 +56,28 @@ static bool claims(const CudaDevice *device, const Node *node) {
   return tactics->is_asked_for || tactics->items[0].seconds <= converted_seconds(device, &p);
 }
 
+// Whether each epilogue that fusion could be promised still has a tactic when no operand is aligned. That
+// takes more shared memory, which small GPUs may lack.
+static bool fits_misaligned(const CudaDevice *device, const Node *call) {
+  for (int cores = 1; cores <= MAX_CORES; cores++)
+    for (EpilogueKind kind = EPILOGUE_POINTWISE; kind <= EPILOGUE_REDUCES_M; kind++) {
+      Problem p;
+      guess_problem(&p, device, call, cores, kind);
+      if (!best_tactics(device, &p)->count) continue;
+      p.x.alignment = dtype_size(p.x.stored);
+      p.weights.alignment = dtype_size(p.weights.stored);
+      p.weights.scale_alignment = dtype_size(p.weights.scale_type);
+      if (!best_tactics(device, &p)->count) return false;
+    }
+  return true;
+}
+
 static bool accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout) {
   Contraction c = contraction_of(call);
   int last = layout->shape.rank - 1;
   if (operand >= CONTRACTION_WEIGHTS + c.part_count) return true;
+  if (is_less_aligned_than_guessed(call->operands[operand], layout) && !fits_misaligned(device, call))
+    return false;
   if (library_takes(device, call)) return library_accepts(layout);
   bool may_be_turned = operand == CONTRACTION_X ? c.attrs->grouping != GROUPING_EXPERTS
                                                 : c.attrs->weights.format <= PACKED_FP8;

@@ -83,6 +83,25 @@ static void describe_cores(Problem *p, const CudaDevice *device, const Node *nod
   p->has_library = library_takes(device, node);
 }
 
+// Misaligned parts need wider slabs, and so decide which tactics fit.
+static void describe_parts(Problem *problem, const Node *call, const Layout *operands, int count) {
+  for (int i = 0; i < count; i++) {
+    const Layout *layout = &operands[i];
+    int part = i % call->operand_count - CONTRACTION_WEIGHTS;
+    if (part < 0 || part >= packed_info[problem->weights.form.format].part_count) continue;
+    problem->weights.is_fixed &= layout->is_fixed;
+    problem->weights.has_even_parts &=
+        !part || (layout->strides[layout->shape.rank - 2] > 0 &&
+                  (problem->weights.matrix_bytes ? matrix_stride(layout) > 0 : !matrix_stride(layout)));
+    if (part == 0)
+      problem->weights.alignment =
+          (int)gcd64(problem->weights.alignment, layout->offset * dtype_size(layout->dtype));
+    else
+      problem->weights.scale_alignment =
+          (int)gcd64(problem->weights.scale_alignment, line_alignment(layout, layout->shape.rank - 1));
+  }
+}
+
 // A transposed array is read where it lies.
 static Layout likely_layout(const Node *operand, int64_t *strides) {
   int last = operand->shape.rank - 1;
@@ -92,12 +111,25 @@ static Layout likely_layout(const Node *operand, int64_t *strides) {
   return (Layout){NO_BUFFER, operand->dtype, operand->shape, .strides = strides};
 }
 
+static int alignment_as_laid(const Layout *layout) {
+  int last = layout->shape.rank - 1;
+  return line_alignment(layout, layout->strides[last] == 1 ? last : last - 1);
+}
+
+bool is_less_aligned_than_guessed(const Node *operand, const Layout *layout) {
+  int64_t strides[MAX_RANK];
+  Layout likely = likely_layout(operand, strides);
+  return alignment_as_laid(layout) < alignment_as_laid(&likely);
+}
+
 void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,
                    EpilogueKind kind) {
-  int64_t strides[2][MAX_RANK];
-  Layout operands[] = {likely_layout(contraction->operands[CONTRACTION_X], strides[0]),
-                       likely_layout(contraction->operands[CONTRACTION_WEIGHTS], strides[1])};
+  int64_t strides[CONTRACTION_WEIGHTS + MAX_PACKED_PARTS][MAX_RANK];
+  Layout operands[CONTRACTION_WEIGHTS + MAX_PACKED_PARTS] = {0};
+  int count = CONTRACTION_WEIGHTS + contraction_of(contraction).part_count;
+  for (int i = 0; i < count; i++) operands[i] = likely_layout(contraction->operands[i], strides[i]);
   describe_cores(problem, device, contraction, operands);
+  describe_parts(problem, contraction, operands, count);
   problem->cores = cores;
   problem->kind = kind;
   problem->library_finishes = cores == 1 && kind == EPILOGUE_POINTWISE;
@@ -121,21 +153,7 @@ static void weigh_epilogue(Problem *problem, const Kernel *k) {
 void describe_problem(Problem *problem, const CudaDevice *device, const Step *step) {
   describe_cores(problem, device, step->call, step->operands);
   problem->cores = step_cores(step);
-  for (int i = 0; i < step->operand_count; i++) {
-    const Layout *layout = &step->operands[i];
-    int part = i % step->call->operand_count - CONTRACTION_WEIGHTS;
-    if (part < 0 || part >= packed_info[problem->weights.form.format].part_count) continue;
-    problem->weights.is_fixed &= layout->is_fixed;
-    problem->weights.has_even_parts &=
-        !part || (layout->strides[layout->shape.rank - 2] > 0 &&
-                  (problem->weights.matrix_bytes ? matrix_stride(layout) > 0 : !matrix_stride(layout)));
-    if (part == 0)
-      problem->weights.alignment =
-          (int)gcd64(problem->weights.alignment, layout->offset * dtype_size(layout->dtype));
-    else
-      problem->weights.scale_alignment =
-          (int)gcd64(problem->weights.scale_alignment, line_alignment(layout, layout->shape.rank - 1));
-  }
+  describe_parts(problem, step->call, step->operands, step->operand_count);
   problem->kind = epilogue_kind(step);
   problem->reduction_parts = step->kernel->is_split ? step->kernel->extents[0] : 1;
   problem->library_finishes = problem->has_library && library_finishes(step);

@@ -40,4 +40,5 @@ int64_t matrix_stride(const Layout *layout);
 // Before fusion, with the likeliest layouts and the simplest epilogue of its kind.
 void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,
                    EpilogueKind kind);
+bool is_less_aligned_than_guessed(const Node *operand, const Layout *layout);
 void describe_problem(Problem *problem, const CudaDevice *device, const Step *step);
