@@ -96,7 +96,7 @@ static Node *lower_by_rule(OpCall *c) {
   Node *x = float_input(c, 0, 0, MAX_RANK);
   Operand a = {c->g, build_widened(c->g, x), attr_real(c, "alpha", rule->alpha),
                attr_real(c, "beta", attr_real(c, "gamma", rule->beta))};
-  return build_astype(c->g, rule->apply(a), x->dtype);
+  return build_narrowed(c->g, rule->apply(a), x->dtype);
 }
 
 static Node *lower_relu(OpCall *c) { return relu((Operand){c->g, required_input(c, 0), 0, 0}); }
@@ -113,7 +113,7 @@ static Node *lower_shrink(OpCall *c) {
   Node *x = dtype_is_float(input->dtype) ? build_widened(g, input) : build_astype(g, input, DT_FLOAT64);
   double bias = attr_real(c, "bias", 0), bound = attr_real(c, "lambd", 0.5);
   Node *above = kept_where(g, build_with_number(g, PRIM_GREATER, x, bound), plus(g, x, -bias));
-  return build_astype(g, build_select(g, below(g, x, -bound), plus(g, x, bias), above), input->dtype);
+  return build_narrowed(g, build_select(g, below(g, x, -bound), plus(g, x, bias), above), input->dtype);
 }
 
 // With the bias of Microsoft's forms.
@@ -132,7 +132,7 @@ static Node *lower_gated(OpCall *c) {
     graph_fail(g, "%s and %s must have one shape", node_type_text(g, x[0]), node_type_text(g, x[1]));
   gate = c->variant == BY_SWISH ? swish_of(g, gate, attr_real(c, "alpha", 1))
                                 : build_gelu(g, gate, attr_choice(c, "approximate", CHOICES("none", "tanh")));
-  return build_astype(g, build_multiply(g, gate, x[1]), x[0]->dtype);
+  return build_narrowed(g, build_multiply(g, gate, x[1]), x[0]->dtype);
 }
 
 // The maxima are counted apart from the rest, so that the logarithm of a probability near 1 keeps its digits.
@@ -154,7 +154,7 @@ static Node *lower_softmax(OpCall *c) {
   Axes axes = axes_below(end) & ~axes_below(axis);
   if (!node_size(x)) return x;
   if (c->variant == SOFTMAX) return build_softmax(g, x, axes);
-  if (c->variant == LOG_SOFTMAX) return build_astype(g, exact_log_softmax(g, x, axes), x->dtype);
+  if (c->variant == LOG_SOFTMAX) return build_narrowed(g, exact_log_softmax(g, x, axes), x->dtype);
   Node *rows = build_three_axes(g, x, axis, end), *best = build_reduce(g, REDUCER_ARGMAX, rows, axis_bit(1));
   Node *is_best = build_binary(g, PRIM_EQUAL, best, build_iota_along(g, node_dim(rows, 1), 1, 3));
   return build_reshape(g, build_astype(g, is_best, x->dtype), x->shape);

@@ -60,7 +60,7 @@ static Node *running_average(OpCall *c, int index, Node *latest) {
   double momentum = attr_real(c, "momentum", 0.9F);
   Node *mixed =
       build_add(g, times(g, per_channel(c, index, latest), momentum), times(g, latest, 1 - momentum));
-  return build_astype(g, build_reshape(g, mixed, old->shape), old->dtype);
+  return build_narrowed(g, build_reshape(g, mixed, old->shape), old->dtype);
 }
 
 static Node *lower_batch_norm(OpCall *c) {
@@ -71,7 +71,7 @@ static Node *lower_batch_norm(OpCall *c) {
     Axes others = axes_below(x->shape.rank) & ~axis_bit(1);
     set_output(c, 1, running_average(c, 3, mean_over(g, x, others)));
     set_output(c, 2, running_average(c, 4, variance_over(g, x, others)));
-    return build_astype(g, scaled_and_shifted(c, standardised(g, x, others, epsilon(c))), input->dtype);
+    return build_narrowed(g, scaled_and_shifted(c, standardised(g, x, others, epsilon(c))), input->dtype);
   }
   Node *scale = build_divide(g, per_channel(c, 1, x),
                              build_unary(g, PRIM_SQRT, plus(g, per_channel(c, 4, x), epsilon(c))));
@@ -87,7 +87,7 @@ static Node *lower_instance_norm(OpCall *c) {
   Node *x = float_input(c, 0, 2, MAX_RANK);
   Node *y =
       standardised(c->g, build_widened(c->g, x), axes_below(x->shape.rank) & ~axes_below(2), epsilon(c));
-  return build_astype(c->g, scaled_and_shifted(c, y), x->dtype);
+  return build_narrowed(c->g, scaled_and_shifted(c, y), x->dtype);
 }
 
 // Before opset 21 the scale and the bias are per group.
@@ -100,7 +100,7 @@ static Node *lower_group_norm(OpCall *c) {
   Node *y = build_regroup(g, build_widened(g, x), 1, 2, SHAPE(groups, node_dim(x, 1) / groups));
   y = standardised(g, y, axes_below(y->shape.rank) & ~axes_below(2), epsilon(c));
   y = scaled_and_shifted(c, c->opset < 21 ? y : build_reshape(g, y, x->shape));
-  return build_astype(g, build_reshape(g, y, x->shape), x->dtype);
+  return build_narrowed(g, build_reshape(g, y, x->shape), x->dtype);
 }
 
 // Over the axes from `axis` on, and then with a scale and perhaps a bias. All are widened.
@@ -124,7 +124,7 @@ static Node *lower_layer_norm(OpCall *c) {
     set_output(c, 1, build_astype(g, inverse_root(g, mean_over(g, squared(g, x), axes), epsilon(c)), stash));
   }
   Node *y = normalised(g, c->variant, x, axis, epsilon(c), scale, optional_input(c, 2));
-  return build_astype(g, y, c->variant == PRIM_LAYER_NORM ? input->dtype : scale->dtype);
+  return build_narrowed(g, y, c->variant == PRIM_LAYER_NORM ? input->dtype : scale->dtype);
 }
 
 static Node *lower_skip_norm(OpCall *c) {
@@ -136,7 +136,7 @@ static Node *lower_skip_norm(OpCall *c) {
   Node *y =
       normalised(g, c->variant, build_widened(g, sum), sum->shape.rank - 1, attr_real(c, "epsilon", 1e-12F),
                  required_input(c, 2), has_beta ? optional_input(c, 3) : NULL);
-  return build_astype(g, y, x->dtype);
+  return build_narrowed(g, y, x->dtype);
 }
 
 static Node *lower_embed_norm(OpCall *c) {
@@ -156,7 +156,7 @@ static Node *lower_embed_norm(OpCall *c) {
   set_output(c, 2, sum);
   Node *y = normalised(g, PRIM_LAYER_NORM, build_widened(g, sum), sum->shape.rank - 1,
                        attr_real(c, "epsilon", 1e-12F), required_input(c, GAMMA), required_input(c, BETA));
-  return build_astype(g, y, words->dtype);
+  return build_narrowed(g, y, words->dtype);
 }
 
 static Node *lower_mean_variance_norm(OpCall *c) {
@@ -167,8 +167,8 @@ static Node *lower_mean_variance_norm(OpCall *c) {
   if (!axes) axes = axes_below(x->shape.rank);
   Node *deviation =
       plus(g, build_unary(g, PRIM_SQRT, variance_over(g, x, axes)), attr_real(c, "epsilon", 1e-9F));
-  return build_astype(g, build_divide(g, build_subtract(g, x, mean_over(g, x, axes)), deviation),
-                      input->dtype);
+  return build_narrowed(g, build_divide(g, build_subtract(g, x, mean_over(g, x, axes)), deviation),
+                        input->dtype);
 }
 
 // Dividing by the largest element first keeps the squares in range.
@@ -183,7 +183,7 @@ static Node *lower_lp_norm(OpCall *c) {
   x = build_divide(g, x, replaced_where(g, build_not(g, is_ordinary), largest, 1));
   Node *norm = build_with_number(
       g, PRIM_POWER, summed(g, build_with_number(g, PRIM_POWER, build_abs(g, x), p), axes), 1 / p);
-  return build_astype(g, replaced_where(g, is_nought, build_divide(g, x, norm), 0), input->dtype);
+  return build_narrowed(g, replaced_where(g, is_nought, build_divide(g, x, norm), 0), input->dtype);
 }
 
 static const OperatorRule rows[] = {

@@ -144,7 +144,7 @@ static Node *lower_lrn(OpCall *c) {
   Node *sums = build_reshape(g, pooled(g, REDUCER_SUM, squares, &w), wide->shape);
   Node *base = plus(g, times(g, sums, attr_real(c, "alpha", 1e-4F) / (double)size), attr_real(c, "bias", 1));
   Node *y = build_divide(g, wide, build_with_number(g, PRIM_POWER, base, attr_real(c, "beta", 0.75)));
-  return channels_first(g, build_astype(g, y, x->dtype));
+  return channels_first(g, build_narrowed(g, y, x->dtype));
 }
 
 static const OperatorRule rows[] = {

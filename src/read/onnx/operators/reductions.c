@@ -5,7 +5,7 @@ enum { SUM, PRODUCT, MIN, MAX, MEAN, L1, L2, SUM_SQUARE, LOG_SUM, LOG_SUM_EXP };
 
 Node *mean_over(Graph *g, Node *x, Axes axes) {
   Node *sum = summed(g, dtype_is_float(x->dtype) ? build_widened(g, x) : build_astype(g, x, DT_INT64), axes);
-  return build_astype(g, build_with_integer(g, PRIM_DIVIDE, sum, shape_size_of(x->shape, axes)), x->dtype);
+  return build_narrowed(g, build_with_integer(g, PRIM_DIVIDE, sum, shape_size_of(x->shape, axes)), x->dtype);
 }
 
 static Node *reduced(Graph *g, int kind, Node *x, Axes axes) {

@@ -127,7 +127,7 @@ static Node *resized(Graph *g, Node *input, const Method *m, Stretch *stretches,
   for (Stretch *s = stretches; m->transform == CROP && s < stretches + count; s++)
     if (!changes_nothing(s)) x = with_outside_value(g, x, m, s);
   if (x->dtype != input->dtype && !dtype_is_float(input->dtype)) x = build_unary(g, PRIM_ROUND, x);
-  x = build_astype(g, x, input->dtype);
+  x = build_narrowed(g, x, input->dtype);
   return is_map ? channels_first(g, x) : x;
 }
 
