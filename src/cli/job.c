@@ -1,5 +1,7 @@
 #include "cli/job.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/ledger.h"
@@ -108,6 +110,17 @@ static void parse_stage(Job *job) {
   job_end(job);
 }
 
+// The graph was built for one value of such an input, so the next step would silently use the old one.
+static void check_state_is_not_built_in(const Job *job) {
+  FOR_EACH (name, &job->file.built_in_inputs) {
+    const char *next = format_string(job->cx, STATE_PREFIX "%s", *name);
+    FOR_EACH (output, &job->graph->outputs)
+      if (!strcmp(output->name, next))
+        fail(job->cx, path_loc(job->cx, job->path),
+             "the value of '%s' decides a shape, so '%s' cannot change it from step to step", *name, next);
+  }
+}
+
 static void bind_stage(Job *job) {
   const Request *request = job->request;
   const Options *o = &request->options;
@@ -119,6 +132,7 @@ static void bind_stage(Job *job) {
     fail(job->cx, path_loc(job->cx, job->path),
          "the graph has no outputs; declare one, or choose a value with --only");
   if (request->compile.feedback) outputs_add_loop(job->graph, whole, o->until);
+  if (request->compile.feedback) check_state_is_not_built_in(job);
   check_output_names(job);
   job->inputs = inputs_bind(job->cx, job->graph, &job->given,
                             (BindOptions){.seed = o->seed.value,

@@ -3,6 +3,8 @@
 #include "base/numbers.h"
 #include "graph/fold_rules.h"
 
+enum { FEW_ELEMENTS = 4096, STEPS_PER_GIVEN_ELEMENT = 16 };
+
 typedef struct Folded {
   const Node *obstacle; // NULL unless it is known that there is no value
   Strided value;        // without data until computed
@@ -32,7 +34,12 @@ static Folded *entry_of(Folder *f, const Graph *g, const Node *node) {
 
 bool fold_is_possible(Folder *f, const Graph *g, const Node *node) { return !entry_of(f, g, node)->obstacle; }
 
-// A result may always be as large as its operands together, so that weights of any size can be folded.
+// A result may be as large as its operands together, so that weights of any size can be folded. Past the
+// limit on work only small ones are, as for shapes.
+static int64_t most_elements(const Folder *f, int64_t stored) {
+  return min64(max64(stored, MAX_FOLDED_ELEMENTS), max64(MAX_BUILD_STEPS - f->work, FEW_ELEMENTS));
+}
+
 static void compute(Folder *f, const Node *node, Context *memory) {
   Folded *entry = f->nodes.items[node->id];
   Strided *operands = NEW_ARRAY(f->scratch, Strided, node->operand_count);
@@ -45,7 +52,7 @@ static void compute(Folder *f, const Node *node, Context *memory) {
     stored = min64(stored + operand->stored, MAX_ELEMENTS);
     reads_transient |= operand->is_transient;
   }
-  Folding folding = {f->cx, memory, f->scratch, node, operands, max64(stored, MAX_FOLDED_ELEMENTS), false};
+  Folding folding = {f->cx, memory, f->scratch, node, operands, most_elements(f, stored), false};
   entry->value =
       node->prim == PRIM_INPUT && node_size(node)
           ? strided_from(f->cx, (Tensor){node->dtype, node->shape, f->read_input(f->argument, node)})
@@ -54,7 +61,11 @@ static void compute(Folder *f, const Node *node, Context *memory) {
   if (entry->obstacle) return;
   bool may_alias = node_kind(node) == KIND_VIEW || node_kind(node) == KIND_ALIAS;
   entry->stored = shape_size(strided_distinct(f->scratch, entry->value).shape);
-  if (may_alias) entry->stored = min64(entry->stored, folding.most);
+  if (may_alias) entry->stored = min64(entry->stored, max64(stored, MAX_FOLDED_ELEMENTS));
+  if (node->prim == PRIM_CONSTANT || node->prim == PRIM_INPUT)
+    f->work -= STEPS_PER_GIVEN_ELEMENT * entry->stored;
+  else if (!may_alias && entry->stored > FEW_ELEMENTS)
+    f->work += entry->stored;
   entry->is_transient = folding.took_scratch || (may_alias && reads_transient);
 }
 

@@ -12,6 +12,7 @@ typedef struct Folder {
   const Node *obstacle; // after a failure: the node that could not be computed
   VEC(struct Folded *) nodes;
   Context *scratch;
+  int64_t work; // elements computed, less the allowance for those that were given
 } Folder;
 
 // The graph's own, for constants alone.
@@ -20,7 +21,8 @@ Folder *graph_folder(Graph *g);
 // Whether the node depends only on constants, through primitives that can be folded. Computes nothing.
 bool fold_is_possible(Folder *f, const Graph *g, const Node *node);
 // The node's row-major value, but with extent 1 along the axes that a broadcast repeats. False if it is not
-// possible, if an index is out of range, or if some step would grow past MAX_FOLDED_ELEMENTS.
+// possible, if an index is out of range, or if some step would grow past MAX_FOLDED_ELEMENTS or the limit on
+// work.
 bool fold_distinct(Folder *f, const Graph *g, const Node *node, Tensor *value);
 // The same in the node's own shape.
 bool fold_whole(Folder *f, const Graph *g, const Node *node, Tensor *value);

@@ -79,6 +79,9 @@ check "an input that decides a shape is read while building, and a condition tha
 run refused/reshape.onnx -i x=1 -i 'shape=[3, -1]' --format json
 json_is .outputs.y.shape '[3,2]'
 refuses "the input 'shape' decides a size" refused/reshape.onnx --random-inputs
+printf '%s\n' 'shape = input("shape", mx.int64, [2])' 'output("next.shape", shape[::-1])' \
+  'output("y", mx.import_function("refused/reshape.onnx")(mx.ones([6]), shape)[0])' >loop.mlxg
+refuses "'next.shape' cannot change it" loop.mlxg -i 'shape=[3, 2]' --steps 2
 run control.onnx -i x=2 -i flag=false -i trips=0 --format json
 json_is '.outputs | [.chosen.data[0], .sized.shape, .sums.shape]' '[[-2,-2],[3,2],[0]]'
 

@@ -9,4 +9,4 @@ typedef struct {
 } AttentionOperands;
 
 // Its first result. This broadcasts the mask, and sets the attributes that tell which operands there are.
-Node *build_attention_of(Graph *g, AttentionOperands operands, AttentionAttrs attrs);
+Node *build_attention_of(Graph *g, AttentionOperands a, AttentionAttrs attrs);

@@ -142,7 +142,7 @@ static Diagonals of_map(Search *s, const Node *x, const Index *at) {
     slope = slopes[0];
   else if (compares ? slopes[0] != slopes[1] : slopes[0] || slopes[1] || slopes[2])
     return (Diagonals){0};
-  edge.shape = operands[0]->shape;
+  edge.shape = SHAPE(edge_length(s));
   edge.operands = operands;
   return (Diagonals){graph_add(s->g, edge), slope};
 }

@@ -61,7 +61,7 @@ static bool is_monomial(const OpCall *c, Node *y, Node *x, double scale, double 
 
 // The other term, if `sum` adds a constant to one.
 static Node *beside_constant(const OpCall *c, const Node *sum, double *constant) {
-  for (int i = 0; sum->prim == PRIM_ADD && i < 2; i++)
+  for (int i = 0; sum && sum->prim == PRIM_ADD && i < 2; i++)
     if (constant_real(c, sum->operands[i], constant)) return sum->operands[1 - i];
   return NULL;
 }

@@ -88,7 +88,7 @@ static Node *lower_grid_sample(OpCall *c) {
     graph_fail(g, "the grid %s does not fit %s", node_type_text(g, grid), node_type_text(g, x));
   Node *points = build_three_axes(
       g, build_astype(g, grid, dtype_widened(dtype_promote(grid->dtype, x->dtype))), 1, axes + 1);
-  Node *positions[MAX_SPATIAL_AXES];
+  Node *positions[MAX_SPATIAL_AXES] = {0};
   for (int i = 0; i < axes; i++) {
     double extent = (double)node_dim(x, i + 2);
     Node *from_edge = plus(g, entry_at(g, points, 2, axes - 1 - i), 1);
@@ -180,7 +180,7 @@ static Node *lower_deform_conv(OpCall *c) {
        *filters = input_of_rank(c, 1, x->shape.rank, x->shape.rank);
   int64_t groups = read_groups(c, x, filters), sets = attr_count(c, "offset_group", 1, 1);
   Window w = read_window(c, spatial_shape(x), spatial_shape(filters));
-  Node *given = input_of_rank(c, 2, x->shape.rank, x->shape.rank), *positions[MAX_SPATIAL_AXES];
+  Node *given = input_of_rank(c, 2, x->shape.rank, x->shape.rank), *positions[MAX_SPATIAL_AXES] = {0};
   int64_t n = node_dim(x, 0), taps = shape_size(spatial_shape(filters)),
           outputs = shape_size(spatial_shape(given));
   Node *offsets = build_widened(g, required_input_as(c, 2, SHAPE(n, sets, taps, w.count, outputs)));

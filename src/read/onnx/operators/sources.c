@@ -35,7 +35,8 @@ static int64_t range_count(OpCall *c, Node **bounds) {
   if (dtype_is_integer(bounds[0]->dtype)) {
     __int128 span = (__int128)known_int(c, bounds[1]) - known_int(c, bounds[0]),
              step = known_int(c, bounds[2]);
-    count = step ? (double)((span + step + (step < 0 ? 1 : -1)) / step) : NAN;
+    __int128 whole = step ? (span + step + (step < 0 ? 1 : -1)) / step : INT64_MAX;
+    count = (double)whole;
   } else {
     count = ceil((known_real(c, bounds[1]) - known_real(c, bounds[0])) / known_real(c, bounds[2]));
   }
