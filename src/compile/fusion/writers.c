@@ -18,13 +18,13 @@ static bool read_strides(Fusion *f, const Index *index, Shape shape, int64_t *st
 static const Node *see_through_views(Fusion *f, const Node *call, int which, Layout *layout) {
   const Node *operand = call->operands[which], *base = operand;
   const Index *index = whole_index(f, node_size(operand));
+  bool is_shared = false; // as queries, keys and values share what they are split from
   for (int depth = 0; depth < MOST_VIEWS && node_kind(base) == KIND_VIEW && !index->weight; depth++) {
     index = view_index(&f->indexes, base, index);
     base = base->operands[0];
+    is_shared |= facts_of(f, base)->consumers > 1;
   }
-  const NodeFacts *facts = facts_of(f, base);
-  bool is_mostly_unread =
-      node_kind(base) == KIND_MAP && facts->consumers == 1 && index_reach(index) < node_size(base);
+  bool is_mostly_unread = node_kind(base) == KIND_MAP && !is_shared && index_reach(index) < node_size(base);
   if (base == operand || index->weight || is_mostly_unread) return NULL;
   int64_t *strides = COPY_ARRAY(f->cx, layout->strides, operand->shape.rank);
   Layout strided = {NO_BUFFER, operand->dtype, operand->shape, index->offset, .strides = strides};
