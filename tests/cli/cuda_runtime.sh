@@ -111,12 +111,12 @@ exec 3<&-
 equal "$(cat lines)" "$steps"
 [ $((late - early)) -lt 256 ] || fail "it grew from $early to $late kB"
 
-check "--tune keeps its choice"
-run product.mlxg -d cuda --cache-dir tuned
+check "--tune keeps its choices: of a kernel, and of the library's algorithm"
+run product.mlxg -d cuda --cache-dir tuned --tune --dry-run
 before=$(entries tuned | wc -l)
 run product.mlxg -d cuda --cache-dir tuned --tune --format json
 json_is .outputs.y.data 48
-equal "$(entries tuned | wc -l)" $((before + 1))
+equal "$(entries tuned | wc -l)" $((before + 2))
 
 check "an array larger than the pinned ring goes up and comes back"
 echo 'output("x", input("x", mx.uint32, [9000001], uniform=[0, 4000000000]))' >large.mlxg

@@ -16,8 +16,9 @@ for model in *.onnx; do
   rm -f exported.*
 done
 
-if [ "${TEST_GPU:-none}" != none ]; then
+if has_gpu; then
   check "a GPU gives them too"
+  for setting in ${TEST_GPU_ENV:-}; do export "${setting?}"; done
   run image_network.onnx encoder.onnx grouped_queries.onnx --device cuda
 fi
 
