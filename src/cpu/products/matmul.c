@@ -1,4 +1,5 @@
 // The dense product. Each task multiplies one panel of the result, and finishes it while it is in the cache.
+#include <assert.h>
 #include <string.h>
 
 #include "cpu/blas.h"
@@ -157,6 +158,7 @@ static void describe_panel(Panel *panel, int64_t index, const SumsBlock *gathere
   panel->first = max64(segment.first, part * p->grid.part_depth);
   panel->depth = max64(min64(segment.end, (part + 1) * p->grid.part_depth) - panel->first, 0);
   panel->x = x_matrix(run->call, c, panel->batch);
+  assert(panel->cores <= MAX_CORES);
   for (int core = 0; core < panel->cores; core++) {
     panel->weights[core] = weights_matrix(run->call, c, core, expert);
     panel->to[core] = destination_of(panel, gathered, part, core);
