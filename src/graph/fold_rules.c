@@ -119,7 +119,7 @@ static Strided fold_iota(Folding *f) {
 static Strided fold_pieces(Folding *f) {
   const Node *node = f->node;
   Strided y = new_result(f, node->shape);
-  SliceAxis place[MAX_RANK];
+  SliceAxis place[MAX_RANK] = {0};
   for (int axis = 0; axis < y.shape.rank; axis++)
     place[axis] = (SliceAxis){node->prim == PRIM_PAD ? ATTRS(int64_t, node)[axis] : 0, 1};
   if (node->prim == PRIM_PAD) strided_copy(y, strided_broadcast(f->cx, f->operands[1], y.shape));

@@ -91,7 +91,7 @@ static void spell_map(const Spelling *s) {
 }
 
 static void spell_transpose(const Spelling *s) {
-  int64_t order[MAX_RANK];
+  int64_t order[MAX_RANK] = {0};
   for (int axis = 0; axis < s->node->shape.rank; axis++)
     order[axis] = (uint8_t)ATTRS(TransposeAttrs, s->node)->order[axis];
   GIVES(s, "transpose", operand(s, 0), integers(s, order, s->node->shape.rank));
@@ -169,7 +169,7 @@ static void spell_matmul(const Spelling *s) {
 static void spell_convolution(const Spelling *s) {
   const ConvolutionAttrs *a = s->node->attrs;
   int axes = s->node->shape.rank - 2;
-  int64_t high[MAX_SPATIAL_AXES];
+  int64_t high[MAX_SPATIAL_AXES] = {0};
   for (int i = 0; i < axes; i++)
     high[i] = (node_dim(s->node, i + 1) - 1) * a->stride[i] +
               (node_dim(s->node->operands[1], i + 1) - 1) * a->tap_dilation[i] -

@@ -9,6 +9,7 @@ static const char preamble[] =
     "padded = mx.arange(S) < input('lengths', mx.int32, [B, 1, 1, 1], data=[17, 0])\n"
     "coins = input('coins', mx.bool_, [L, S], uniform=[0, 2]) & (mx.arange(L) != 3)[:, None]\n"
     "i, j = mx.arange(L)[:, None], mx.arange(S)\n"
+    "sinks = mx.broadcast_to(normal('sinks', H, 1, 1), [B, H, L, 1])\n"
     "lowest = mx.finfo(dtype).min\n"
     "def T(x): return x.swapaxes(-1, -2)\n"
     "def soft(s): return mx.softmax(s, axis=-1)\n"
@@ -69,7 +70,6 @@ static const char *const forms[] = {
     "y = soft(q[0, 0] @ k[0, 0].T * 0.3) @ v[0, 0]",
     "y = soft(q @ k[0, 0].T * 0.3) @ v[0, 0]",
     "y = soft(q[:, :, :1] @ T(k) * 0.3) @ v",
-    "sinks = mx.broadcast_to(normal('sinks', H, 1, 1), [B, H, L, 1])\n"
     "y = soft(mx.concatenate([sinks, mx.where(coins, s, lowest)], -1))[..., 1:] @ v",
     "y = guarded(soft(q.at[0, 1, 2, 3].add(mx.nan) @ T(k) * 0.3)) @ v",
     "y = soft(q.at[0, 1, 2, 3].add(mx.nan) @ T(k) * 0.3) @ v",

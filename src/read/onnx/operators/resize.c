@@ -1,6 +1,7 @@
 // Resize, an axis at a time, from tables of taps that are worked out while building.
 #include "read/onnx/operator.h"
 
+enum { STEPS_PER_OUTPUT = 16 }; // of an axis, for its row of the tables
 enum { NEAREST, LINEAR, CUBIC };
 enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC, TF_HALF_PIXEL, CROP };
 enum {
@@ -110,7 +111,8 @@ static bool changes_nothing(const Stretch *s) {
   return s->outputs == s->inputs && s->to == s->from && !s->first && s->last == 1;
 }
 
-static Node *resized(Graph *g, Node *input, const Method *m, Stretch *stretches, int count) {
+static Node *resized(OpCall *c, Node *input, const Method *m, Stretch *stretches, int count) {
+  Graph *g = c->g;
   int rank = input->shape.rank;
   bool is_map = rank > 2; // of features, which its neighbours hold channels-last
   for (int i = 0; i < count; i++) is_map &= stretches[i].axis != 1 || changes_nothing(&stretches[i]);
@@ -119,6 +121,7 @@ static Node *resized(Graph *g, Node *input, const Method *m, Stretch *stretches,
     x = build_astype(g, x, dtype_is_float(x->dtype) ? dtype_widened(x->dtype) : DT_FLOAT64);
   for (Stretch *s = stretches; s < stretches + count; s++) {
     if (changes_nothing(s)) continue;
+    spend_steps(c->importer, STEPS_PER_OUTPUT * s->outputs);
     if (is_map && s->axis) s->axis--;
     if (!s->inputs && s->outputs) graph_fail(g, "an empty axis of %s cannot grow", node_type_text(g, input));
     x = !s->outputs ? build_slice_axis(g, x, s->axis, 0, 0, 1)
@@ -194,7 +197,7 @@ static Node *lower_upsample(OpCall *c) {
   read_scales(c, scales ? scales : required_input(c, 1), stretches, count);
   Method m = {attr_choice(c, "mode", CHOICES("nearest", "linear", "bilinear")) ? LINEAR : NEAREST, ASYMMETRIC,
               .rounding = OUTWARD};
-  return resized(c->g, x, &m, stretches, count);
+  return resized(c, x, &m, stretches, count);
 }
 
 static Node *lower_resize(OpCall *c) {
@@ -222,7 +225,7 @@ static Node *lower_resize(OpCall *c) {
     stretches[i].first = crop[i];
     stretches[i].last = crop[count + i];
   }
-  return resized(c->g, x, &m, stretches, count);
+  return resized(c, x, &m, stretches, count);
 }
 
 static const OperatorRule rows[] = {
