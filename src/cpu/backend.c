@@ -80,9 +80,9 @@ static int64_t bands(const Device *device, const Kernel *rows, UNUSED const Kern
   return round_up(ceil_div(kernel_rows(rows), LONG_BAND), least);
 }
 
-static bool takes_epilogue(UNUSED const Device *device, const Node *contraction, UNUSED int cores,
+static bool takes_epilogue(UNUSED const Device *device, const Node *contraction, int cores,
                            EpilogueKind kind) {
-  return kind == EPILOGUE_POINTWISE || product_reduces(contraction, kind);
+  return product_takes_epilogue(contraction, cores, kind);
 }
 
 static int64_t parts(const Device *device, const Step *step) {

@@ -15,8 +15,12 @@ bool product_accepts(const Node *node, int operand, const Layout *layout) {
   return operand > contraction_of(node).part_count || method_of(node)->accepts(node, operand, layout);
 }
 
-bool product_reduces(const Node *node, EpilogueKind kind) {
-  return method_of(node) == &panel_method && grid_reduces(node, kind);
+bool product_takes_epilogue(const Node *node, int cores, EpilogueKind kind) {
+  if (method_of(node) == &band_method) return kind == EPILOGUE_POINTWISE;
+  // Few rows have few sums to save, and large weights stream faster one matrix at a time.
+  Contraction c = contraction_of(node);
+  if (cores > 1 && c.m < GROUP_LINES && c.n * c.k > OWN_CACHE_BYTES) return false;
+  return kind == EPILOGUE_POINTWISE || grid_reduces(node, kind);
 }
 
 // Each panel along the reduced axis is a part.

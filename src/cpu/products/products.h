@@ -17,8 +17,7 @@ typedef struct {
 // As the Backend's members. Operands may lie at any byte address.
 bool product_claims(const Node *node);
 bool product_accepts(const Node *node, int operand, const Layout *layout);
-// Whether an epilogue that reduces is faster than storing the sums.
-bool product_reduces(const Node *node, EpilogueKind kind);
+bool product_takes_epilogue(const Node *node, int cores, EpilogueKind kind);
 int64_t product_parts(const Step *step);
 const Product *product_lower(Context *cx, Step *step);
 // `arguments` are the epilogue's.
