@@ -1,5 +1,7 @@
 #include "graph/overlap_add.h"
 
+#include <assert.h>
+
 #include "base/numbers.h"
 #include "graph/build.h"
 
@@ -37,6 +39,7 @@ static Node *antidiagonals(Graph *g, Node *x, int64_t first, int64_t count) {
 // Frames start a hop apart. Each is cut into hops, counted from `first`, and hop j of frame i adds to hop i +
 // j.
 Node *build_overlap_terms(Graph *g, Node *x, int axis, const int64_t steps[2], int64_t first, int64_t count) {
+  assert(axis >= 0 && axis < MAX_RANK - 1);
   if (steps[0] < steps[1])
     return build_overlap_terms(g, build_swap_axes(g, x, axis, axis + 1), axis,
                                (int64_t[]){steps[1], steps[0]}, first, count);

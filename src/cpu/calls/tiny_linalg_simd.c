@@ -18,9 +18,9 @@
     }                                                                                                        \
     for (int j = 0; j < m && j < n; j++) {                                                                   \
       int best = j;                                                                                          \
-      double largest = fabs(rows[order[j]][j]);                                                              \
+      double largest = fabs((double)rows[order[j]][j]);                                                      \
       for (int i = j + 1; i < m; i++) {                                                                      \
-        double size = fabs(rows[order[i]][j]);                                                               \
+        double size = fabs((double)rows[order[i]][j]);                                                       \
         best = size > largest ? i : best;                                                                    \
         largest = size > largest ? size : largest;                                                           \
       }                                                                                                      \

@@ -104,8 +104,8 @@ void gradient_qr(const Pullback *p) {
 static Factors with_vectors(const Pullback *p) {
   if (!ATTRS(LinalgAttrs, p->node)->vectors)
     return build_factors(p->g, p->node->prim, p->operands[0], (LinalgAttrs){.vectors = true});
-  Node *third = p->node->prim == PRIM_SVD ? build_result(p->g, p->node, 2) : NULL;
-  return (Factors){{build_result(p->g, p->node, 0), build_result(p->g, p->node, 1), third}};
+  Node *last = build_result(p->g, p->node, p->node->result_count - 1);
+  return (Factors){{build_result(p->g, p->node, 0), build_result(p->g, p->node, 1), last}};
 }
 
 static Node *quotient_or_zero(Graph *g, Node *a, Node *b) {
@@ -147,9 +147,9 @@ void gradient_eigh(const Pullback *p) {
 
 // Whether a cotangent was built with zeros from place `k` of an axis on, as that of a slice is.
 static bool ends_in_zeros(const Node *x, int axis, int64_t k, int depth) {
-  const Node *last = x->operand_count ? x->operands[x->operand_count - 1] : NULL;
   if (k >= node_dim(x, axis)) return true;
-  if (!depth) return false;
+  if (!depth || !x->operand_count) return false;
+  const Node *last = x->operands[x->operand_count - 1];
   switch (x->prim) {
   case PRIM_PAD: {
     int64_t low = ATTRS(int64_t, x)[axis];

@@ -57,7 +57,7 @@ static Windows sorted_windows(const Pullback *p) {
 static int64_t step_of_level(const Windows *w, int axis, int64_t reach) {
   int64_t step = 0;
   for (int i = 0; i <= axis; i++) step = gcd64(step, w->strides[i]);
-  return w->offset % step + reach < step ? step : 0;
+  return step && w->offset % step + reach < step ? step : 0;
 }
 
 // Axes `first` to `end` - 1 cover `above` elements, in places that lie `unit` apart.

@@ -116,7 +116,7 @@ static size_t join_lookups(Graph *g, Node **terms, size_t count) {
 static Node *add_term(Graph *g, Node *sum, Node *term) {
   if (sum->prim != PRIM_SLICE_UPDATE || !is_zero_padding(term)) return build_add(g, sum, term);
   SliceAxis window[MAX_RANK];
-  for (int axis = 0; axis < term->shape.rank; axis++) window[axis] = (SliceAxis){0, 1};
+  for (int axis = 0; axis < MAX_RANK; axis++) window[axis] = (SliceAxis){0, 1};
   for (; is_zero_padding(term); term = term->operands[0])
     for (int axis = 0; axis < term->shape.rank; axis++) window[axis].start += piece_start(term, axis);
   return build_slice_update(g, sum, build_add(g, build_slice(g, sum, window, term->shape), term), window);
