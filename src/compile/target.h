@@ -17,6 +17,7 @@ typedef struct {
   int64_t gemv_rows;          // up to this many rows, decoding weights for each costs less than storing them
   int64_t split_cache_tokens; // with fewer queries than this, its attention calls take appended keys
   bool has_fma;
+  bool has_fast_float64;     // at half the speed of float32, or near it
   bool swaps_attention_axes; // its attention calls follow the strides of their results
   bool narrows_sorts;        // its sorts take SortAttrs
   double peak_bytes_per_second, peak_operations_per_second; // for reports; 0 if unknown

@@ -19,7 +19,8 @@ static Target cpu_target(void) {
     .cores = threads, .cache_bytes = cache_bytes(), .operations_per_byte = (1 << isa_chosen()) / 2.0,
     .launch_operations = 2000, .busy_rows = is_alone ? 1 : BUSY_TILES_PER_THREAD * threads,
     .busy_columns = is_alone ? 1 : 1024 * threads, .short_row = 1 << 14, .short_column = 64,
-    .held_row = MAX_HELD_LANES, .busy_filters = 16, .narrows_sorts = true, .gemv_rows = 8,
+    .held_row = MAX_HELD_LANES, .busy_filters = 16, .narrows_sorts = true, .has_fast_float64 = true,
+    .gemv_rows = 8,
 #if defined __x86_64__
     .has_fma = isa_chosen() != ISA_BASELINE,
 #elif defined FP_FAST_FMAF

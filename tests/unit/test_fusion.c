@@ -159,3 +159,17 @@ TEST(a_second_node_for_one_result_reads_the_same_buffer) {
       evaluate_on(cx, g, graph_input_values(cx, g), open_cpu(cx), (CompileOptions){.disabled = ALL_PASSES});
   assert_close(unfused.outputs[0], evaluate(cx, g).outputs[0], 1e-3);
 }
+
+TEST(small_whole_powers_are_products_as_accurate_as_a_power) {
+  Graph *g = graph_from_text(
+      cx, "edges = mx.array([0.0, -0.0, mx.inf, -mx.inf, mx.nan, 1e20, -1e-20, 1e-40, -3e12])\n"
+          "x = mx.concatenate([input('x', mx.float32, [3000], normal=3.0), edges])\n"
+          "for t in [mx.float32, mx.bfloat16, mx.float16, mx.int8, mx.int64]:\n"
+          "    for n in [0, 2, 3, 5, 6, 13, 32] + [-2, -3, -7] * mx.issubdtype(t, mx.floating):\n"
+          "        output(f'{t} {n}', x.astype(t) ** n)");
+  assert_matches_reference(cx, g);
+  const Plan *plan = evaluate(cx, g).plan;
+  FOR_EACH (step, &plan->steps)
+    for (int i = 0; i < step->kernel->instr_count; i++)
+      assert_int_not_equal(step->kernel->instrs[i].prim, PRIM_POWER);
+}

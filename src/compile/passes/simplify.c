@@ -1,8 +1,11 @@
 // Rewrites that keep every value, or change it only as a reordered sum does.
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/numbers.h"
 #include "compile/passes/passes.h"
+
+#define MOST_WHOLE_POWER 32
 
 // A call that reads a small part of a padding would otherwise have all of it stored.
 static Node *slice_before_pad(Graph *g, const Node *slice, const Node *pad) {
@@ -99,31 +102,51 @@ static Node *cheaper_division(Graph *g, Node *x, Node *divisor) {
   return build_multiply(g, x, build_divide(g, build_number(g, x->dtype, 1), divisor->operands[0]));
 }
 
-static Node *cheaper_power(Graph *g, Node *x, const Node *exponent) {
+static Node *by_squaring(Graph *g, Node *x, int power) {
+  if (power == 1) return x;
+  Node *even = build_unary(g, PRIM_SQUARE, by_squaring(g, x, power / 2));
+  return power % 2 ? build_multiply(g, even, x) : even;
+}
+
+// Up to 4 roundings stay within the 4 ULP of a power. More need a wider type. A reciprocal comes first, as a
+// power may overflow where its reciprocal is not zero.
+static Node *whole_power(Graph *g, const Target *target, Node *x, int power) {
+  if (power == 0) return build_full(g, x->dtype, x->shape, 1);
+  Node *wide = build_widened(g, x);
+  int roundings = power > 0 ? power - 1 : -2 * power - 1;
+  if (roundings > 4 && dtype_is_float(x->dtype) && !dtype_is_half(x->dtype)) {
+    if (x->dtype == DT_FLOAT64 || !target->has_fast_float64) return NULL;
+    wide = build_astype(g, x, DT_FLOAT64);
+  }
+  if (power < 0) wide = build_divide(g, build_number(g, wide->dtype, 1), wide);
+  return build_astype(g, by_squaring(g, wide, abs(power)), x->dtype);
+}
+
+static Node *cheaper_power(Rewriter *rw, Node *x, const Node *exponent) {
+  Graph *g = rw->g;
   Scalar value;
   if (!node_is_uniform(exponent, &value)) return NULL;
   double power = scalar_to_double(x->dtype, value);
+  if (power < 0 && !dtype_is_float(x->dtype)) return NULL;
   if (power == 1 || power == 2) return power == 1 ? x : build_unary(g, PRIM_SQUARE, x);
   if (power == -1) return build_divide(g, build_number(g, x->dtype, 1), x);
-  Node *wide = build_widened(g, x), *result = NULL;
-  if (power == 3 || power == 4) {
-    Node *square = build_unary(g, PRIM_SQUARE, wide);
-    result = build_multiply(g, square, power == 3 ? wide : square);
-  } else if (fabs(power) == 0.5) {
-    // Unlike a root, a power takes -0 for +0 and -inf for +inf.
-    Node *is_lowest = build_with_number(g, PRIM_EQUAL, wide, -INFINITY);
-    wide = build_select(g, is_lowest, build_number(g, wide->dtype, INFINITY),
-                        build_with_number(g, PRIM_ADD, wide, 0));
-    result = build_unary(g, power > 0 ? PRIM_SQRT : PRIM_RSQRT, wide);
-  }
-  return result ? build_astype(g, result, x->dtype) : NULL;
+  if (power == floor(power) && fabs(power) <= MOST_WHOLE_POWER)
+    return whole_power(g, &rw->device->target, x, (int)power);
+  if (fabs(power) != 0.5) return NULL;
+  // Unlike a root, a power takes -0 for +0 and -inf for +inf.
+  Node *wide = build_widened(g, x), *is_lowest = build_with_number(g, PRIM_EQUAL, wide, -INFINITY);
+  wide = build_select(g, is_lowest, build_number(g, wide->dtype, INFINITY),
+                      build_with_number(g, PRIM_ADD, wide, 0));
+  return build_astype(g, build_unary(g, power > 0 ? PRIM_SQRT : PRIM_RSQRT, wide), x->dtype);
 }
 
-static Node *simplify_map(Graph *g, const Node *node) {
-  Node *smaller = compute_before_broadcast(g, node);
-  if (smaller || !dtype_is_float(node->dtype)) return smaller;
-  if (node->prim == PRIM_DIVIDE) return cheaper_division(g, node->operands[0], node->operands[1]);
-  return node->prim == PRIM_POWER ? cheaper_power(g, node->operands[0], node->operands[1]) : NULL;
+static Node *simplify_map(Rewriter *rw, const Node *node) {
+  Node *smaller = compute_before_broadcast(rw->g, node);
+  if (smaller) return smaller;
+  if (node->prim == PRIM_DIVIDE && dtype_is_float(node->dtype))
+    return cheaper_division(rw->g, node->operands[0], node->operands[1]);
+  bool is_real = dtype_is_float(node->dtype) || dtype_is_integer(node->dtype);
+  return node->prim == PRIM_POWER && is_real ? cheaper_power(rw, node->operands[0], node->operands[1]) : NULL;
 }
 
 // Along an axis that a broadcast repeats, one element stands for all: a sum is a multiple of it.
@@ -169,7 +192,7 @@ static Node *reduce_before_transpose(Graph *g, const Node *node) {
 Node *simplify(Rewriter *rw, const Node *node) {
   if (!pass_enabled(rw->options, PASS_SIMPLIFY)) return NULL;
   if (node_kind(node) == KIND_VIEW) return join_views(rw->g, node);
-  if (node_kind(node) == KIND_MAP) return simplify_map(rw->g, node);
+  if (node_kind(node) == KIND_MAP) return simplify_map(rw, node);
   if (node->prim != PRIM_REDUCE) return NULL;
   return node->operands[0]->prim == PRIM_BROADCAST ? skip_repeats(rw->g, node)
                                                    : reduce_before_transpose(rw->g, node);
