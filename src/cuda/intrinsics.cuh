@@ -64,6 +64,15 @@ INTRINSIC unsigned e4m3s_to_halves(unsigned short bytes) {
   return pair;
 }
 
+#if __CUDA_ARCH__ >= 890
+// To nearest even, saturating. Any NaN becomes 0x7f.
+INTRINSIC unsigned short floats_to_e4m3s(float low, float high) {
+  unsigned short bytes;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(bytes) : "f"(high), "f"(low));
+  return bytes;
+}
+#endif
+
 // a * b + c in each half, rounded once. bfloat16 needs sm_80.
 template <bool IS_BFLOAT> INTRINSIC unsigned fma_pairs(unsigned a, unsigned b, unsigned c) {
   unsigned pair;

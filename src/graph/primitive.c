@@ -14,6 +14,8 @@ DType map_result_type(Prim prim, DType operand) {
   case PRIM_LESS_EQUAL:
   case PRIM_GREATER:
   case PRIM_GREATER_EQUAL: return DT_BOOL;
+  case PRIM_TO_FP8: return DT_UINT32;
+  case PRIM_FROM_FP8:
   case PRIM_REAL:
   case PRIM_IMAG: return DT_FLOAT32;
   case PRIM_COMPLEX: return DT_COMPLEX64;

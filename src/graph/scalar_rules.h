@@ -254,6 +254,22 @@ RULE u64 threefry_u64(u64 key, u64 counter) {
   return (u64)q << 32 | p;
 }
 
+// E4M3 bytes. Encoding rounds to nearest even and saturates at 448; below 2^-6, adding 2^14 does the
+// rounding.
+
+RULE u32 to_e4m3_f32(f32 x) {
+  f32 size = fabsf(x) < 448 ? fabsf(x) : 448;
+  u32 bits = bits_of_f32(size), normal = ((bits + 0x7ffff + (bits >> 20 & 1)) >> 20) - (120 << 3);
+  u32 subnormal = bits_of_f32(size + 0x1p14F) & 15;
+  return (x != x ? 0x7f : size < 0x1p-6F ? subnormal : normal) | (bits_of_f32(x) >> 24 & 0x80);
+}
+
+RULE f32 from_e4m3_u32(u32 byte) {
+  u32 size = byte & 0x7f, normal = size == 0x7f ? 0x7fc00000 : (size + (120 << 3)) << 20;
+  u32 subnormal = bits_of_f32((f32)(i32)size * 0x1p-9F);
+  return f32_from_bits((size < 8 ? subnormal : normal) | (byte & 0x80) << 24);
+}
+
 // Floats
 
 #ifdef __CUDACC_RTC__

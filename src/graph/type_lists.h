@@ -12,6 +12,7 @@
 
 // X(DType, suffix, ...) for the widened types in each of graph/primitive.h's sets.
 #define EACH_ON_BOOL(X, ...) X(DT_BOOL, b8, __VA_ARGS__)
+#define EACH_ON_UINT32(X, ...) X(DT_UINT32, u32, __VA_ARGS__)
 #define EACH_ON_UINT64(X, ...) X(DT_UINT64, u64, __VA_ARGS__)
 #define EACH_ON_INTEGERS(X, ...) \
   X(DT_INT32, i32, __VA_ARGS__) X(DT_UINT32, u32, __VA_ARGS__) X(DT_INT64, i64, __VA_ARGS__) \

@@ -176,6 +176,8 @@ Element map_element(Context *cx, const Node *node, const Element *operands) {
     return cast;
   }
   if (prim == PRIM_CHECK_INDEX) return check_index(cx, node, operands[0]);
+  if (prim == PRIM_TO_FP8) // a NaN may have either sign
+    return slack > 0 || isnan(values[0].f32) ? UNKNOWN : (Element){scalar_apply(prim, dtype, values), 0};
   if (prim == PRIM_BITCAST) // a NaN may have any payload
     return slack > 0 || isnan(cabs(element_number(dtype, operands[0]))) ? UNKNOWN : operands[0];
   if (is_comparison(prim)) {

@@ -174,7 +174,8 @@ TEST(float32_functions_are_within_4_ulp_over_their_range) {
   const char *stride = getenv("SWEEP_STRIDE");
   FOR_ISAS(cx) {
     for (Prim prim = 0; prim < PRIM_COUNT; prim++)
-      if (prim_info[prim].arity == 1 && prim_info[prim].types & ON_FLOAT32 && prim_info[prim].cost > 3)
+      if (prim_info[prim].arity == 1 && (prim_info[prim].types & ON_FLOATS) == ON_FLOATS &&
+          prim_info[prim].cost > 3)
         sweep(prim, stride ? (uint32_t)strtoul(stride, NULL, 10) : 30011);
   }
 }

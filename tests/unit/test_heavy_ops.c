@@ -104,6 +104,14 @@ TEST(a_negative_number_keeps_its_sign_as_a_4_bit_zero) {
   ASSERT_VALUES(value_of(cx, words), 0x68, 0, 0, 0);
 }
 
+TEST(fp8_rounds_to_the_nearest_and_ties_to_even) {
+  const char *misses =
+      "(lambda c: (lambda tie: mx.sum((mx.to_fp8(tie) != c + c % 2) | (mx.to_fp8(tie * 0.99999) != c) | "
+      "(mx.to_fp8(tie * -1.00001) != c + 129)))"
+      "((mx.from_fp8(c, mx.float32) + mx.from_fp8(c + 1, mx.float32)) / 2))(mx.arange(126, dtype=mx.uint8))";
+  ASSERT_VALUES(value_of(cx, misses), 0);
+}
+
 TEST(every_fp8_code_survives_a_round_trip) {
   const char *same = "mx.all(mx.to_fp8(mx.from_fp8(mx.arange(255, dtype=mx.uint8))) == mx.arange(255))";
   ASSERT_VALUES(value_of(cx, same), 1);

@@ -54,7 +54,9 @@ static const char *rule_text(Emitter *e, const Instr *instr) {
   if (whole_divisor(e, instr))
     return TEXT("divide_by_whole<%d>(%s)", whole_divisor(e, instr), value_text(e, instr->operands[0]));
   const char *function = TEXT("%s_%s", prim_info[instr->prim].rule, scalar_type(e, instr->operands[0]));
-  if (has_relaxed_rule(instr))
+  if (instr->prim == PRIM_TO_FP8 || instr->prim == PRIM_FROM_FP8)
+    function = TEXT("hardware_%s", function);
+  else if (has_relaxed_rule(instr))
     function = TEXT("relaxed_%s", function);
   else if (e->s->calls_heavy_functions && is_heavy_function(e->k, instr))
     function = called_function(e, instr, function);

@@ -19,6 +19,16 @@ template <int DIVISOR> static INLINE f32 divide_by_whole(f32 x) {
   return fabsf(rest) == DIVISOR / 2 * TINIEST ? fmaf(copysignf(0.5f, rest), TINIEST, quotient) : quotient;
 }
 
+#if __CUDA_ARCH__ >= 890
+static INLINE u32 hardware_to_e4m3_f32(f32 x) {
+  return floats_to_e4m3s(x, 0) | (bits_of_f32(x) >> 24 & 0x80);
+}
+static INLINE f32 hardware_from_e4m3_u32(u32 byte) { return half_to_float(e4m3s_to_halves(byte)); }
+#else
+static INLINE u32 hardware_to_e4m3_f32(f32 x) { return to_e4m3_f32(x); }
+static INLINE f32 hardware_from_e4m3_u32(u32 byte) { return from_e4m3_u32(byte); }
+#endif
+
 template <class T>
 static INLINE T checked(T index, u64 extent, bool is_live, unsigned *faults, unsigned fault) {
   if ((u64)index < extent) return index;

@@ -7,7 +7,6 @@
 typedef struct {
   int exponent_bits, fraction_bits;
   double largest;
-  bool has_nan; // the code with every bit of the magnitude set
 } SmallFloat;
 
 extern const SmallFloat e2m1, e4m3;
