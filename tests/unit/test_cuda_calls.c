@@ -164,8 +164,19 @@ TEST(long_runs_of_one_index_are_summed_in_chunks) {
   check_calls(cx, PRIM_SCATTER, 2,
               DRAW "i = input('i', mx.int32, [9000], uniform=[0, 1000])\n"
                    "i = mx.where(i < 800, i % 3 * 300, i)\n"
-                   "output('counts', mx.zeros([1000], mx.int32).at[i].add(1))\n"
+                   "output('counts', mx.zeros([1000], mx.int64).at[i].add(1))\n"
                    "output('sums', draw('x', [1000, 2]).at[i].add(draw('u', [9000, 2])))\n");
+}
+
+TEST(integers_are_added_to_a_small_table_without_a_sort) {
+  check_calls(
+      cx, PRIM_SCATTER, 3,
+      "def whole(name, shape, low, high): return input(name, mx.int32, shape, uniform=[low, high])\n"
+      "i = whole('i', [9001], -50, 50)\n"
+      "output('counts', mx.zeros([50], mx.uint32).at[i].add(1))\n"
+      "output('rows', whole('x', [50, 3], -9, 9).at[i].add(whole('u', [9001, 3], -1000, 1000)))\n"
+      "add = mx.vmap(lambda table, at, u: table.at[at].add(u))\n"
+      "output('each', add(whole('y', [4, 7], 0, 9), whole('j', [4, 300], 0, 7), whole('v', [4, 300], -9, 9)))\n");
 }
 
 TEST(scattered_halves_accumulate_in_float32) {

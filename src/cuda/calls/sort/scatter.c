@@ -1,5 +1,5 @@
-// SCATTER without atomics, so that it gives the same bits on every run: indices are sorted, and one thread
-// combines each run of equal ones in order.
+// SCATTER with the same bits on every run: indices are sorted, and one thread combines each run of equal ones
+// in order. Only a histogram takes atomics.
 #include <inttypes.h>
 
 #include "base/numbers.h"
@@ -14,6 +14,8 @@ enum { AXIS_BATCH, AXIS_SLOT, AXIS_WIDTH };
 #define CHUNK_BITS 5 // long runs are summed in chunks of 32, of 32 * 32, and so on
 #define MOST_VECTORS_PER_THREAD 4
 #define LANES_FOR_COALESCING 32
+#define HISTOGRAM_THREADS 512
+#define LARGEST_HISTOGRAM (12 << 10) // words of static shared memory
 
 static int64_t stride_of(const Layout *layout, int axis) {
   return layout->shape.dims[axis] > 1 ? layout->strides[axis] : 0;
@@ -80,7 +82,35 @@ static int chunk_levels(int64_t slots) {
   return levels;
 }
 
+static const char *extents_type(Context *cx, const Step *step) {
+  const int64_t *dims = step->operands[OPERAND_UPDATES].shape.dims;
+  return format_string(cx, "Extents<%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ">", dims[AXIS_BATCH],
+                       step->results->shape.dims[AXIS_SLOT], dims[AXIS_SLOT], dims[AXIS_WIDTH]);
+}
+
+static bool is_histogram(const Node *call) {
+  const ScatterAttrs *attrs = ATTRS(ScatterAttrs, call);
+  return attrs->op == SCATTER_ADD && !attrs->unique &&
+         (call->dtype == DT_INT32 || call->dtype == DT_UINT32) && node_size(call) <= LARGEST_HISTOGRAM;
+}
+
+// Each block has at least as many updates as it has sums to pass on.
+static void add_histogram(Lowering *lowering) {
+  Context *cx = lowering->cx;
+  const Step *step = lowering->step;
+  const Layout *index = &step->operands[OPERAND_INDEX], *updates = &step->operands[OPERAND_UPDATES];
+  int64_t blocks = shape_size(updates->shape) / max64(node_size(step->call), 8 * HISTOGRAM_THREADS);
+  TemplateLaunch launch = {
+      "histogram.cuh",
+      format_string(cx, "histogram<raw_%s, %s, %s, %s, %d>", dtype_name(index->dtype), strides_of(cx, index),
+                    strides_of(cx, updates), extents_type(cx, step), HISTOGRAM_THREADS),
+      clamp64(blocks, 1, 4 * lowering->device->limits.multiprocessors), .threads = HISTOGRAM_THREADS};
+  add_template_launch(lowering, launch,
+                      PLACES(operand_place(OPERAND_INDEX), operand_place(OPERAND_UPDATES), result_place(0)));
+}
+
 static void lower(Lowering *lowering) {
+  if (is_histogram(lowering->step->call)) return add_histogram(lowering);
   Context *cx = lowering->cx;
   const Step *step = lowering->step;
   const ScatterAttrs *attrs = ATTRS(ScatterAttrs, step->call);
@@ -96,13 +126,10 @@ static void lower(Lowering *lowering) {
                            ? 1
                            : clamp64(width / vector / LANES_FOR_COALESCING, 1, MOST_VECTORS_PER_THREAD);
   int64_t lanes = ceil_div(width / vector, per_thread);
-  const char *type =
-      format_string(cx,
-                    "Scatter<%s, raw_%s, %s, %s, Extents<%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
-                    ">, %d, %" PRId64 ", %d, %d, %d>",
-                    arithmetic_type(cx, updates->dtype, attrs->op), dtype_name(index->dtype), indices.strides,
-                    strides_of(cx, updates), batch, step->results->shape.dims[AXIS_SLOT], slots, width,
-                    vector, per_thread, is_unique, CHUNK_BITS, levels);
+  const char *type = format_string(cx, "Scatter<%s, raw_%s, %s, %s, %s, %d, %" PRId64 ", %d, %d, %d>",
+                                   arithmetic_type(cx, updates->dtype, attrs->op), dtype_name(index->dtype),
+                                   indices.strides, strides_of(cx, updates), extents_type(cx, step), vector,
+                                   per_thread, is_unique, CHUNK_BITS, levels);
 
   int64_t chunks = 0;
   for (int level = 1; level <= levels; level++) chunks += slots >> CHUNK_BITS * level;
