@@ -342,3 +342,15 @@ TEST(a_pass_over_a_large_fresh_array_starts_at_its_end) {
 #else
 TEST(there_is_no_gpu_without_the_toolkit) { require_gpu(cx); }
 #endif
+
+TEST(short_runs_that_lie_apart_are_reduced_down_columns_first) {
+  Graph *g = graph_from_text(cx, "x = input('x', mx.float16, [2, 2200, 6, 10], normal=1.0)\n"
+                                 "output('var', x.var(axis=[1, 3]))\noutput('max', x.max(axis=[1, 3]))\n");
+  Device *gpu = require_gpu(cx);
+  const Plan *plan = compile(cx, g, gpu, (CompileOptions){0});
+  FOR_EACH (step, &plan->steps)
+    FOR_EACH (member, &step->members)
+      if ((*member)->prim == PRIM_REDUCE)
+        assert_true(node_size((*member)->operands[0]) / node_size(*member) <= 2200);
+  assert_matches_reference_on(cx, g, gpu);
+}

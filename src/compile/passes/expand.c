@@ -21,6 +21,7 @@ static Node *expand_in_one_pass(Rewriter *rw, const Node *node) {
   int64_t length = shape_size_of(x->shape, attrs->axes);
   int64_t held = reduces_columns(x->shape, attrs->axes) ? target->short_column : target->held_row;
   if (!dtype_is_float(x->dtype) || (length <= held && need_no_split(target, x, attrs->axes))) return NULL;
+  if (axes_beyond_short_runs(target, x->shape, attrs->axes)) return NULL;
   x = build_widened(g, x);
   Node *result;
   if (node->prim == PRIM_VARIANCE) {
@@ -189,6 +190,7 @@ Node *expand_for_target(Rewriter *rw, const Node *node) {
     return node->operands[0]->prim == PRIM_COPY ? node->operands[0]->operands[ATTRS(ResultAttrs, node)->index]
                                                 : NULL;
   case PRIM_CONCATENATE: return join_in_stages(rw, node);
+  case PRIM_REDUCE: return reduce_columns_first(rw, node);
   case PRIM_SCAN: return scan_in_blocks(rw, node);
   case PRIM_SCATTER: return expand_scatter(rw->g, node);
   default: return NULL;

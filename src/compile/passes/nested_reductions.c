@@ -1,4 +1,5 @@
-// Reductions of one large array over nested sets of axes, staged so that they read it once.
+// Reductions of a large array in two stages: over nested sets of axes, so that they read it once, and over
+// short runs that lie apart, so that they read it in order.
 #include "compile/passes/passes.h"
 
 enum { LARGE = 1 << 18, LEAST_SHRINKING = 32 };
@@ -23,15 +24,36 @@ static Axes first_stage(const Stages *stages, const Node *node) {
   return is_nested && reducer_info[attrs->reducer].field_count == 1 ? first : 0;
 }
 
+Axes axes_beyond_short_runs(const Target *target, Shape shape, Axes axes) {
+  int axis = shape.rank - 1;
+  int64_t run = 1, kept = 1;
+  while (axis >= 0 && (axes_have(axes, axis) || shape.dims[axis] == 1)) run *= shape.dims[axis--];
+  while (axis >= 0 && (!axes_have(axes, axis) || shape.dims[axis] == 1)) kept *= shape.dims[axis--];
+  Axes outer = axes & axes_below(axis + 1);
+  bool is_short = run > 1 && run < target->long_run && run * kept >= target->long_run;
+  return is_short && shape_size(shape) >= LARGE && shape_size_of(shape, outer) >= LEAST_SHRINKING ? outer : 0;
+}
+
+static Node *in_two_stages(Graph *g, const Node *node, Axes first) {
+  const ReduceAttrs *attrs = node->attrs;
+  Node *partial = build_reduce(g, attrs->reducer, build_widened(g, node->operands[0]), first);
+  return build_astype(g, build_reduce(g, attrs->reducer, partial, attrs->axes & ~first), node->dtype);
+}
+
+Node *reduce_columns_first(Rewriter *rw, const Node *node) {
+  const ReduceAttrs *attrs = node->attrs;
+  Axes first = axes_beyond_short_runs(&rw->device->target, node->operands[0]->shape, attrs->axes);
+  bool can_stage = reducer_info[attrs->reducer].field_count == 1 && pass_enabled(rw->options, PASS_SIMPLIFY);
+  return first && can_stage ? in_two_stages(rw->g, node, first) : NULL;
+}
+
 static Node *stage(Rewriter *rw, const Node *node) {
   const Node *old = rw->current;
   Axes first = first_stage(rw->state, old);
   // The stages themselves come back here.
   if (!first || node->prim != PRIM_REDUCE || ATTRS(ReduceAttrs, node)->axes != ATTRS(ReduceAttrs, old)->axes)
     return NULL;
-  const ReduceAttrs *attrs = node->attrs;
-  Node *partial = build_reduce(rw->g, attrs->reducer, build_widened(rw->g, node->operands[0]), first);
-  return build_astype(rw->g, build_reduce(rw->g, attrs->reducer, partial, attrs->axes & ~first), node->dtype);
+  return in_two_stages(rw->g, node, first);
 }
 
 const Graph *stage_reductions(Context *cx, const Graph *in, const Device *device, CompileOptions options) {

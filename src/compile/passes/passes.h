@@ -11,6 +11,10 @@ Rule expand_for_target;
 Rule as_subpixel_convolution;
 // Its part for the ARGSORT of an ARGSORT, which is a scatter.
 Rule invert_permutation;
+// Its part for a REDUCE over short runs that lie apart, as in a channels-last group norm: the axes that this
+// function gives, if any, go first.
+Rule reduce_columns_first;
+Axes axes_beyond_short_runs(const Target *target, Shape shape, Axes axes);
 Rule fold_constants;
 Rule simplify;
 
