@@ -36,7 +36,7 @@ static inline bool is_contraction(const Step *step) {
 }
 
 // Any load of sums: they all have one index.
-const Instr *epilogue_sums(const Kernel *epilogue);
+const Instr *epilogue_sums(const Kernel *k);
 EpilogueKind epilogue_kind(const Step *step);
 
 // An array that an epilogue reads or writes beside the sums, by their three axes. Strides count elements.

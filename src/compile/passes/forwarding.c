@@ -62,7 +62,8 @@ static Node *note_update(Rewriter *rw, const Node *model) {
   Node *node = graph_append(rw->g, model);
   void **newest = map_slot(cx, &run->writes, &cell, sizeof cell);
   run->length++;
-  *newest = COPY_ARRAY(cx, (&(Write){node->operands[1], run->length, *newest}), 1);
+  const Write write = {node->operands[1], run->length, *newest};
+  *newest = COPY_ARRAY(cx, &write, 1);
   *map_slot(cx, rw->state, &node->id, sizeof node->id) = COPY_ARRAY(cx, (&(Version){run, run->length}), 1);
   return node;
 }

@@ -200,7 +200,7 @@ static StepId add_kernel(Planner *p, const Group *group, Step step) {
   }
   for (KernelArgument *argument = k->arguments; argument < k->arguments + k->argument_count; argument++)
     if (core_of_sums(argument->buffer) < 0) argument->buffer = buffer_of(p, argument->buffer);
-  if (epilogue_sums(k)) take_call(p, group, &step);
+  if (group->call && epilogue_sums(k)) take_call(p, group, &step);
   StepId joined = step.call && !k->sweep_count ? join_sibling(p, step) : -1;
   if (joined >= 0) return joined;
   if (!kernel_can_split(k)) return add_step(p, step);

@@ -136,7 +136,7 @@ static double follow(const CudaDevice *device, const Tactics *const *lists, int 
 static bool choose_together(const CudaDevice *device, const Problem *problems, int count,
                             const Tactic **chosen) {
   const Tactics *lists[MAX_SIBLINGS];
-  const Tactic *tried[MAX_SIBLINGS];
+  const Tactic *tried[MAX_SIBLINGS] = {0};
   double best = 0;
   for (int i = 0; i < count; i++) {
     lists[i] = best_tactics(device, &problems[i]);
@@ -144,7 +144,7 @@ static bool choose_together(const CudaDevice *device, const Problem *problems, i
     best += chosen[i]->rank * SHARING_SLACK;
   }
   bool is_found = false;
-  for (int model = 0; count > 1 && model < lists[0]->count; model++) {
+  for (int model = 0; model < lists[0]->count; model++) {
     double seconds = follow(device, lists, count, &lists[0]->items[model], tried);
     if (seconds >= best) continue;
     best = seconds, is_found = true;
@@ -154,8 +154,9 @@ static bool choose_together(const CudaDevice *device, const Problem *problems, i
 }
 
 static int describe_siblings(Problem *problems, const CudaDevice *device, const Step *first) {
-  int count = 0;
-  for (const Step *step = first; step; step = step->sibling)
+  int count = 1;
+  describe_problem(problems, device, first);
+  for (const Step *step = first->sibling; step; step = step->sibling)
     describe_problem(&problems[count++], device, step);
   return count;
 }
@@ -176,7 +177,7 @@ static void lower(Lowering *lowering) {
   Problem problems[MAX_SIBLINGS];
   const Tactic *chosen[MAX_SIBLINGS];
   int siblings = describe_siblings(problems, lowering->device, step);
-  choose_together(lowering->device, problems, siblings, chosen);
+  if (siblings > 1) choose_together(lowering->device, problems, siblings, chosen);
   const Tactics *tactics = best_tactics(lowering->device, problems);
   if (!tactics->count)
     fail(lowering->cx, step->call->at, "no kernel takes a product of this size and layout on CUDA");
@@ -184,7 +185,7 @@ static void lower(Lowering *lowering) {
       lowering->device->base.options.tune && problems->grouping != GROUPING_SEGMENTS ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
-    if (count > 1) chosen[0] = &tactics->items[lowering->variant];
+    if (siblings == 1) chosen[0] = &tactics->items[lowering->variant];
     step->workspace_bytes = 0;
     if (chosen[0]->kind == TACTIC_LIBRARY)
       add_library_contraction(lowering);

@@ -199,9 +199,9 @@ static bool cut_work(const GpuLimits *gpu, const Problem *p, Tactic *t) {
   int64_t b_tiles = ceil_div(t->is_swapped ? p->m : p->n, t->tile_b), steps = ceil_div(p->k, t->depth);
   t->a_tiles = round_up(ceil_div(t->is_swapped ? p->n : p->m, t->tile_a), t->cluster);
   t->b_parts = p->kind == EPILOGUE_POINTWISE ? b_tiles : p->reduction_parts;
-  if (!t->b_parts)
+  if (p->kind != EPILOGUE_POINTWISE && !t->b_parts)
     t->b_parts = clamp64(gpu->multiprocessors * t->resident * 4 / (p->batch * t->a_tiles), 1, b_tiles);
-  t->b_tiles_per_part = ceil_div(b_tiles, t->b_parts);
+  t->b_tiles_per_part = p->kind == EPILOGUE_POINTWISE ? 1 : ceil_div(b_tiles, max64(t->b_parts, 1));
   t->steps_per_part = ceil_div(steps, t->k_parts);
   if (t->k_parts > 1 && t->kind != TACTIC_GEMV && t->weights_loader == LOADER_DECODE)
     t->steps_per_part = round_up(t->steps_per_part, slab_steps(t, &p->weights));
