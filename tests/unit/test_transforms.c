@@ -11,6 +11,8 @@
 static const Case further_cases[] = {
     {"2, 5",
      "mx.sign(x - 0.5) + mx.ceil(4 * x) + mx.floor(5 * x) + mx.round(6 * x) + (7 * x) // 1 + mx.stop_gradient(x)"},
+    {"2, 5", "mx.from_fp8(mx.to_fp8(9 * x), mx.float32)"},
+    {"2, 16", "mx.dequantize(*mx.quantize(x, mode='nvfp4'), mode='nvfp4', dtype=mx.float32)"},
     ON_INTEGERS("(i == j) + 2 * (i != 9) + 4 * (i < j) + 8 * (i <= 9) + 16 * (i > 7) + 32 * (j >= i)"),
     ON_INTEGERS("mx.logical_or(mx.logical_and(i > 9, j > 9), ~(i > 6)) * i"),
     ON_INTEGERS("(i & j) + (i | j) + (i ^ ~j) + (i << 2) + (j >> 1)"),
