@@ -96,7 +96,7 @@ static Node *join_level(Graph *g, Node *x, const Windows *w, Level level) {
 static Node *gather_windows(Graph *g, const Windows *w) {
   Node *x = w->x;
   Level level = {w->count, w->count, .unit = 1};
-  for (int64_t reach = 0; x; level.first--) {
+  for (int64_t reach = 0; x && level.first >= 0; level.first--) {
     int next = level.first - 1;
     level.above = next < 0 ? round_up(w->size, level.unit) : step_of_level(w, next, reach);
     if (level.above) {
