@@ -77,7 +77,7 @@ static Node *join_level(Graph *g, Node *x, const Windows *w, Level level) {
     int64_t hop = w->strides[axis] / level.unit, common = gcd64(hop, spacing),
             steps[] = {hop / common, spacing / common};
     if (steps[1] > MOST_WASTE) return NULL;
-    if (axis == level.first && common == 1) {
+    if (axis == level.first && common == 1 && hop > 0) {
       // The padding's own gradient will crop the result. Hops start there, so that it needs no division.
       int64_t lead = (hop - w->corner % level.above / level.unit % hop) % hop;
       x = build_overlap_terms(g, x, axis, steps, -start - lead, lead + places);

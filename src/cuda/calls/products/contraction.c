@@ -136,11 +136,11 @@ static double follow(const CudaDevice *device, const Tactics *const *lists, int 
 static bool choose_together(const CudaDevice *device, const Problem *problems, int count,
                             const Tactic **chosen) {
   const Tactics *lists[MAX_SIBLINGS];
-  const Tactic *tried[MAX_SIBLINGS] = {0};
+  const Tactic *tried[MAX_SIBLINGS];
   double best = 0;
   for (int i = 0; i < count; i++) {
     lists[i] = best_tactics(device, &problems[i]);
-    chosen[i] = lists[i]->items;
+    tried[i] = chosen[i] = lists[i]->items;
     best += chosen[i]->rank * SHARING_SLACK;
   }
   bool is_found = false;
@@ -177,7 +177,11 @@ static void lower(Lowering *lowering) {
   Problem problems[MAX_SIBLINGS];
   const Tactic *chosen[MAX_SIBLINGS];
   int siblings = describe_siblings(problems, lowering->device, step);
-  if (siblings > 1) choose_together(lowering->device, problems, siblings, chosen);
+  if (siblings > 1) {
+    choose_together(lowering->device, problems, siblings, chosen);
+    add_own_contractions(lowering, problems, chosen);
+    return;
+  }
   const Tactics *tactics = best_tactics(lowering->device, problems);
   if (!tactics->count)
     fail(lowering->cx, step->call->at, "no kernel takes a product of this size and layout on CUDA");
@@ -185,7 +189,7 @@ static void lower(Lowering *lowering) {
       lowering->device->base.options.tune && problems->grouping != GROUPING_SEGMENTS ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
-    if (siblings == 1) chosen[0] = &tactics->items[lowering->variant];
+    chosen[0] = &tactics->items[lowering->variant];
     step->workspace_bytes = 0;
     if (chosen[0]->kind == TACTIC_LIBRARY)
       add_library_contraction(lowering);
