@@ -57,7 +57,8 @@ Tensor input_value(Context *cx, const GraphInput *input, uint64_t seed) {
   case FROM_FILE: return from_own_file(cx, input);
   case FROM_NORMAL:
   case FROM_UNIFORM: return draw_input(cx, input, seed);
-  case FROM_NODE: return (Tensor){input->node->dtype, input->node->shape, ""}; // only an empty one comes here
+  case FROM_NODE: // only a state that is empty, or that no step reads, comes here
+    return (Tensor){input->node->dtype, input->node->shape, NEW_ARRAY(cx, char, node_bytes(input->node) + 1)};
   case FROM_SEED: {
     uint32_t *key = NEW_ARRAY(cx, uint32_t, 2);
     draw_key(seed, 0, key);

@@ -17,6 +17,16 @@ output("seen", n)
 END
 seen() { jq -c .outputs.seen.data "$STDOUT" | xargs; }
 
+check "a large state that no step reads is still replaced"
+cat >unread.mlxg <<'END'
+x = mx.arange(4000000)
+state("unread", x * input("a", mx.int32, [], data=2))
+output("next.unread", x + input("b", mx.int32, [], data=1))
+output("seen", 7)
+END
+run unread.mlxg --steps 2 --format json
+equal "$(seen)" "7 7"
+
 for device in cpu $(! has_gpu || echo cuda); do
   [ $device = cpu ] || [ -z "$TEST_GPU_ENV" ] || export $TEST_GPU_ENV
   export MLXRUN_DEVICE=$device
