@@ -97,10 +97,20 @@ static void read_row(float *values, int type, unsigned long long descriptor, boo
   }
 }
 
+static void read_registers(float *values, const SimWgmma *p, size_t half) {
+  for (size_t k = 0; k < 16; k++) {
+    uint16_t bits = p->quad[k % 8 / 2][k / 8 * 2 + half] >> k % 2 * 16;
+    values[k] = p->type == BFLOAT16 ? widen_bfloat16(bits) : widen_float16(bits);
+  }
+}
+
 void sim_wgmma(const SimWgmma *p) {
   float a[2][32], b[32];
   for (size_t r = 0; r < 2; r++)
-    read_row(a[r], p->type, p->a, p->a_is_k_major, threadIdx.x % 128 / 32 * 16 + 8 * r + sim_lane() / 4);
+    if (!p->a)
+      read_registers(a[r], p, r);
+    else
+      read_row(a[r], p->type, p->a, p->a_is_k_major, threadIdx.x % 128 / 32 * 16 + 8 * r + sim_lane() / 4);
   for (int column = 0; column < p->count / 2; column++) {
     read_row(b, p->type, p->b, p->b_is_k_major, column / 2 * 8 + sim_lane() % 4 * 2 + column % 2);
     for (int r = 0; r < 2; r++) {

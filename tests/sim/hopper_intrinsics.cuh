@@ -67,13 +67,28 @@ INTRINSIC WgmmaQueue &wgmma_queue() {
 
 enum { MMA_FLOAT16, MMA_BFLOAT16, MMA_E4M3 };
 
-template <int TYPE, bool A_IS_K_MAJOR, bool B_IS_K_MAJOR, int COUNT>
-INTRINSIC void wgmma(float (&sums)[COUNT], unsigned a, unsigned b, int adds) {
-  constexpr unsigned long long HIGH = 0x40000040ull << 32;
+constexpr unsigned long long DESCRIPTOR_TOP = 0x40000040ull << 32;
+
+INTRINSIC void start_wgmma(const SimWgmma &product) {
   WgmmaQueue &queue = wgmma_queue();
   if (queue.end - queue.first == queue.ROOM) __builtin_trap();
-  queue.started[queue.end++ % queue.ROOM] = {
-      {sums, COUNT, TYPE, A_IS_K_MAJOR, B_IS_K_MAJOR, adds, HIGH | a, HIGH | b}, queue.groups};
+  queue.started[queue.end++ % queue.ROOM] = {product, queue.groups};
+}
+
+template <int TYPE, bool A_IS_K_MAJOR, bool B_IS_K_MAJOR, int COUNT>
+INTRINSIC void wgmma(float (&sums)[COUNT], unsigned a, unsigned b, int adds) {
+  start_wgmma({sums, COUNT, TYPE, A_IS_K_MAJOR, B_IS_K_MAJOR, adds, DESCRIPTOR_TOP | a, DESCRIPTOR_TOP | b});
+}
+
+template <int TYPE, bool B_IS_K_MAJOR, int COUNT>
+INTRINSIC void wgmma_from_registers(float (&sums)[COUNT], const unsigned (&quarters)[4], unsigned b,
+                                    int adds) {
+  struct Share {
+    unsigned quarters[4];
+  } mine = {{quarters[0], quarters[1], quarters[2], quarters[3]}};
+  SimWgmma product = {sums, COUNT, TYPE, true, B_IS_K_MAJOR, adds, 0, DESCRIPTOR_TOP | b};
+  memcpy(product.quad, of_lanes(~0u, mine) + sim_lane() / 4 * 4, sizeof product.quad);
+  start_wgmma(product);
 }
 
 INTRINSIC void wgmma_fence() {}

@@ -31,5 +31,6 @@ typedef struct {
   float *sums;
   int count, type, a_is_k_major, b_is_k_major, adds;
   unsigned long long a, b;
+  unsigned quad[4][4]; // where `a` is 0: the registers of A in the thread's four lanes
 } SimWgmma;
 void sim_wgmma(const SimWgmma *product);
