@@ -91,57 +91,78 @@ TensorList json_tensors_read(Context *cx, Loc file, Bytes bytes) {
   return tensors;
 }
 
-static void append_real(Text *text, DType dtype, double value) {
-  if (isfinite(value))
-    text_append(text, float_digits(dtype, value).text);
-  else
-    text_printf(text, "\"%s\"", float_digits(dtype, value).text);
+// Elements gather here, so that one costs no call to the sink.
+typedef struct {
+  Sink *sink;
+  size_t length;
+  char bytes[FLUSH_BYTES + sizeof(Digits)];
+} Writer;
+
+static void flush(Writer *w) {
+  sink_write(w->sink, w->bytes, w->length);
+  w->length = 0;
 }
 
-static void append_element(Text *text, DType dtype, Scalar value) {
-  if (dtype == DT_COMPLEX64) {
-    text_append(text, "{\"re\": ");
-    append_real(text, DT_FLOAT32, value.c64.re);
-    text_append(text, ", \"im\": ");
-    append_real(text, DT_FLOAT32, value.c64.im);
-    text_append(text, "}");
-  } else if (dtype_is_float(dtype)) {
-    append_real(text, dtype, scalar_to_double(dtype, value));
-  } else {
-    text_append(text, scalar_digits(dtype, value).text);
-  }
-}
-
-static void flush(Sink *sink, Text *text) {
-  sink_write(sink, text->bytes, text->length);
-  text->length = 0;
-}
-
-static void write_nested(Sink *sink, Text *text, Tensor t, int axis, int64_t index) {
-  if (text->length >= FLUSH_BYTES) flush(sink, text);
-  if (axis == t.shape.rank) {
-    append_element(text, t.dtype, tensor_element(t, index));
+static inline void put(Writer *w, const char *word) {
+  size_t length = strlen(word);
+  if (w->length + length > FLUSH_BYTES) flush(w);
+  if (length > FLUSH_BYTES) {
+    sink_write(w->sink, word, length);
     return;
   }
-  text_append(text, "[");
-  for (int64_t i = 0; i < t.shape.dims[axis]; i++) {
-    if (i) text_append(text, ", ");
-    write_nested(sink, text, t, axis + 1, index * t.shape.dims[axis] + i);
+  memcpy(w->bytes + w->length, word, length);
+  w->length += length;
+}
+
+// Always follows a put, which leaves room for it.
+static void put_real(Writer *w, DType dtype, double value) {
+  if (!isfinite(value)) put(w, "\"");
+  w->length += spell_float(w->bytes + w->length, dtype, value);
+  if (!isfinite(value)) put(w, "\"");
+}
+
+static void put_element(Writer *w, DType dtype, Scalar value) {
+  if (dtype == DT_COMPLEX64) {
+    put(w, "{\"re\": ");
+    put_real(w, DT_FLOAT32, value.c64.re);
+    put(w, ", \"im\": ");
+    put_real(w, DT_FLOAT32, value.c64.im);
+    put(w, "}");
+  } else if (dtype_is_float(dtype)) {
+    put_real(w, dtype, scalar_to_double(dtype, value));
+  } else {
+    put(w, scalar_digits(dtype, value).text);
   }
-  text_append(text, "]");
+}
+
+static void put_nested(Writer *w, const Tensor *t, int axis, int64_t index) {
+  if (axis == t->shape.rank) {
+    put_element(w, t->dtype, tensor_element(*t, index));
+    return;
+  }
+  put(w, "[");
+  for (int64_t i = 0; i < t->shape.dims[axis]; i++) {
+    if (i) put(w, ", ");
+    put_nested(w, t, axis + 1, index * t->shape.dims[axis] + i);
+  }
+  put(w, "]");
 }
 
 void json_tensors_write(Context *cx, Sink *sink, const TensorList *tensors) {
-  Text text = {.cx = cx};
-  text_append(&text, "{\"outputs\": {");
+  Writer w;
+  w.sink = sink;
+  w.length = 0;
+  put(&w, "{\"outputs\": {");
   FOR_EACH (array, tensors) {
-    if (array != tensors->items) text_append(&text, ", ");
-    quote_json(&text, array->name);
-    text_printf(&text, ": {\"dtype\": \"%s\", \"shape\": %s, \"data\": ", dtype_name(array->tensor.dtype),
+    if (array != tensors->items) put(&w, ", ");
+    Text head = {.cx = cx};
+    quote_json(&head, array->name);
+    text_printf(&head, ": {\"dtype\": \"%s\", \"shape\": %s, \"data\": ", dtype_name(array->tensor.dtype),
                 shape_text(cx, array->tensor.shape));
-    write_nested(sink, &text, array->tensor, 0, 0);
-    text_append(&text, "}");
+    put(&w, text_string(&head));
+    put_nested(&w, &array->tensor, 0, 0);
+    put(&w, "}");
   }
-  text_append(&text, "}}\n");
-  flush(sink, &text);
+  put(&w, "}}\n");
+  flush(&w);
 }

@@ -2,13 +2,13 @@
 
 #include <fenv.h>
 #include <float.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
+#include "io/convert.h"
 
 // A normal number that needs fewer digits than this comes out the same, since %g drops trailing zeros.
 static int first_precision(DType dtype, double value) {
@@ -26,64 +26,124 @@ static bool reads_back(DType dtype, double value, int precision, int rounding, D
   return scalar_to_double(dtype, scalar_from_double(dtype, strtod(digits->text, NULL))) == value;
 }
 
-// As %g writes the number `significand` times 10 to the `exponent`, which is not whole.
-static Digits spelt(bool is_negative, int64_t significand, int exponent) {
-  for (; significand % 10 == 0; significand /= 10) exponent++;
-  char reversed[DBL_DECIMAL_DIG];
-  int count = 0;
-  for (; significand; significand /= 10) reversed[count++] = (char)('0' + significand % 10);
-  int leading = exponent + count - 1;
-  bool is_scientific = leading < -4;
-  Digits digits;
-  char *at = digits.text;
-  if (is_negative) *at++ = '-';
-  int last = is_scientific ? 1 - count : exponent, first = is_scientific || leading < 0 ? 0 : leading;
-  for (int place = first; place >= last; place--) {
-    if (place == -1) *at++ = '.';
-    *at++ = (char)(place - last < count ? reversed[place - last] : '0');
-  }
-  char suffix[] = {'e', '-', (char)('0' - leading / 10), (char)('0' - leading % 10), 0};
-  memcpy(at, is_scientific ? suffix : "", is_scientific ? sizeof suffix : 1);
-  return digits;
-}
-
-// For the narrower floats a double is exact enough to stand in for printing and reading back, at a twentieth
-// of the cost, wherever its powers of ten are exact.
-static bool find_digits_quickly(DType dtype, double value, int binary_exponent, Digits *digits) {
-  static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
-                                  1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-  double size = fabs(value);
-  if (dtype == DT_FLOAT64 || size < 1e-13 || size >= 1e7) return false;
-  int decimals =
-      first_precision(dtype, value) - 1 - (int)floor_div(binary_exponent * 30103LL, 100000); // log10(2)
-  for (decimals = decimals < 1 ? 1 : decimals; decimals < (int)(sizeof powers / sizeof *powers); decimals++) {
-    double significand = rint(size * powers[decimals]), read = significand / powers[decimals];
-    if ((dtype == DT_FLOAT32 ? (float)read : scalar_to_double(dtype, scalar_from_double(dtype, read))) !=
-        size)
-      continue;
-    *digits = spelt(value < 0, (int64_t)significand, -decimals);
-    return true;
-  }
-  return false;
-}
-
-Digits float_digits(DType dtype, double value) {
-  if (isnan(value)) return (Digits){"nan"};
-  if (isinf(value)) return value > 0 ? (Digits){"inf"} : (Digits){"-inf"};
-  Digits digits;
-  // Rounding a whole number would not shorten it: 2048 stays 2048.0, though 2050.0 is the same bfloat16.
-  if (fabs(value) < (dtype == DT_FLOAT64 ? 1e16 : 1e9) && value == trunc(value)) {
-    snprintf(digits.text, sizeof digits.text, "%s%lld.0", signbit(value) ? "-" : "", (long long)fabs(value));
-    return digits;
-  }
+static size_t spell_by_trial(char *text, DType dtype, double value) {
   // A power of two has twice the room on its far side from zero, where shorter digits may lie.
-  int binary_exponent;
-  bool is_lopsided = fabs(frexp(value, &binary_exponent)) == 0.5;
-  if (!is_lopsided && find_digits_quickly(dtype, value, binary_exponent, &digits)) return digits;
+  bool is_lopsided = fabs(frexp(value, &(int){0})) == 0.5;
+  Digits digits;
   for (int precision = first_precision(dtype, value); precision <= DBL_DECIMAL_DIG; precision++)
     if (reads_back(dtype, value, precision, FE_TONEAREST, &digits) ||
         (is_lopsided && reads_back(dtype, value, precision, value > 0 ? FE_UPWARD : FE_DOWNWARD, &digits)))
       break;
+  return (size_t)(stpcpy(text, digits.text) - text);
+}
+
+// The number `significand` over 10 to the `places`.
+typedef struct {
+  uint64_t significand;
+  int places;
+} Decimal;
+
+// The shortest decimal for a number that is not whole, by Giulietti's Schubfach method. Scaled so that the
+// type's step is from 1 to 10, the numbers that round to it hold an integer, and at most one multiple of 10.
+// False where 128 bits are too few to be exact.
+static bool find_shortest(DType dtype, double value, Decimal *found) {
+  static const uint64_t powers_of_five[] = {1,     5,      25,      125,     625,      3125,      15625,
+                                            78125, 390625, 1953125, 9765625, 48828125, 244140625, 1220703125};
+  const int most = (int)COUNT_OF(powers_of_five) - 1, stored = DBL_MANT_DIG - 1;
+  uint64_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  uint64_t fraction = bits & ((1ULL << stored) - 1);
+  int top = (int)(bits << 1 >> DBL_MANT_DIG) - (DBL_MAX_EXP - 1);
+  int step = dtype == DT_FLOAT16    ? (int)max64(top - 10, -24)
+             : dtype == DT_BFLOAT16 ? top - 7
+                                    : top - (dtype == DT_FLOAT32 ? FLT_MANT_DIG - 1 : stored);
+  int places = (-step * 19728 >> 16) + 1; // log10(2)
+  if (step >= 0 || places > 2 * most) return false;
+  uint64_t scale = powers_of_five[places / 2] * powers_of_five[places - places / 2];
+  uint64_t quarters = (fraction | 1ULL << stored) >> (stored - top + step) << 2;
+  int shift = 2 - step - places;
+  unsigned __int128 exact = (unsigned __int128)quarters * scale, half = (unsigned __int128)1 << (shift - 1);
+  uint64_t tens = (uint64_t)((exact + 2 * scale) >> shift) / 10 * 10;
+  bool is_short = tens > (uint64_t)((exact - (fraction ? 2 : 1) * scale) >> shift);
+  uint64_t nearest = (uint64_t)((exact + half - 1 + (exact >> shift & 1)) >> shift);
+  *found = (Decimal){is_short ? tens : nearest, places};
+  return fraction || is_short;
+}
+
+// Eight digits as the values of a word's bytes, the first in memory being the highest.
+static uint64_t digit_bytes(uint64_t number) {
+  uint64_t halves = number / 10000 | number % 10000 << 32;
+  uint64_t hundreds = halves * 10486 >> 20 & 0x7f0000007f, pairs = hundreds | (halves - 100 * hundreds) << 16;
+  uint64_t tens = pairs * 103 >> 10 & 0x000f000f000f000f;
+  return tens | (pairs - 10 * tens) << 8;
+}
+
+enum { MOST_PLACES = 24, LEAST_PLAIN_EXPONENT = -4 };
+
+// A number's digits end in the middle of `text`, with zeros before them.
+typedef struct {
+  char text[2 * MOST_PLACES];
+  int count, trailing_zeros;
+} PaddedDigits;
+
+static inline void pad_digits(uint64_t number, PaddedDigits *padded) {
+  memset(padded->text, '0', sizeof padded->text);
+  padded->count = 1;
+  padded->trailing_zeros = -1;
+  for (int done = 0; number; number /= 100000000, done += 8) {
+    uint64_t word = digit_bytes(number % 100000000), letters = word | 0x3030303030303030;
+    memcpy(padded->text + MOST_PLACES - done - 8, &letters, sizeof letters);
+    if (!word) continue;
+    padded->count = done + 8 - __builtin_ctzll(word) / 8;
+    if (padded->trailing_zeros < 0) padded->trailing_zeros = done + __builtin_clzll(word) / 8;
+  }
+}
+
+static size_t spell_whole(char *text, bool is_negative, uint64_t size, const char *suffix) {
+  PaddedDigits digits;
+  pad_digits(size, &digits);
+  *text = '-';
+  memcpy(text + is_negative, digits.text + MOST_PLACES - digits.count, MOST_PLACES);
+  return (size_t)(stpcpy(text + is_negative + digits.count, suffix) - text);
+}
+
+// As %g does. The copies have one size, since branches on a number's length are seldom predicted.
+static size_t spell_decimal(char *text, bool is_negative, Decimal number) {
+  PaddedDigits digits;
+  pad_digits(number.significand, &digits);
+  int exponent = digits.count - 1 - number.places;
+  bool is_scientific = exponent < LEAST_PLAIN_EXPONENT;
+  int after = is_scientific ? digits.count - 1 : number.places, before = (int)max64(digits.count - after, 1);
+  const char *point = digits.text + MOST_PLACES - after;
+  char *at = text + is_negative;
+  *text = '-';
+  memcpy(at, point - before, MOST_PLACES);
+  at += before;
+  *at = '.';
+  memcpy(at + 1, point, MOST_PLACES);
+  at += after - digits.trailing_zeros + (after > digits.trailing_zeros);
+  if (is_scientific) {
+    memcpy(at, (char[]){'e', '-', (char)('0' - exponent / 10), (char)('0' - exponent % 10)}, 4);
+    at += 4;
+  }
+  *at = '\0';
+  return (size_t)(at - text);
+}
+
+size_t spell_float(char *text, DType dtype, double value) {
+  if (!isfinite(value))
+    return (size_t)(stpcpy(text, isnan(value) ? "nan" : value > 0 ? "inf" : "-inf") - text);
+  // Rounding a whole number would not shorten it: 2048 stays 2048.0, though 2050.0 is the same bfloat16.
+  if (fabs(value) < (dtype == DT_FLOAT64 ? 1e16 : 1e9) && value == (double)(int64_t)value)
+    return spell_whole(text, signbit(value), (uint64_t)fabs(value), ".0");
+  Decimal shortest;
+  return find_shortest(dtype, value, &shortest) ? spell_decimal(text, value < 0, shortest)
+                                                : spell_by_trial(text, dtype, value);
+}
+
+Digits float_digits(DType dtype, double value) {
+  Digits digits;
+  spell_float(digits.text, dtype, value);
   return digits;
 }
 
@@ -95,10 +155,9 @@ Digits scalar_digits(DType dtype, Scalar value) {
     Digits real = float_digits(DT_FLOAT32, value.c64.re), imaginary = float_digits(DT_FLOAT32, value.c64.im);
     snprintf(digits.text, sizeof digits.text, "%.32s%s%.32sj", real.text, imaginary.text[0] == '-' ? "" : "+",
              imaginary.text);
-  } else if (dtype == DT_UINT64) {
-    snprintf(digits.text, sizeof digits.text, "%" PRIu64, value.u64);
   } else {
-    snprintf(digits.text, sizeof digits.text, "%" PRId64, scalar_convert(dtype, DT_INT64, value).i64);
+    __int128 whole = scalar_to_integer(dtype, value);
+    spell_whole(digits.text, whole < 0, (uint64_t)(whole < 0 ? -whole : whole), "");
   }
   return digits;
 }

@@ -33,7 +33,29 @@ TEST(a_float_is_written_in_its_fewest_digits) {
     assert_shortest(DT_BFLOAT16, scalar_to_double(DT_BFLOAT16, brain));
     assert_shortest(DT_FLOAT32, (float)ldexp((double)(int32_t)next_bits(&state), -10 - (int)(bits % 80)));
     assert_shortest(DT_FLOAT32, (float)((bits % 1001) * pow(10, -(double)(bits % 13))));
+    assert_shortest(DT_FLOAT64, ldexp((double)(int64_t)next_bits(&state), -11 - (int)(bits % 100)));
+    assert_shortest(DT_FLOAT64, (bits % 1001) * pow(10, -(double)(bits % 13)));
   }
+}
+
+TEST(a_power_of_two_reads_back) {
+  static const DType types[] = {DT_FLOAT16, DT_BFLOAT16, DT_FLOAT32, DT_FLOAT64};
+  for (size_t i = 0; i < COUNT_OF(types); i++)
+    for (int power = types[i] == DT_FLOAT16 ? -24 : -120; power < 15; power++) {
+      double read = strtod(float_digits(types[i], ldexp(1, power)).text, NULL);
+      assert_true(scalar_to_double(types[i], scalar_from_double(types[i], read)) == ldexp(1, power));
+    }
+}
+
+TEST(an_integer_is_written_as_printf_does) {
+  uint64_t state = 3;
+  for (int i = 0; i < 6400; i++) {
+    int64_t value = i % 7 ? (int64_t)next_bits(&state) >> i % 64 : (int64_t)pow(10, i % 19) - i % 2;
+    assert_string_equal(scalar_digits(DT_INT64, (Scalar){.i64 = value}).text,
+                        format_string(cx, "%lld", (long long)value));
+  }
+  assert_string_equal(scalar_digits(DT_INT64, (Scalar){.i64 = INT64_MIN}).text, "-9223372036854775808");
+  assert_string_equal(scalar_digits(DT_UINT64, (Scalar){.u64 = UINT64_MAX}).text, "18446744073709551615");
 }
 
 static bool parses(Context *cx, const char *text, GivenList *list) {
@@ -42,7 +64,7 @@ static bool parses(Context *cx, const char *text, GivenList *list) {
 
 TEST(a_request_has_the_numbers_that_strtod_reads) {
   uint64_t state = 2;
-  for (int i = 0; i < 20000; i++) {
+  for (int i = 0; i < 100000; i++) {
     double value = ldexp((double)(int64_t)next_bits(&state), i % 200 - 160);
     const char *word = format_string(cx, i % 2 ? "%.*e" : "%.*f", 1 + i % 21, value);
     GivenList list = {0};
