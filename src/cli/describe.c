@@ -23,6 +23,16 @@ bool describe_arrays(Job *job, Bytes bytes) {
   return text;
 }
 
+bool describe_open_model(Job *job) {
+  const Options *o = &job->request->options;
+  if (!o->inspect || o->export_json || job->request->compiles || job->given.count ||
+      job->run->setting_count || !is_onnx(job->bytes))
+    return false;
+  const char *text = inspect_open_model(job->cx, job->path, onnx_parse(job->cx, job->path, job->bytes));
+  if (text) file_write_string(job->cx, "-", text);
+  return text;
+}
+
 static void export_json(Job *job, const char *path) {
   Context *cx = job->cx;
   const char *constants_path = path_with_extension(cx, path, ".constants.safetensors");

@@ -177,6 +177,7 @@ void job_run(void *argument) {
 
   if (!read_stage(job)) return;
   read_given_files(job);
+  if (describe_open_model(job)) return;
   if (request->options.stream) {
     stream_stage(job);
     return;

@@ -6,6 +6,8 @@
 // describe.c: what is written about the graph.
 // True if the job's file, whose bytes these are unless it is a folder, held arrays.
 bool describe_arrays(Job *job, Bytes bytes);
+// True if only --inspect is asked for, of a model whose sizes nothing decides.
+bool describe_open_model(Job *job);
 void describe_graph(Job *job);
 void describe_plan(Job *job);
 void describe_run(Job *job);

@@ -8,6 +8,7 @@
 #include "io/convert.h"
 #include "io/number_text.h"
 #include "ops/ops.h"
+#include "read/onnx/model.h"
 #include "report/table.h"
 #include "run/outputs.h"
 
@@ -55,24 +56,27 @@ static int commonest_first(const void *a, const void *b) {
                                        : strcmp(first->name, second->name);
 }
 
-static void append_primitives(Text *text, const Graph *graph, const bool *needed) {
-  Context *cx = text->cx;
-  Map by_name = {0};
-  VEC(Tally *) tallies = {0};
-  FOR_EACH (node, &graph->nodes) {
-    if (!needed[(*node)->id] || (*node)->prim == PRIM_INPUT) continue;
-    const char *name = node_label(*node);
-    Tally *tally = map_get_name(&by_name, name);
-    if (!tally) {
-      tally = COPY_ARRAY(cx, &(Tally){.name = name}, 1);
-      map_put_name(cx, &by_name, name, tally);
-      PUSH(cx, &tallies, tally);
-    }
-    tally->count++;
+typedef struct {
+  Map by_name;
+  VEC(Tally *) all;
+} Tallies;
+
+static void count_op(Context *cx, Tallies *tallies, const char *name) {
+  Tally *tally = map_get_name(&tallies->by_name, name);
+  if (!tally) {
+    tally = COPY_ARRAY(cx, &(Tally){.name = name}, 1);
+    map_put_name(cx, &tallies->by_name, name, tally);
+    PUSH(cx, &tallies->all, tally);
   }
-  if (tallies.items) qsort(tallies.items, tallies.count, sizeof *tallies.items, commonest_first);
-  Table table = section_table(cx, "lr");
-  FOR_EACH (tally, &tallies) TABLE_ROW(&table, (*tally)->name, format_string(cx, "%zu", (*tally)->count));
+  tally->count++;
+}
+
+static void append_ops(Text *text, Tallies *tallies) {
+  if (tallies->all.items)
+    qsort(tallies->all.items, tallies->all.count, sizeof *tallies->all.items, commonest_first);
+  Table table = section_table(text->cx, "lr");
+  FOR_EACH (tally, &tallies->all)
+    TABLE_ROW(&table, (*tally)->name, format_string(text->cx, "%zu", (*tally)->count));
   append_section(text, "ops", &table);
 }
 
@@ -103,7 +107,48 @@ const char *inspect_graph(Context *cx, const char *path, const GraphFile *file) 
   append_section(&text, "params", &params);
   append_section(&text, "inputs", &inputs);
   append_section(&text, "outputs", &outputs);
-  append_primitives(&text, graph, needed);
+  Tallies tallies = {0};
+  FOR_EACH (node, &graph->nodes)
+    if (needed[(*node)->id] && (*node)->prim != PRIM_INPUT) count_op(cx, &tallies, node_label(*node));
+  append_ops(&text, &tallies);
+  return text_string(&text);
+}
+
+static const char *declared_type_text(Context *cx, const ValueInfo *value) {
+  if (!value->type) return "?";
+  Text text = {.cx = cx};
+  text_printf(&text, "%s[%s", value->type->name, value->has_shape ? "" : "...");
+  FOR_EACH (extent, &value->extents) {
+    if (extent != value->extents.items) text_append(&text, ", ");
+    if (extent->extent >= 0)
+      text_printf(&text, "%lld", (long long)extent->extent);
+    else
+      text_append(&text, extent->name && *extent->name ? extent->name : "?");
+  }
+  return format_string(cx, "%s]", text_string(&text));
+}
+
+const char *inspect_open_model(Context *cx, const char *path, const OnnxModel *model) {
+  const OnnxGraph *graph = &model->graph;
+  Table inputs = section_table(cx, "ll"), outputs = section_table(cx, "ll");
+  bool is_open = false;
+  FOR_EACH (input, &graph->inputs) {
+    if (map_get_name(&graph->defaults, input->name)) continue;
+    TABLE_ROW(&inputs, input->name, declared_type_text(cx, input));
+    is_open |= !input->has_shape;
+    FOR_EACH (extent, &input->extents) is_open |= extent->extent < 0;
+  }
+  if (!is_open) return NULL;
+  FOR_EACH (output, &graph->outputs) TABLE_ROW(&outputs, output->name, declared_type_text(cx, output));
+  Tallies tallies = {0};
+  FOR_EACH (node, &graph->nodes) count_op(cx, &tallies, node->key);
+
+  Text text = {.cx = cx};
+  text_printf(&text, "%s: onnx graph of opset %lld, as declared; --input or --set decides its sizes\n",
+              printable(cx, path), (long long)model->opset);
+  append_section(&text, "inputs", &inputs);
+  append_section(&text, "outputs", &outputs);
+  append_ops(&text, &tallies);
   return text_string(&text);
 }
 

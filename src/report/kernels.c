@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "report/name_families.h"
 #include "report/steps.h"
 
 enum { MOST_OPS = 4, MOST_CALLERS = 2, MOST_ABSORBED = 24 };
@@ -74,7 +75,8 @@ static Nodes nodes_of(Context *cx, const Step *step, const Origins *origins) {
 
 static const char *op_of(const Node *node) {
   const char *name = node->op ? node->op : node_label(node), *dot = strrchr(name, '.');
-  return !strcmp(name, "fast.scaled_dot_product_attention") ? "attention" : dot && dot[1] ? dot + 1 : name;
+  bool is_attention = node->prim == PRIM_ATTENTION || !strcmp(name, "fast.scaled_dot_product_attention");
+  return is_attention ? "attention" : dot && dot[1] ? dot + 1 : name;
 }
 
 static bool is_in_gradient(const Node *node) { return node->caller && !node->caller->at.source; }
@@ -217,12 +219,12 @@ KernelGroups group_kernels(Context *cx, const Plan *plan) {
     const Step *step = &plan->steps.items[id];
     KernelGroup own = described(cx, plan, step, &origins);
     // A model's layers have no lines in common, but their nodes' names differ only in numbers.
-    const char *place = own.is_in_model ? name_pattern(cx, own.place, NULL) : own.place;
+    const char *place = own.is_in_model ? name_family(cx, own.place) : own.place;
     const char *key = format_string(cx, "%s|%s|%lld|%.2g|%d", own.work, place, (long long)step->bytes,
                                     step->operations, id < plan->hoisted_count);
     KernelGroup *group = map_get_name(&by_key, key);
     if (group && group->is_in_model && own.is_in_model)
-      group->place = name_pattern(cx, group->place, own.place);
+      group->place = name_covering(cx, group->place, own.place);
     if (!group) {
       map_put_name(cx, &by_key, key, group = COPY_ARRAY(cx, &own, 1));
       PUSH(cx, &all.groups, group);

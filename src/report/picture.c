@@ -99,14 +99,19 @@ static const GraphInput *input_in(const Plan *plan, BufferId id) {
   return buffer->kind == BUFFER_INPUT ? &plan->graph->inputs.items[buffer->input] : NULL;
 }
 
+static const char *constant_name(const Plan *plan, BufferId id, const char *otherwise) {
+  const Node *node = plan->buffers.items[id].node;
+  return node && node->name ? node->name : otherwise;
+}
+
 static void draw_reading(PlanDrawing *d, BufferId id, size_t reader, const char *label) {
   Picture *p = &d->picture;
   BufferUse *use = &d->uses[id];
   const GraphInput *input = input_in(d->plan, id);
   if (use->last_reader == reader + 1) return;
   if (!use->writers.count && d->plan->buffers.items[id].kind != BUFFER_ARENA) {
-    size_t source =
-        input ? add_named_box(p, BOX_INPUT, input->name) : add_named_box(p, BOX_CONSTANT, "Constant");
+    size_t source = input ? add_named_box(p, BOX_INPUT, input->name)
+                          : add_named_box(p, BOX_CONSTANT, constant_name(d->plan, id, "Constant"));
     PUSH(p->cx, &use->writers, source);
   }
   if (d->is_brief && use->last_reader) label = ""; // an earlier arrow has it
@@ -131,7 +136,7 @@ static void draw_reads(PlanDrawing *d, const Step *step, size_t box) {
     if (buffer->kind == BUFFER_ARENA || !d->lists_inputs_inside || d->uses[*id].writers.count)
       draw_reading(d, *id, box, type);
     else if (inside++ < most)
-      add_read(d, box, input ? input->name : "constant", type);
+      add_read(d, box, input ? input->name : constant_name(d->plan, *id, "constant"), type);
   }
   if (inside <= most) return;
   const char **last = &p->boxes.items[box].lines.items[p->boxes.items[box].lines.count - 1];

@@ -3,8 +3,8 @@
 
 #include "base/map.h"
 #include "base/text.h"
+#include "report/name_families.h"
 #include "report/picture.h"
-#include "report/steps.h"
 
 enum { LONGEST_PERIOD = 2048, MOST_FOLDS = 64, FEWEST_SAVED = 3 };
 
@@ -80,12 +80,12 @@ static void fold_outputs(Folding *f) {
   FOR_EACH (arrow, &p->arrows) {
     Box *output = &p->boxes.items[arrow->to];
     if (output->kind != BOX_OUTPUT || !output->lines.count || !p->boxes.items[arrow->from].frame) continue;
-    const char *pattern = name_pattern(p->cx, output->lines.items[0], NULL);
-    const char *key = format_string(p->cx, "%zu %s", f->stand_in[arrow->from], pattern);
+    const char *family = name_family(p->cx, output->lines.items[0]);
+    const char *key = format_string(p->cx, "%zu %s", f->stand_in[arrow->from], family);
     Box *first = map_get_name(&by_key, key);
     if (!first) map_put_name(p->cx, &by_key, key, output);
     if (!first || first == output) continue;
-    first->lines.items[0] = pattern;
+    first->lines.items[0] = name_covering(p->cx, first->lines.items[0], output->lines.items[0]);
     first->frame = p->boxes.items[arrow->from].frame;
     f->stand_in[arrow->to] = (size_t)(first - p->boxes.items);
   }

@@ -11,7 +11,6 @@
 
 enum { MOST_RANGES = 8, MOST_NAMES = 6 };
 #define PEAK_SLACK 0.1
-#define NUMERALS "0123456789*"
 
 const char *plan_summary(Context *cx, const Plan *plan, const Device *device) {
   return format_string(cx, "%lld kernel%s on %s (%s); peak memory %s, inputs and outputs %s\n",
@@ -58,20 +57,6 @@ const char *step_lines(Context *cx, const Step *step, const Source *home) {
       last = places.items[i++];
     if (first.source != home) text_printf(&text, "%s:", path_base_name(first.source->path));
     text_printf(&text, last.line > first.line ? "%u-%u" : "%u", first.line, last.line);
-  }
-  return text_string(&text);
-}
-
-const char *name_pattern(Context *cx, const char *name, const char *other) {
-  Text text = {.cx = cx};
-  while (*name) {
-    size_t length = strspn(name, NUMERALS), other_length = other ? strspn(other, NUMERALS) : 0;
-    if (!length) length = other_length = 1;
-    bool is_kept =
-        !strchr(NUMERALS, *name) || (other && length == other_length && !strncmp(name, other, length));
-    text_append_bytes(&text, is_kept ? name : "*", is_kept ? length : 1);
-    name += length;
-    if (other) other += other_length;
   }
   return text_string(&text);
 }

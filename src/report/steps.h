@@ -11,9 +11,6 @@ const char *step_short_label(Context *cx, const Step *step, size_t most);
 // The source lines of its members, such as "4-6, 9", with the file's name wherever that is not `home`'s.
 // Of a model, the names of its first and last nodes.
 const char *step_lines(Context *cx, const Step *step, const Source *home);
-// With a star for each number, as in "h.*.attn". Unless NULL, `other` has the same pattern, and the numbers
-// that it shares stay.
-const char *name_pattern(Context *cx, const char *name, const char *other);
 // The user's names for its members, such as "h, y".
 const char *step_names(Context *cx, const Step *step);
 // The file that the graph was read from; NULL for an empty graph.

@@ -74,6 +74,10 @@ json_is .outputs.sum.data '[[13,26]]'
 run open.onnx --random-inputs --set batch=4 --set T=3 --format json
 json_is .outputs.sum.shape '[4,3]'
 refuses '--set batch=SIZE --set T=SIZE' open.onnx --random-inputs
+run open.onnx --inspect
+stdout_has 'float32[batch, T]'
+run open.onnx --inspect --set batch=4 --set T=3
+stdout_has 'float32[4, 3]'
 refuses "the extent 'T' is 3 in the data of 'y'" open.onnx -i 'x=[[1, 2]]' -i 'y=[1, 2, 3]'
 
 check "an input that decides a shape is read while building, and a condition that does not stays an input"

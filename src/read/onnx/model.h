@@ -67,6 +67,7 @@ typedef struct OnnxGraph {
   VEC(Initializer) initializers;
   VEC(ValueInfo) inputs, outputs;
   NameList captures; // names of outer graphs that it uses
+  Map defaults;      // the initializers by name
   Map uses;          // by name: how many nodes and outputs read it
 } OnnxGraph;
 

@@ -39,18 +39,11 @@ static const void *argument_value(void *argument, const Node *input) {
   return is_known ? value.data : NULL;
 }
 
-static Map initializer_names(Context *cx, const OnnxGraph *graph) {
-  Map names = {0};
-  FOR_EACH (initializer, &graph->initializers)
-    map_put_name(cx, &names, initializer->tensor.name, initializer);
-  return names;
-}
-
 NamedNodes onnx_parameters(Context *cx, const OnnxModel *model) {
-  Map defaults = initializer_names(cx, &model->graph);
   NamedNodes parameters = {0};
   FOR_EACH (input, &model->graph.inputs)
-    if (!map_get_name(&defaults, input->name)) PUSH(cx, &parameters, (NamedNode){input->name, NULL});
+    if (!map_get_name(&model->graph.defaults, input->name))
+      PUSH(cx, &parameters, (NamedNode){input->name, NULL});
   return parameters;
 }
 
@@ -71,13 +64,13 @@ static DType declared_type(Graph *g, const ValueInfo *input) {
 static Item *bind_arguments(Application *a, Graph *lowered, NamedNodes arguments) {
   Context *cx = lowered->cx;
   const OnnxGraph *graph = &a->model->graph;
-  Map defaults = initializer_names(cx, graph), by_name = {0};
+  Map by_name = {0};
   FOR_EACH (argument, &arguments) map_put_name(cx, &by_name, argument->name, argument->node);
   Item *items = NEW_ARRAY(cx, Item, graph->inputs.count);
   for (size_t i = 0; i < graph->inputs.count; i++) {
     const ValueInfo *input = &graph->inputs.items[i];
     Node *node = map_get_name(&by_name, input->name);
-    if (!node && map_get_name(&defaults, input->name)) continue;
+    if (!node && map_get_name(&graph->defaults, input->name)) continue;
     if (!node) graph_fail(lowered, "the input '%s' has no argument", input->name);
     if (node->dtype != declared_type(lowered, input) ||
         (input->has_shape && (size_t)node->shape.rank != input->extents.count))
@@ -154,11 +147,11 @@ void read_onnx(Interpreter *in, Bytes bytes) {
   const OnnxModel *model = onnx_parse(in->cx, in->path, bytes);
   g->here = (Loc){.source = model->source};
   limit_build_memory(in);
-  Map defaults = initializer_names(in->cx, &model->graph), input_names = {0}, output_names = {0};
+  Map input_names = {0}, output_names = {0};
   NamedNodes arguments = {0};
   FOR_EACH (input, &model->graph.inputs) {
     check_name(in, &input_names, "input", input->name);
-    if (map_get_name(&defaults, input->name) && !input_is_given(in, input->name)) continue;
+    if (map_get_name(&model->graph.defaults, input->name) && !input_is_given(in, input->name)) continue;
     DType dtype = declared_type(g, input);
     Node *node =
         graph_input(g, input->name, dtype, declared_shape(in, input), (InputSource){.kind = FROM_NOWHERE});

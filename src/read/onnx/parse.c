@@ -149,6 +149,8 @@ static void parse_graph(Parser *p, Message m, OnnxGraph *graph) {
     default: break;
     }
   }
+  FOR_EACH (initializer, &graph->initializers)
+    map_put_name(m.cx, &graph->defaults, initializer->tensor.name, initializer);
   order_nodes(m.cx, &p->file->source, graph);
   p->depth--;
 }

@@ -142,5 +142,9 @@ Node *recognise_composite(const OpCall *c, Node *product) {
     if (scale->prim == PRIM_DIVIDE && constant_real(c, scale->operands[0], &one) && one == 1)
       found = as_norm(c, product->operands[1 - i], scale->operands[1]);
   }
-  return found && shape_equal(found->shape, product->shape) ? found : product;
+  if (!found || !shape_equal(found->shape, product->shape)) return product;
+  found->op = found->prim == PRIM_GELU       ? "Gelu"
+              : found->prim == PRIM_RMS_NORM ? "RMSNormalization"
+                                             : "LayerNormalization";
+  return found;
 }
