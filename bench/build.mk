@@ -11,4 +11,8 @@ bench: $(BUILD)/mlxrun
 cliffs: $(BUILD)/mlxrun
 	@$(PYTHON) -m bench.cliffs --mlxrun $<
 
-.PHONY: bench cliffs
+# make survey [DEVICE=cuda] [ONLY=PATTERN]: looks for ops, shapes and types that are far slower than in PyTorch.
+survey: $(BUILD)/mlxrun
+	@$(PYTHON) -m bench.survey '$(ONLY)' --mlxrun $< --device $(DEVICE)
+
+.PHONY: bench cliffs survey
