@@ -1,5 +1,5 @@
-// Products of quantised operands. Those of 8-bit integers are exact: they are float32 products of runs short
-// enough for every sum to stay within 2^24, which add up in int32.
+// Products of quantised operands. Those of 8-bit integers are exact: float16 holds every code, and float32
+// the sums of runs short enough to stay within 2^24, which add up in int32.
 #include "graph/packed/bits.h"
 #include "read/onnx/operators/quantized.h"
 #include "read/onnx/operators/window.h"
@@ -20,9 +20,10 @@ static Centred centred(Graph *g, Node *x, Node *zero) {
                    plus(g, zero, -128)};
 }
 
+// A product reads its operands as they were before they were widened, and so runs on tensor cores.
 static Node *float_run(Graph *g, Node *x, int axis, int64_t start, int64_t most) {
-  return build_astype(g, build_slice_axis(g, x, axis, start, min64(most, node_dim(x, axis) - start), 1),
-                      DT_FLOAT32);
+  Node *run = build_slice_axis(g, x, axis, start, min64(most, node_dim(x, axis) - start), 1);
+  return build_astype(g, build_astype(g, run, DT_FLOAT16), DT_FLOAT32);
 }
 
 static Node *sums_of(Graph *g, Node *codes, int axis) {
