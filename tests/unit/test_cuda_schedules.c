@@ -251,7 +251,13 @@ TEST(cheap_functions_keep_infinities_and_subnormals) {
   check(
       cx, "relaxed_",
       "x = input('x', 'bfloat16', [12], data=[0, -0.0, -91, -88, 88, 89, 3e38, -2e38, 1e-39, 1, math.inf, math.nan])\n"
-      "give(mx.exp(x), mx.sigmoid(x), x[:, None] / x)\n");
+      "give(mx.exp(x), mx.sigmoid(x), mx.erf(x), x[:, None] / x)\n");
+}
+
+TEST(the_cheap_erf_suits_every_float16) {
+  check(cx, "relaxed_erf",
+        "x = mx.arange(65536).astype(mx.uint16).view(mx.float16)\n"
+        "give(mx.erf(x), nn.gelu(x))\n");
 }
 
 TEST(division_by_a_whole_number_rounds_correctly) {

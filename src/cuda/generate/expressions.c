@@ -29,7 +29,7 @@ const char *value_text(Emitter *e, ValueId id) {
 static bool has_relaxed_rule(const Instr *instr) {
   Prim prim = instr->prim;
   return instr->relaxed && instr->type == DT_FLOAT32 &&
-         (prim == PRIM_EXP || prim == PRIM_DIVIDE || prim == PRIM_SIGMOID);
+         (prim == PRIM_EXP || prim == PRIM_DIVIDE || prim == PRIM_SIGMOID || prim == PRIM_ERF);
 }
 
 // Defines a copy of the function that is not inlined, and gives its name.

@@ -50,6 +50,14 @@ static INLINE f32 relaxed_divide_f32(f32 a, f32 b) {
   return a * scale * flushing_reciprocal(b * scale);
 }
 
+// A fit to the logarithm of erfc, so that 1 + erf(x) keeps 13 bits in the tail of a GELU.
+static INLINE f32 relaxed_erf_f32(f32 x) {
+  const f32 t = fabsf(x);
+  f32 slope = fmaf(fmaf(-0.0025563654f, t, 0.028060667f), t, -0.1468692f);
+  slope = fmaf(fmaf(slope, t, -0.91914195f), t, -1.6278472f);
+  return t < 0x1p-4f ? x * fmaf(x * x, -0.3761264f, 1.1283792f) : copysignf(1 - flushing_exp2(slope * t), x);
+}
+
 static INLINE f32 relaxed_sigmoid_f32(f32 x) {
   f32 small = relaxed_exp_f32(-fabsf(x));
   return (x < 0 ? small : 1) * flushing_reciprocal(1 + small);
