@@ -89,7 +89,6 @@ static void lower_step(Planner *p, Step *step) {
 
 static StepId add_step(Planner *p, Step step) {
   describe_step(p, &step);
-  lower_step(p, &step);
   PUSH(p->cx, &p->plan->steps, step);
   return (StepId)p->plan->steps.count - 1;
 }
@@ -131,8 +130,6 @@ static StepId join_sibling(Planner *p, Step step) {
     FOR_EACH (member, &other.members) PUSH(p->cx, &first->members, *member);
     first->bytes += other.bytes;
     first->operations += other.operations;
-    if (first->workspace != NO_BUFFER) p->plan->buffers.items[first->workspace].bytes = 0;
-    lower_step(p, first);
     return id;
   }
   return -1;
@@ -167,7 +164,6 @@ static StepId join_rows(Planner *p, const Step *columns, StepId rows_id, int64_t
     if (!is_known) PUSH(p->cx, &both.members, *member);
   }
   describe_step(p, &both);
-  lower_step(p, &both);
   p->plan->steps.items[rows_id] = both;
   return add_finish(p, columns, halves.finish, rows_id);
 }
@@ -310,6 +306,7 @@ Plan *make_plan(Fusion *f) {
   }
   list_faults(&p);
   add_steps(&p, order);
+  FOR_EACH (step, &plan->steps) lower_step(&p, step); // only now, as later work may join an earlier step
   place_buffers(cx, plan);
   FOR_EACH (step, &plan->steps) drop_repeated_edges(step);
   for (size_t i = (size_t)plan->hoisted_count; i < plan->steps.count; i++)
