@@ -125,10 +125,12 @@ TEST(affine_weights_of_every_width_are_decoded_on_the_way) {
 }
 
 TEST(small_floats_are_decoded_on_the_way) {
-  CHECK(EVERY_KERNEL, "mx.quantized_matmul(h(3, 160), *floats([20, 160], 'mxfp4'), mode='mxfp4')",
-        "mx.quantized_matmul(x([3, 96], 'float16'), *floats([20, 96], 'mxfp4'), mode='mxfp4')",
-        "mx.quantized_matmul(h(3, 96), *floats([20, 96], 'nvfp4'), mode='nvfp4')",
-        "mx.quantized_matmul(h(3, 96), *floats([20, 96], 'mxfp8'), mode='mxfp8')");
+  CHECK(
+      EVERY_KERNEL, "mx.quantized_matmul(h(3, 160), *floats([20, 160], 'mxfp4'), mode='mxfp4')",
+      "mx.quantized_matmul(x([3, 96], 'float16'), *floats([20, 96], 'mxfp4'), mode='mxfp4')",
+      "mx.quantized_matmul(h(3, 96), *floats([20, 96], 'nvfp4'), mode='nvfp4')",
+      "mx.quantized_matmul(h(3, 96), *floats([20, 96], 'mxfp8'), mode='mxfp8')",
+      "mx.gather_qmm(x([5, 1, 96], 'float16'), *floats([3, 20, 96], 'nvfp4'), rhs_indices=indices([5], 3), mode='nvfp4', global_scale=x([3]))");
   CHECK(TACTICS("gemv"), "h(3, 200) @ fp8(30, 200).T", "fp8(2, 100) @ fp8(30, 100).T");
   CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1"), "whole(70, 400) @ whole(64, 400).T");
 }

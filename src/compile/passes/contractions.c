@@ -20,7 +20,8 @@ typedef struct {
 static DType operand_type(const Product *p, const ContractionAttrs *attrs, Node *const *operands) {
   if (p->dtype != DT_FLOAT32 || node_dim(operands[0], -1) > MOST_TRUNCATED_TERMS) return p->dtype;
   DType x = attrs->x_format == PACKED_FP8 ? DT_BOOL : operands[0]->dtype, weights = attrs->rounding;
-  if (weights == DT_BOOL && attrs->weights.format != PACKED_FP8)
+  bool fits_either = attrs->weights.format == PACKED_FP8 || attrs->weights.format == PACKED_NVFP4;
+  if (weights == DT_BOOL && !fits_either)
     weights = attrs->weights.format == PACKED_PLAIN ? operands[1]->dtype : DT_FLOAT32;
   if (x == DT_BOOL || weights == DT_BOOL)
     return x != DT_BOOL ? x : weights != DT_BOOL ? weights : DT_BFLOAT16;

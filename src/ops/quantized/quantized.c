@@ -249,12 +249,16 @@ static Node *lower_gather_qmm(const Call *call) {
   Packed p = read_packed(call);
   Node *x = gather_matrices(g, read_rows(call, &p, 2), arg_optional_array(call, "lhs_indices"));
   Node *experts = arg_optional_array(call, "rhs_indices");
-  p.global_scale = read_global_scale(call, &p.mode, matrix_batch(p.words));
-  p.global_scale = gather_matrices(g, p.global_scale, experts);
+  Node *global_scale = gather_matrices(g, read_global_scale(call, &p.mode, matrix_batch(p.words)), experts);
   p.words = gather_matrices(g, build_packed_units(g, p.words, p.mode.form.bits), experts);
   p.scales = gather_matrices(g, p.scales, experts);
   p.biases = gather_matrices(g, p.biases, experts);
-  return decoded_product(g, x, &p, arg_bool(call, "transpose"));
+  bool transpose = arg_bool(call, "transpose");
+  if (!global_scale) return decoded_product(g, x, &p, transpose);
+  // On the sums, it lets the product read the weights as they are stored. Until then they may not fit
+  // float16.
+  Node *sums = decoded_product(g, build_widened(g, x), &p, transpose);
+  return build_narrowed(g, build_multiply(g, sums, global_scale), x->dtype);
 }
 
 static Node *lower_to_fp8(const Call *call) {
