@@ -90,6 +90,13 @@ refuses "'next.shape' cannot change it" loop.mlxg -i 'shape=[3, 2]' --steps 2
 run control.onnx -i x=2 -i flag=false -i trips=0 --format json
 json_is '.outputs | [.chosen.data[0], .sized.shape, .sums.shape]' '[[-2,-2],[3,2],[0]]'
 
+check "an index out of range matters only in the branch that is taken"
+run refused/guarded_index.onnx -i x=1 -i at=9 -i is_read=false --format json
+json_is .outputs.y.data '[6]'
+run refused/guarded_index.onnx -i 'x=[0, 1, 2, 3, 4, 5]' -i at=4 -i is_read=true --format json
+json_is .outputs.y.data '[4]'
+refuses "node 'lookup'" refused/guarded_index.onnx -i x=1 -i at=9 -i is_read=true
+
 check "errors, profiles and pictures name nodes"
 refuses "shapes.onnx: error: node '/fc/MatMul': MatMul: float32[2, 3] and float32[2, 3]" refused/shapes.onnx -i x=1
 refuses "node 'lookup': Gather:" refused/index.onnx -i x=1 -i at=6

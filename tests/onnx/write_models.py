@@ -340,6 +340,9 @@ REFUSED = {
     "output_type": "(float[2] x) => (int64[2] y) { y = Neg (x) }",
     "reshape": "(float[6] x, int64[2] shape) => (float[?, ?] y) { y = Reshape (x, shape) }",
     "index": "(float[6] x, int64[1] at) => (float[1] y) { [lookup] y = Gather (x, at) }",
+    "guarded_index": "(float[6] x, int64[1] at, bool is_read) => (float[1] y) { y = If (is_read) <"
+    " then_branch = a () => (float[1] u) { [lookup] u = Gather (x, at) },"
+    " else_branch = b () => (float[1] v) { v = ReduceSum (x) } > }",
 }
 for name, body in REFUSED.items():
     onnx.save(from_text(body), HERE / f"refused/{name}.onnx")

@@ -15,11 +15,38 @@ static Node *take_branch(OpCall *c, bool condition) {
   return give(c, run_subgraph(c, branch, NULL, 0), branch->outputs.count);
 }
 
+typedef struct {
+  const OpCall *call;
+  Node *is_taken;
+} Branch;
+
+// A branch that is not taken is computed all the same, and its indices must not fault.
+static Node *guard_indices(Graph *g, const Node *model) {
+  const Branch *branch = g->pass;
+  if (model->prim != PRIM_CHECK_INDEX || is_constant(branch->call, model->operands[0]))
+    return graph_append(g, model);
+  Node guarded = *model, *index = model->operands[0];
+  guarded.operands = (Node *[]){build_select(g, branch->is_taken, index, build_integer(g, index->dtype, 0))};
+  return graph_append(g, &guarded);
+}
+
+static void take_guarded_branch(OpCall *c, bool condition) {
+  Graph *g = c->g;
+  Branch *outer = g->pass;
+  Node *is_taken = build_astype(g, required_input_as(c, 0, SCALAR_SHAPE), DT_BOOL);
+  if (!condition) is_taken = build_unary(g, PRIM_LOGICAL_NOT, is_taken);
+  g->pass = COPY_ARRAY(g->cx, &((Branch){c, outer ? build_and(g, outer->is_taken, is_taken) : is_taken}), 1);
+  g->intercept = guard_indices;
+  take_branch(c, condition);
+  g->pass = outer;
+  g->intercept = outer ? guard_indices : NULL;
+}
+
 static void select_between_branches(void *argument) {
   OpCall *c = argument;
-  take_branch(c, false);
+  take_guarded_branch(c, false);
   const Item *others = COPY_ARRAY(c->g->cx, c->outputs, c->output_count);
-  take_branch(c, true);
+  take_guarded_branch(c, true);
   for (int i = 0; i < c->output_count; i++) {
     Node *a = c->outputs[i].node, *b = others[i].node;
     if (!a || !b || a->dtype != b->dtype || !shape_equal(a->shape, b->shape))
@@ -41,6 +68,8 @@ static Node *lower_if(OpCall *c) {
     fail_with(c->g->cx, &error);
   c->g->here = before.here;
   c->g->op = before.op;
+  c->g->intercept = before.intercept;
+  c->g->pass = before.pass;
   c->importer->depth = depth;
   return take_branch(c, known_int(c, condition));
 }
