@@ -1,6 +1,6 @@
 """Times your own graph, export or ONNX model in mlxrun and in the frameworks that this Python has.
 
-Other options, such as --set, --input and --threads, go to mlxrun. Each peer gets the inputs that mlxrun used, in a
+Other options, such as --random-inputs and --threads, go to mlxrun. Each peer gets the inputs that mlxrun used, in a
 process of its own, and its time counts only if its outputs agree.
 """
 
@@ -29,6 +29,9 @@ def parse_options() -> tuple[argparse.Namespace, list[str]]:
     parser.add_argument("--mlxrun", default=str(FOLDER.parent / "build/mlxrun"))
     parser.add_argument("-d", "--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument(
+        "-i", "--input", action="append", default=[], help="by default GRAPH.inputs.safetensors"
+    )
     parser.add_argument("--peer", action="append", choices=list(LIBRARIES), help="only these")
     for library in ["torch", "jax", "mlx"]:
         parser.add_argument(
@@ -48,6 +51,12 @@ def choose_peers(options: argparse.Namespace) -> list[str]:
     if not peers:
         sys.exit(f"bench: error: this Python has no peer for '{options.graph}'; see --help")
     return peers
+
+
+def given_inputs(options: argparse.Namespace) -> list[str]:
+    """mlxrun leaves the file beside a graph alone once it is asked to save the inputs."""
+    own = options.graph.with_suffix(".inputs.safetensors")
+    return options.input or ([str(own)] if own.exists() and not options.set else [])
 
 
 def time_peer(task: Task) -> float | str:
@@ -72,6 +81,7 @@ def main() -> int:
         inputs, outputs = f"{scratch}/inputs.safetensors", f"{scratch}/outputs.safetensors"
         command = [options.mlxrun, options.graph, f"--device={options.device}", "--bench", "--report=-"]
         command += [*(f"--set={pair}" for pair in options.set), *others]
+        command += [f"--input={given}" for given in given_inputs(options)]
         command += [f"--save-inputs={inputs}", f"--output={outputs}"]
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
         if done.returncode != 0:
