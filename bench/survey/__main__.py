@@ -22,7 +22,7 @@ from bench.trial import failure
 
 ELEMENTS = {"cuda": 1 << 23, "cpu": 1 << 20}
 LEAST_MS, LEAST_SPEED = 0.05, 0.5
-CASES_PER_PROCESS = 75
+CASES_PER_PROCESS = 90
 PHASES = ["compile", "mlxrun", "torch"]
 
 Figures = dict[str, dict[str, Any]]  # by the name of a case

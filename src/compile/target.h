@@ -20,6 +20,7 @@ typedef struct {
   bool has_fma;
   bool has_fast_float64;     // at half the speed of float32, or near it
   bool swaps_attention_axes; // its attention calls follow the strides of their results
+  bool correlates_depthwise; // its depthwise convolutions take very many taps, with the groups innermost
   bool narrows_sorts;        // its sorts take SortAttrs
   double peak_bytes_per_second, peak_operations_per_second; // for reports; 0 if unknown
 } Target;

@@ -81,6 +81,7 @@ static Target target_of(const GpuModel *model) {
       .has_fma = true,
       .has_fast_float64 = model->limits.arch == 80 || model->limits.arch == 90 || model->limits.arch == 100,
       .narrows_sorts = true,
+      .correlates_depthwise = true,
       .long_run = WARP,
       .split_cache_tokens = 32, // from there on cuDNN takes over, and wants one array
       .swaps_attention_axes = true,

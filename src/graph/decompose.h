@@ -18,3 +18,6 @@ Decomposition decompose_attention, decompose_attention_vjp, decompose_gated_delt
 // in a transposed convolution with a stride, or over half of what the taps read is padding.
 bool convolution_is_spread(const Node *node);
 bool convolution_is_mostly_padding(const Node *node);
+// In these it stores nothing that a kernel of its own would not: it is a short sum that fuses, or one MATMUL.
+bool convolution_is_stencil(const Node *node);
+bool convolution_is_product(const Node *node);

@@ -1,6 +1,7 @@
 // A convolution as a sum of products, each over a block of taps that takes bounded memory. A plain one
 // multiplies the windows of its input (im2col). A transposed one multiplies each input by all taps, and adds
-// the products up where they land (col2im), so it multiplies no zeros.
+// the products up where they land (col2im), so it multiplies no zeros. A small filter over few channels is
+// a stencil, and one that sees each input once is a single matrix product.
 #include "base/numbers.h"
 #include "graph/build.h"
 #include "graph/decompose.h"
@@ -10,6 +11,8 @@ enum {
   WINDOWS_PER_ARRAY = 4,   // a block's windows take at most this many times the largest operand or result
   SMALL_WINDOWS = 1 << 18, // or this many elements
   FUSED_CHANNELS = 2,      // a sum over so few is cheaper to work out than to store
+  STENCIL_TERMS = 9,       // of a sum that is written out
+  STENCIL_FILTERS = 4,     // of a group
 };
 
 typedef struct {
@@ -41,6 +44,43 @@ bool convolution_is_mostly_padding(const Node *node) {
     present *= (double)node_dim(node->operands[0], i + 1);
   }
   return read > 2 * present;
+}
+
+bool convolution_is_stencil(const Node *node) {
+  const ConvolutionAttrs *attrs = node->attrs;
+  const Node *w = node->operands[1];
+  int64_t terms = node_dim(w, -1);
+  for (int i = 0; i < node->shape.rank - 2; i++)
+    terms *= ceil_div(node_dim(w, i + 1), attrs->input_dilation[i]);
+  bool is_transposed = convolution_is_spread(node) || convolution_is_mostly_padding(node);
+  return terms <= STENCIL_TERMS && node_dim(w, 0) / attrs->groups <= STENCIL_FILTERS &&
+         (!is_transposed || node_dim(w, -1) <= FUSED_CHANNELS);
+}
+
+bool convolution_is_product(const Node *node) {
+  const ConvolutionAttrs *attrs = node->attrs;
+  bool has_one_tap = true, has_one_window = true;
+  for (int i = 0; i < node->shape.rank - 2; i++) {
+    int64_t inputs = node_dim(node->operands[0], i + 1), taps = node_dim(node->operands[1], i + 1);
+    if (attrs->pad_low[i] || attrs->input_dilation[i] > 1) return false;
+    has_one_tap &= taps == 1 && attrs->stride[i] == 1 && node_dim(node, i + 1) == inputs;
+    has_one_window &= taps == inputs && attrs->tap_dilation[i] == 1 && node_dim(node, i + 1) == 1;
+  }
+  return attrs->groups == 1 && (has_one_tap || has_one_window);
+}
+
+// The gradient of weights sums over images that it has in the place of channels. They are the outermost
+// axis in memory, and so go first among the terms.
+static Node *single_product(Graph *g, const Node *node, Node *x, Node *w) {
+  int last = w->shape.rank - 1;
+  int64_t terms = node_size(w) / node_dim(w, 0);
+  if (w->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, w)->order[last] == 0 && terms > node_dim(w, last)) {
+    x = build_move_axis(g, x, last, 1);
+    w = build_move_axis(g, w, last, 1);
+  }
+  x = build_reshape(g, x, SHAPE(node_size(x) / terms, terms));
+  w = build_reshape(g, w, SHAPE(node_dim(w, 0), terms));
+  return build_reshape(g, build_matmul(g, x, build_matrix_transpose(g, w)), node->shape);
 }
 
 static Node *padded_input(const Convolution *c, Node *x) {
@@ -95,17 +135,42 @@ static Node *block_product(const Convolution *c, const TapBlock *block) {
   return build_swap_axes(g, product, 0, 1);
 }
 
+// [taps, channels, groups, filters], which is how a fused kernel goes through them.
+static Node *filters_last(const Convolution *c, Node *w) {
+  int64_t all = node_dim(w, 0), terms = node_size(w) / all;
+  w = build_matrix_transpose(c->g, build_reshape(c->g, w, SHAPE(all, terms)));
+  return build_reshape(c->g, w, SHAPE(terms / c->channels, c->channels, c->attrs->groups, c->filters));
+}
+
+// A term for each tap and channel, so that whatever comes before and after it fuses as if elementwise.
+static Node *stencil(const Convolution *c) {
+  Graph *g = c->g;
+  Node *w = filters_last(c, c->w), *sum = build_number(g, w->dtype, 0);
+  for (int64_t tap = 0; tap < node_dim(w, 0); tap++) {
+    TapBlock block = {.count = {1, 1, 1}};
+    for (int64_t i = c->axes - 1, rest = tap; i >= 0; rest /= node_dim(c->w, 1 + (int)i--))
+      block.first[i] = rest % node_dim(c->w, 1 + (int)i);
+    Node *x = block_windows(c, &block), *weights = build_slice_axis(g, w, 0, tap, 1, 1);
+    for (int64_t channel = 0; channel < c->channels; channel++)
+      sum = build_add(g, sum,
+                      build_multiply(g, build_slice_axis(g, x, 2, channel, 1, 1),
+                                     build_slice_axis(g, weights, 1, channel, 1, 1)));
+  }
+  return sum;
+}
+
 // Each input times each of the block's taps, last tap first: [groups, places, taps, filters].
 static Node *tap_products(const Convolution *c, const TapBlock *block) {
   Graph *g = c->g;
   Node *w = block_weights(c, block);
   for (int i = 0; i < c->axes; i++) w = build_flip(g, w, i + 1);
   int64_t groups = c->attrs->groups, taps = node_size(w) / node_dim(w, 0) / c->channels;
+  if (c->channels <= FUSED_CHANNELS) {
+    Node *x = build_swap_axes(g, build_reshape(g, c->x, SHAPE(c->places, 1, groups, c->channels, 1)), 2, 3);
+    return build_move_axis(g, build_squeeze(g, build_dot(g, x, filters_last(c, w), 2), axis_bit(2)), 2, 0);
+  }
   Node *x = build_swap_axes(g, build_reshape(g, c->x, SHAPE(c->places, groups, c->channels)), 0, 1);
   w = build_reshape(g, w, SHAPE(groups, c->filters, taps, c->channels));
-  if (c->channels <= FUSED_CHANNELS)
-    return build_dot(g, build_reshape(g, x, SHAPE(groups, c->places, 1, 1, c->channels)),
-                     build_expand_dims(g, build_swap_axes(g, w, 1, 2), 1), 4);
   // Filters come last in the result. Of the weights and the products, the smaller are put in that order.
   bool moves_weights = c->channels < c->places;
   if (moves_weights) w = build_swap_axes(g, w, 1, 2);
@@ -129,15 +194,15 @@ static Node *block_overlap_add(const Convolution *c, const TapBlock *block) {
   }
   dims[order[last] = last] = c->filters;
   Node *y = build_transpose(g, build_reshape(g, tap_products(c, block), (Shape){last + 1, dims}), order);
-  Axes terms = 0;
   for (int i = 0; i < c->axes; i++) {
     int64_t steps[] = {a->input_dilation[i], a->tap_dilation[i]}, count = c->result.dims[i + 1];
     int64_t first = (block->first[i] + block->count[i] - 1) * a->tap_dilation[i] - a->pad_low[i];
     y = build_overlap_terms(g, y, 2 * i + 1, steps, first, (count - 1) * a->stride[i] + 1);
     y = build_slice_axis(g, y, 2 * i + 2, 0, count, a->stride[i]);
-    terms |= axis_bit(2 * i + 1);
   }
-  return build_reshape(g, build_reduce(g, REDUCER_SUM, y, terms), c->result);
+  // One short sum after another is unrolled, where a single long one would not be.
+  for (int i = c->axes - 1; i >= 0; i--) y = build_reduce(g, REDUCER_SUM, y, axis_bit(2 * i + 1));
+  return build_reshape(g, y, c->result);
 }
 
 static int64_t taps_per_block(const Convolution *c) {
@@ -176,6 +241,10 @@ void decompose_convolution(Graph *g, const Node *node, Node *const *operands, No
     results[0] = build_full(g, node->dtype, node->shape, 0);
     return;
   }
+  if (convolution_is_product(node) && !convolution_is_stencil(node)) {
+    results[0] = single_product(g, node, operands[0], operands[1]);
+    return;
+  }
   Convolution c = {.g = g, .attrs = node->attrs, .result = node->shape, .axes = node->shape.rank - 2};
   c.is_transposed = convolution_is_spread(node) || convolution_is_mostly_padding(node);
   const Node *counted = c.is_transposed ? operands[0] : node;
@@ -185,5 +254,6 @@ void decompose_convolution(Graph *g, const Node *node, Node *const *operands, No
   c.w = build_widened(g, operands[1]);
   c.x = build_widened(g, operands[0]);
   if (!c.is_transposed) c.x = padded_input(&c, c.x);
-  results[0] = build_astype(g, build_reshape(g, sum_of_blocks(&c), node->shape), node->dtype);
+  Node *sums = !c.is_transposed && convolution_is_stencil(node) ? stencil(&c) : sum_of_blocks(&c);
+  results[0] = build_narrowed(g, build_reshape(g, sums, node->shape), node->dtype);
 }

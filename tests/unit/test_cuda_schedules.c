@@ -92,6 +92,39 @@ TEST(neighbouring_lines_of_a_stencil_agree) {
         "    give(p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:])\n");
 }
 
+TEST(taps_of_a_stencil_share_their_loads) {
+  check(
+      cx, " 1]; else",
+      "for t, n in [('float32', 260), ('bfloat16', 512)]:\n"
+      "    give(mx.conv1d(draw(t, 2, 104, n), draw(t, n, 4, 1), padding=2, groups=n)[:, 1:] * draw(t, 2, 104, n))\n"
+      "    give(mx.conv2d(draw(t, 1, 16, 20, n), draw(t, n, 3, 3, 1), padding=1, groups=n))\n");
+}
+
+TEST(elements_a_few_apart_move_as_vectors) {
+  check(
+      cx, ".spaced(3, 0, 2)",
+      "for t in ['uint8', 'float16', 'float32', 'int64']:\n"
+      "    x = draw(t, 2, 3, 40, 256)\n"
+      "    give((x[..., ::2] + x[..., 1::2]).transpose(0, 2, 3, 1), draw(t, 9001, 3) * draw(t, 3))\n"
+      "    x = draw(t, 12003)\n"
+      "    give(x[::2] + 1, x[1::3], x[2:-1:4] + x[3::4], mx.stack([x, x + 1], -1), mx.pad(x[3:].reshape(-1, 3), [(0, 0), (1, 0)]))\n"
+      "    give(draw(t, 70, 131, 2).transpose(2, 0, 1), draw(t, 5000, 3).max(1))\n");
+}
+
+TEST(short_runs_are_reduced_and_repeated_by_columns) {
+  check(cx, "MomentsRun",
+        "g = draw('float32', 2, 2100, 7, 10) + 30\n"
+        "give((g - g.mean([1, 3], keepdims=True)) * mx.rsqrt(g.var([1, 3], keepdims=True)))\n");
+}
+
+TEST(a_hash_gives_both_of_its_words) {
+  check(cx, NULL,
+        "for shape in [[6, 640], [7, 640], [7, 641]]:\n"
+        "    x = draw('float32', *shape)\n"
+        "    x = x * mx.random.bernoulli(0.7, shape, key=draw('uint32', 2))\n"
+        "    give(x - x.mean(1, keepdims=True))\n");
+}
+
 TEST(transposed_operands_go_through_tiles) {
   check(cx, "Tiled",
         "give(draw('float32', 128, 64) + draw('float32', 64, 128).T)\n"
@@ -277,6 +310,25 @@ TEST(division_by_a_whole_number_rounds_correctly) {
       float have = ((const float *)got.outputs[i + 1].data)[at], want = x[at] / divisors[i];
       assert_true(isnan(want) ? isnan(have) : have == want && !signbit(have) == !signbit(want));
     }
+}
+
+TEST(division_by_a_shared_divisor_rounds_correctly) {
+  Graph *g = graph_from_text(
+      cx,
+      "edges = mx.array([0, 1, 2**23 - 1, 2**23, 2**30 - 1, 253 * 2**23 - 1, 255 * 2**23 - 1, 255 * 2**23, 2**31 - 1])\n"
+      "def bits(name, n): return input(name, mx.int32, [n], uniform=[-2**31, 2**31 - 1])\n"
+      "a, b = [mx.concatenate([bits(name, 1006), edges, edges | -2**31]).view(mx.float32) for name in 'ab']\n"
+      "output('a', a)\n"
+      "output('b', b)\n"
+      "output('quotients', a / b[:, None])\n");
+  Device *gpu = require_gpu(cx);
+  Results got = evaluate_on(cx, g, graph_input_values(cx, g), gpu, (CompileOptions){0});
+  assert_true(some_source_has(cx, gpu, got.plan, "const Divisor"));
+  const float *a = got.outputs[0].data, *b = got.outputs[1].data, *quotients = got.outputs[2].data;
+  for (int at = 0; at < 1024 * 1024; at++) {
+    float have = quotients[at], want = a[at % 1024] / b[at / 1024];
+    assert_true(isnan(want) ? isnan(have) : have == want && !signbit(have) == !signbit(want));
+  }
 }
 
 TEST(packed_weights_of_every_width_meet_a_few_rows) {

@@ -137,7 +137,7 @@ TEST(convolutions_with_strides_dilations_flips_and_groups) {
       cx, PRIM_CONVOLUTION, 3,
       "convolve(f32, [2, 11, 10, 4], [6, 3, 3, 4], stride=[2, 3], padding=2, kernel_dilation=[2, 1])\n"
       "convolve(f16, [2, 7, 7, 12], [18, 3, 3, 4], groups=3, flip=True)\n"
-      "convolve(f32, [2, 9, 4], [8, 3, 1], groups=4)\n");
+      "convolve(f32, [2, 9, 4], [24, 3, 1], groups=4)\n");
 }
 
 TEST(a_spread_input_is_taken_by_phase) {
@@ -149,12 +149,67 @@ TEST(a_spread_input_is_taken_by_phase) {
 }
 
 TEST(depthwise_filters_go_in_runs_of_groups) {
+  check_calls(cx, PRIM_CONVOLUTION, 7,
+              "convolve(bf16, [2, 12, 11, 200], [200, 7, 7, 1], padding=3, groups=200)\n"
+              "convolve(f32, [1, 40, 19], [19, 31, 1], padding=13, groups=19)\n"
+              "convolve(f16, [2, 5, 13, 6], [6, 9, 9, 1], padding=5, input_dilation=2, flip=True, groups=6)\n"
+              "convolve(f32, [1, 5, 6, 27, 8], [8, 3, 3, 3, 1], stride=2, groups=8)\n"
+              "convolve(f32, [2, 300, 4], [4, 27, 1], stride=11, groups=4)\n"
+              "convolve(f16, [1, 30, 30, 1], [1, 6, 6, 1], kernel_dilation=2)\n"
+              "x = normal(bf16, 2, 9, 9, 12)\n"
+              "h = mx.conv2d(x, normal(bf16, 12, 7, 7, 1), padding=3, groups=12)\n"
+              "show(nn.relu(h * normal(bf16, 12) + normal(bf16, 12) + x))\n");
+}
+
+TEST(small_groups_go_in_runs_of_filters) {
   check_calls(cx, PRIM_CONVOLUTION, 5,
-              "convolve(bf16, [2, 12, 11, 200], [200, 3, 3, 1], padding=1, groups=200)\n"
-              "convolve(f32, [1, 40, 19], [19, 9, 1], padding=3, groups=19)\n"
-              "convolve(f16, [2, 5, 6, 6], [6, 4, 3, 1], padding=2, input_dilation=2, flip=True, groups=6)\n"
-              "convolve(f32, [1, 5, 6, 7, 8], [8, 2, 2, 3, 1], stride=2, groups=8)\n"
-              "convolve(f16, [1, 30, 30, 1], [1, 5, 5, 1], kernel_dilation=2)\n");
+              "convolve(bf16, [2, 12, 11, 72], [72, 3, 3, 4], padding=1, groups=18)\n"
+              "convolve(f16, [1, 9, 20, 24], [24, 3, 3, 8], stride=2, groups=3)\n"
+              "convolve(f32, [2, 30, 6], [6, 7, 2], padding=3, groups=3)\n"
+              "convolve(f32, [2, 8, 9, 5], [10, 5, 5, 1], padding=2, groups=5)\n"
+              "convolve(bf16, [2, 6, 7, 8], [16, 3, 3, 4], padding=2, input_dilation=2, groups=2)\n");
+}
+
+TEST(small_filters_over_few_channels_are_no_calls) {
+  check_calls(
+      cx, PRIM_CONVOLUTION, 0,
+      "convolve(bf16, [2, 12, 11, 200], [200, 3, 3, 1], padding=1, groups=200)\n"
+      "convolve(f32, [2, 9, 4], [8, 3, 1], groups=4)\n"
+      "convolve(f32, [2, 19, 12], [12, 3, 2], groups=6, kernel_dilation=2)\n"
+      "convolve(f16, [2, 5, 6, 6], [6, 4, 3, 1], padding=2, input_dilation=2, flip=True, groups=6)\n"
+      "convolve(f32, [1, 5, 6, 7, 8], [8, 2, 2, 2, 1], stride=2, groups=8)\n"
+      "w = normal(bf16, 16, 3, 3, 1)\n"
+      "pull_back(lambda x: mx.conv2d(x, w, stride=2, padding=1, groups=16), [normal(bf16, 3, 10, 10, 16)])\n");
+}
+
+TEST(gradients_of_depthwise_filters_read_their_operands_in_place) {
+  const Plan *plan = check_calls(
+      cx, PRIM_CONVOLUTION, 5,
+      "def learn(t, x, w, **options):\n"
+      "    x = normal(t, *x)\n"
+      "    pull_back(lambda w: mx.conv_general(x, w, groups=w.shape[0], **options), [normal(t, *w)])\n"
+      "learn(bf16, [9, 23, 22, 72], [72, 3, 3, 1], stride=2, padding=1)\n"
+      "learn(f32, [7, 14, 13, 6], [6, 7, 7, 1], padding=3)\n"
+      "learn(f16, [3, 401, 5], [5, 31, 1], padding=15)\n"
+      "learn(f32, [5, 40, 41, 8], [8, 3, 2, 1], stride=2, kernel_dilation=3)\n"
+      "convolve(f32, [2, 1200, 8], [8, 1190, 1], groups=8)\n");
+  FOR_EACH (step, &plan->steps)
+    if (step->kernel) assert_true(kernel_rows(step->kernel) <= 72 * 9);
+}
+
+TEST(a_padding_before_large_filters_is_not_stored) {
+  const Plan *plan = check_calls(
+      cx, PRIM_CONVOLUTION, 2,
+      "show(mx.conv1d(mx.pad(normal(f32, 2, 50, 8), [(0, 0), (30, 0), (0, 0)]), normal(f32, 8, 31, 1), groups=8))\n"
+      "show(mx.conv2d(mx.pad(normal(f32, 2, 9, 9, 8), [(0, 0), (1, 1), (2, 2), (0, 0)]), normal(f32, 8, 3, 3, 8)))\n");
+  assert_int_equal(plan->steps.count, 2);
+}
+
+TEST(convolutions_that_see_each_input_once_are_products) {
+  check_calls(cx, PRIM_CONTRACTION, 4,
+              "show(nn.gelu(mx.conv2d(normal(f16, 2, 9, 7, 24), normal(f16, 40, 1, 1, 24))))\n"
+              "convolve(f32, [20, 4, 3, 8], [16, 4, 3, 8])\n"
+              "pull_back(mx.conv2d, [normal(bf16, 3, 5, 6, 32), normal(bf16, 24, 1, 1, 32)])\n");
 }
 
 TEST(many_filters_and_places_are_shared_out) {

@@ -139,6 +139,9 @@ bool worth_assembling(const Fusion *f, const Node *node);
 // Whether computing the node at all its current uses beats storing it, in an owner or a kernel of its own.
 bool worth_recomputing(Fusion *f, const Node *node, bool has_owner);
 
+// small_operands.c
+bool worth_laying_out(Fusion *f, const Node *view);
+
 // rows.c
 // Gives a group without rows the ones that would make this use a value per row, if a reduction wants them.
 void rows_anticipate(Fusion *f, const Use *use, const Node *node);

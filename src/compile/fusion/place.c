@@ -214,7 +214,7 @@ static void store(Fusion *f, const Node *node, Use *owner_use, const char *why) 
 }
 
 static const char *first_obstacle(Fusion *f, const Node *node) {
-  const char *why = rule_against(f, node);
+  const char *why = worth_laying_out(f, node) ? "it is small, and read many times" : rule_against(f, node);
   for (size_t first = 0, end; !why && first < f->current.count; first = end)
     why = group_obstacle(f, node, first, &end);
   const Node *product = why ? NULL : product_to_finish(f, node);

@@ -4,7 +4,7 @@
 
 #include "compile/lower/builder.h"
 
-enum { MAX_UNROLLED_INSTRUCTIONS = 768 };
+enum { MAX_UNROLLED_INSTRUCTIONS = 768, MAX_INTERLEAVED = 4 };
 
 typedef struct {
   DType index_type;
@@ -113,9 +113,10 @@ static bool shares_most_work(const Kernel *k, int axis) {
 static bool is_phase(const Kernel *k, int axis) {
   int decided = 0;
   for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
-    for (int i = 0; instr->kind == INSTR_LOAD && instr->guard_count > 1 && i < instr->guard_count; i++) {
+    for (int i = 0; instr->kind == INSTR_LOAD && i < instr->guard_count; i++) {
       const Affine *guard = &instr->guards[i].index;
-      bool is_alone = !guard->term_count;
+      bool is_alone =
+          !guard->term_count && (instr->guard_count > 1 || instr->guards[i].extent > k->extents[axis]);
       for (int other = 0; other < k->axis_count; other++)
         is_alone &= !guard->strides[other] == (other != axis);
       decided += is_alone;
@@ -124,13 +125,21 @@ static bool is_phase(const Kernel *k, int axis) {
   return decided > 1 && !k->sweep_count;
 }
 
+// Whether it is too short for vectors, as the colours of an image are, so that the next axis must hold them.
+static bool is_interleaved(const Target *target, const Kernel *k, int axis) {
+  return target->long_run && !k->sweep_count && axis == k->vector_axis &&
+         k->extents[axis] <= MAX_INTERLEAVED && k->extents[axis - 1] >= target->long_run &&
+         kernel_rows(k) >= target->busy_columns;
+}
+
 // The digits of the axes to unroll.
-static const Index *digits_to_unroll(Indexes *all, const Kernel *k, const int64_t *lows) {
+static const Index *digits_to_unroll(Indexes *all, const Target *target, const Kernel *k,
+                                     const int64_t *lows) {
   const Index *digits = index_constant(all, 0);
   for (int axis = k->outer_count - 1; axis >= 0 && k->outer_count > 1; axis--) {
     int64_t earlier = digits->max + 1, copies = earlier * k->extents[axis];
     if (copies > MAX_UNROLLED || copies * k->instr_count > MAX_UNROLLED_INSTRUCTIONS) continue;
-    if (is_phase(k, axis) || (earlier == 1 && shares_most_work(k, axis)))
+    if (is_phase(k, axis) || is_interleaved(target, k, axis) || (earlier == 1 && shares_most_work(k, axis)))
       digits = index_add(all, digits, earlier, index_digit(all, lows[axis], k->extents[axis]));
   }
   return digits;
@@ -159,7 +168,7 @@ Kernel *lower_group(Fusion *f, const Group *group, NodeList *members) {
   *members = in_order(f->cx, kb.members);
   int64_t lows[MAX_CUTS];
   Kernel *k = builder_finish(&kb, choices.unrolled, lows);
-  choices.unrolled = digits_to_unroll(&f->indexes, k, lows);
+  choices.unrolled = digits_to_unroll(&f->indexes, &f->device->target, k, lows);
   if (!choices.unrolled->count || group->has_scan || group->core_count) return k;
   kb = fill_builder(f, group, choices);
   return kb.overflows ? k : builder_finish(&kb, choices.unrolled, lows);

@@ -20,13 +20,16 @@ static Node *expand_in_one_pass(Rewriter *rw, const Node *node) {
   Node *x = node->operands[0];
   int64_t length = shape_size_of(x->shape, attrs->axes);
   int64_t held = reduces_columns(x->shape, attrs->axes) ? target->short_column : target->held_row;
-  if (!dtype_is_float(x->dtype) || (length <= held && need_no_split(target, x, attrs->axes))) return NULL;
-  if (axes_beyond_short_runs(target, x->shape, attrs->axes)) return NULL;
+  Axes columns = axes_beyond_short_runs(target, x->shape, attrs->axes);
+  bool stays =
+      columns ? node->prim != PRIM_VARIANCE : length <= held && need_no_split(target, x, attrs->axes);
+  if (!dtype_is_float(x->dtype) || stays) return NULL;
   x = build_widened(g, x);
   Node *result;
   if (node->prim == PRIM_VARIANCE) {
-    result = build_with_number(g, PRIM_DIVIDE, build_reduce_field(g, REDUCER_MOMENTS, 2, x, attrs->axes),
-                               attrs->divisor);
+    Node *squares = columns ? squares_by_columns(g, x, attrs->axes, columns)
+                            : build_reduce_field(g, REDUCER_MOMENTS, 2, x, attrs->axes);
+    result = build_with_number(g, PRIM_DIVIDE, squares, attrs->divisor);
   } else {
     Node *max = build_reduce_field(g, REDUCER_EXP_SUM, 0, x, attrs->axes);
     Node *sum = build_reduce_field(g, REDUCER_EXP_SUM, 1, x, attrs->axes);

@@ -47,6 +47,37 @@ Node *reduce_columns_first(Rewriter *rw, const Node *node) {
   return first && can_stage ? in_two_stages(rw->g, node, first) : NULL;
 }
 
+// Chan's merge of the columns' moments, which takes one pass over the array.
+Node *squares_by_columns(Graph *g, Node *x, Axes axes, Axes columns) {
+  Axes runs = axes & ~columns;
+  Node *means = build_reduce_field(g, REDUCER_MOMENTS, 1, x, columns);
+  Node *between = build_with_number(g, PRIM_MULTIPLY, build_variance(g, means, runs, 1),
+                                    (double)shape_size_of(x->shape, columns));
+  return build_add(g, between,
+                   build_reduce(g, REDUCER_SUM, build_reduce_field(g, REDUCER_MOMENTS, 2, x, columns), runs));
+}
+
+// The axes of a BROADCAST that repeat it beyond its short runs, if it has any.
+static Axes repeats_beyond_short_runs(const Target *target, const Node *node) {
+  if (node->prim != PRIM_BROADCAST) return 0;
+  Axes repeated = 0;
+  Shape from = node->operands[0]->shape;
+  for (int axis = 0, at = from.rank - node->shape.rank; axis < node->shape.rank; axis++, at++)
+    if (at < 0 || from.dims[at] == 1) repeated |= axis_bit(axis);
+  return axes_beyond_short_runs(target, node->shape, repeated);
+}
+
+// The way back fills the short runs first, and fusion may then store them.
+static Node *broadcast_in_stages(Rewriter *rw, const Node *node) {
+  Axes outer = repeats_beyond_short_runs(&rw->device->target, node);
+  if (!outer) return NULL;
+  int64_t dims[MAX_RANK];
+  for (int axis = 0; axis < node->shape.rank; axis++)
+    dims[axis] = axes_have(outer, axis) ? 1 : node_dim(node, axis);
+  return build_broadcast(rw->g, build_broadcast(rw->g, node->operands[0], (Shape){node->shape.rank, dims}),
+                         node->shape);
+}
+
 static Node *stage(Rewriter *rw, const Node *node) {
   const Node *old = rw->current;
   Axes first = first_stage(rw->state, old);
@@ -70,9 +101,10 @@ const Graph *stage_reductions(Context *cx, const Graph *in, const Device *device
          *first = &stages.first_stages[stages.sources[node->operands[0]->id]->id];
     if (!*first || (axes & *first) == axes) *first = axes;
   }
-  static Rule *const rules[] = {stage, NULL};
+  static Rule *const rules[] = {stage, broadcast_in_stages, NULL};
   FOR_EACH (node, &in->nodes)
-    if (consumers[(*node)->id] && first_stage(&stages, *node))
+    if (consumers[(*node)->id] &&
+        (first_stage(&stages, *node) || repeats_beyond_short_runs(&device->target, *node)))
       return rewrite(cx, in,
                      (Rewriter){.device = device, .options = options, .rules = rules, .state = &stages});
   return in;

@@ -15,6 +15,8 @@ Rule invert_permutation;
 // function gives, if any, go first.
 Rule reduce_columns_first;
 Axes axes_beyond_short_runs(const Target *target, Shape shape, Axes axes);
+// The squares of a variance over `axes`, of which `columns` go first.
+Node *squares_by_columns(Graph *g, Node *x, Axes axes, Axes columns);
 Rule fold_constants;
 Rule simplify;
 

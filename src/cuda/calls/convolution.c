@@ -1,34 +1,14 @@
 // CONVOLUTION: the choice of tiles for convolution.cuh.
+#include "cuda/calls/convolution.h"
+
 #include "base/numbers.h"
 #include "cuda/calls/cudnn/cudnn.h"
-#include "cuda/calls/tiles.h"
 #include "graph/decompose.h"
 
 #define STAGES 3
 #define DEEPEST_BYTES 128     // of a tile's row
 #define WARP_FILTERS 64       // the most
 #define LEAST_SPLIT_TERMS 512 // fewer are not worth a second launch
-
-#define DEPTHWISE_THREADS 128
-#define DEPTHWISE_LANES 16  // the most threads side by side along the groups
-#define DEPTHWISE_PLACES 4  // of a thread
-#define DEPTHWISE_TERMS 176 // the most whose weights fit in static shared memory
-
-enum { INPUT, WEIGHTS };
-
-// As Axis in convolution.cuh has them.
-typedef struct {
-  int64_t inputs, outputs, taps, stride, pad, dilation, spread;
-} Axis;
-
-typedef struct {
-  DType dtype;
-  Axis axes[MAX_SPATIAL_AXES]; // the first ones are trivial if the call has fewer
-  int64_t images, groups;
-  int64_t channels, filters; // of a group
-  int64_t phases;
-  int64_t rows, terms; // of a phase's product
-} Convolution;
 
 typedef struct {
   int64_t m_fragments, row_warps, n_fragments, filter_warps, depth;
@@ -80,17 +60,15 @@ static Tiling choose_tiling(const GpuLimits *gpu, const Convolution *c) {
   return t;
 }
 
-static bool is_depthwise(const Convolution *c) {
-  return c->channels == 1 && c->filters == 1 && c->terms <= DEPTHWISE_TERMS;
-}
-
 // Any other lone filter makes no product: its windows are read once, by a fused kernel.
 static bool claims(const CudaDevice *device, const Node *node) {
-  if (ATTRS(ConvolutionAttrs, node)->epilogue && !cudnn_wants_epilogue(device, node)) return false;
   if (!dtype_widens_to_float32(node->dtype) || !node_size(node) || !node_size(node->operands[INPUT]) ||
       !node_size(node->operands[WEIGHTS]))
     return false;
   Convolution c = convolution_of(node);
+  bool has_epilogue = ATTRS(ConvolutionAttrs, node)->epilogue;
+  if (convolution_is_stencil(node) || (convolution_is_product(node) && !has_epilogue)) return false;
+  if (has_epilogue && !depthwise_takes_epilogue(&c) && !cudnn_wants_epilogue(device, node)) return false;
   // Over half of these tiles would be zeros.
   bool is_narrow = min64(c.filters, c.channels) < TILE_STEP / 2 && !is_depthwise(&c);
   if (convolution_is_mostly_padding(node) || (convolution_is_spread(node) && is_narrow)) return false;
@@ -103,6 +81,8 @@ static bool claims(const CudaDevice *device, const Node *node) {
 }
 
 static bool accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout) {
+  const Convolution c = convolution_of(call);
+  if (operand == WEIGHTS && depthwise_reads_across(&c, layout)) return true;
   return operand <= WEIGHTS && (suits_tiles(layout) || cudnn_reads_in_place(device, call, operand, layout));
 }
 
@@ -119,39 +99,39 @@ static void add_array(Text *form, const char *name, Layout layout, int64_t row_l
   form_add_array(form, name, &layout, row_length);
 }
 
-static Text convolution_form(const Lowering *lowering, const Convolution *c) {
+Text convolution_form(const Lowering *lowering, const Convolution *c) {
   const Step *step = lowering->step;
   Text form = form_begin(lowering->cx, c->dtype);
   for (const Axis *a = c->axes; a < c->axes + MAX_SPATIAL_AXES; a++)
     text_printf(&form, "    typedef Axis<%d, %d, %d, %d, %d, %d, %d> Axis%d;\n", (int)a->inputs,
                 (int)a->outputs, (int)a->taps, (int)a->stride, (int)a->pad, (int)a->dilation, (int)a->spread,
                 (int)(a - c->axes));
-  add_array(&form, "X", step->operands[INPUT], is_depthwise(c) ? c->groups : c->channels);
+  add_array(&form, "X", step->operands[INPUT], is_depthwise(c) ? c->groups * c->channels : c->channels);
   add_array(&form, "W", step->operands[WEIGHTS], c->channels);
   add_array(&form, "Y", step->results[0], c->filters);
   form_add_number(&form, "IMAGES", c->images);
   form_add_number(&form, "CHANNELS", c->channels);
   form_add_number(&form, "FILTERS", c->filters);
   form_add_number(&form, "SIZE", node_size(step->call));
+  int64_t stages = ATTRS(ConvolutionAttrs, step->call)->epilogue;
+  form_add_number(&form, "HAS_SCALE", !!(stages & STAGE_SCALE));
+  form_add_number(&form, "HAS_BIAS", !!(stages & STAGE_BIAS));
+  form_add_number(&form, "HAS_RESIDUAL", !!(stages & STAGE_RESIDUAL));
+  form_add_number(&form, "HAS_RELU", !!(stages & STAGE_RELU));
   return form;
 }
 
-static void lower_depthwise(Lowering *lowering, const Convolution *c) {
-  int64_t runs = c->groups / longest_run(c->dtype, c->groups), lanes = DEPTHWISE_LANES;
-  while (lanes / 2 >= runs) lanes /= 2;
-  int64_t group_tiles = ceil_div(runs, lanes),
-          row_tiles = ceil_div(c->rows, DEPTHWISE_THREADS / lanes * DEPTHWISE_PLACES);
-  Text form = convolution_form(lowering, c);
-  form_add_number(&form, "GROUPS", c->groups);
-  form_add_number(&form, "GROUP_TILES", group_tiles);
-  form_add_number(&form, "ROW_TILES", row_tiles);
-  form_add_number(&form, "LANES", lanes);
-  form_add_number(&form, "PLACES", DEPTHWISE_PLACES);
-  form_add_number(&form, "THREADS", DEPTHWISE_THREADS);
-  TemplateLaunch launch = {"convolution.cuh", form_function(&form, "convolve_depthwise<Form>"),
-                           c->phases * row_tiles * group_tiles, .threads = DEPTHWISE_THREADS};
-  add_template_launch(lowering, launch,
-                      PLACES(operand_place(INPUT), operand_place(WEIGHTS), result_place(0)));
+void epilogue_places(const Node *call, Place places[4]) {
+  places[0] = result_place(0);
+  for (int i = 0, operand = WEIGHTS + 1; STAGE_SCALE << i < STAGE_RELU; i++)
+    places[i + 1] =
+        ATTRS(ConvolutionAttrs, call)->epilogue & STAGE_SCALE << i ? operand_place(operand++) : NULL_PLACE;
+}
+
+void add_merge_of_splits(Lowering *lowering, const Text *form, Place parts) {
+  const char *function = form_function(form, "add_splits<Form>");
+  add_template_launch(lowering, thread_for_each("convolution.cuh", function, node_size(lowering->step->call)),
+                      PLACES(parts, result_place(0)));
 }
 
 static void lower_product(Lowering *lowering, const Convolution *c) {
@@ -183,22 +163,16 @@ static void lower_product(Lowering *lowering, const Convolution *c) {
 
   Place sums = splits > 1 ? add_workspace(lowering, splits * size * (int64_t)sizeof(float)) : result_place(0);
   add_template_launch(lowering, launch, PLACES(operand_place(INPUT), operand_place(WEIGHTS), sums));
-  if (splits > 1)
-    add_template_launch(lowering,
-                        thread_for_each(launch.header, form_function(&form, "add_splits<Form>"), size),
-                        PLACES(sums, result_place(0)));
+  if (splits > 1) add_merge_of_splits(lowering, &form, sums);
 }
 
 // For an epilogue that cuDNN has no engine for after all.
 static void lower_epilogue(Lowering *lowering, const Convolution *c) {
   const Node *call = lowering->step->call;
-  int64_t stages = ATTRS(ConvolutionAttrs, call)->epilogue;
-  Place places[] = {result_place(0), NULL_PLACE, NULL_PLACE, NULL_PLACE};
-  for (int i = 0, operand = WEIGHTS + 1; STAGE_SCALE << i < STAGE_RELU; i++)
-    if (stages & STAGE_SCALE << i) places[i + 1] = operand_place(operand++);
+  Place places[4];
+  epilogue_places(call, places);
   Text form = convolution_form(lowering, c);
   form_add_number(&form, "WIDTH", node_dim(call, -1));
-  form_add_number(&form, "HAS_RELU", !!(stages & STAGE_RELU));
   add_template_launch(
       lowering,
       thread_for_each("convolution.cuh", form_function(&form, "apply_epilogue<Form>"), node_size(call)),
@@ -208,11 +182,9 @@ static void lower_epilogue(Lowering *lowering, const Convolution *c) {
 static void lower(Lowering *lowering) {
   const Convolution c = convolution_of(lowering->step->call);
   bool has_epilogue = ATTRS(ConvolutionAttrs, lowering->step->call)->epilogue;
+  if (is_depthwise(&c)) return lower_depthwise(lowering, &c);
   if (has_epilogue && cudnn_lower_convolution_and_epilogue(lowering)) return;
-  if (is_depthwise(&c))
-    lower_depthwise(lowering, &c);
-  else if (!cudnn_lower_convolution(lowering))
-    lower_product(lowering, &c);
+  if (!cudnn_lower_convolution(lowering)) lower_product(lowering, &c);
   if (has_epilogue) lower_epilogue(lowering, &c);
 }
 

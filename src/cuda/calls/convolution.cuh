@@ -13,6 +13,9 @@ template <int INPUTS, int OUTPUTS, int TAPS, int STRIDE, int PAD, int DILATION, 
   static constexpr int PERIOD = SPREAD / common_divisor(SPREAD, STRIDE);
   static constexpr int TAP_PERIOD = SPREAD / common_divisor(SPREAD, DILATION);
   static constexpr int PLACES = (OUTPUTS + PERIOD - 1) / PERIOD, STEPS = (TAPS + TAP_PERIOD - 1) / TAP_PERIOD;
+  // How far apart the inputs of neighbouring places are, and those of neighbouring steps.
+  static constexpr int PLACE_INPUTS = STRIDE / common_divisor(SPREAD, STRIDE);
+  static constexpr int STEP_INPUTS = DILATION / common_divisor(SPREAD, DILATION);
   int phase, first_tap = 0;
 
   INLINE Axis(unsigned &block) : phase(take_digit(block, PERIOD < OUTPUTS ? PERIOD : OUTPUTS)) {
@@ -22,16 +25,15 @@ template <int INPUTS, int OUTPUTS, int TAPS, int STRIDE, int PAD, int DILATION, 
   INLINE int spread_origin() const { return phase * STRIDE - PAD + first_tap * DILATION; }
   INLINE int output(int place) const { return phase + place * PERIOD; }
   INLINE int tap(int step) const { return first_tap + step * TAP_PERIOD; }
-  INLINE int origin(int place) const {
-    return spread_origin() / SPREAD + place * (STRIDE / common_divisor(SPREAD, STRIDE));
-  }
-  static INLINE int reach(int step) { return step * (DILATION / common_divisor(SPREAD, DILATION)); }
+  INLINE int origin(int place) const { return spread_origin() / SPREAD + place * PLACE_INPUTS; }
+  static INLINE int reach(int step) { return step * STEP_INPUTS; }
 
   INLINE bool has_output(int place) const { return PERIOD == 1 || output(place) < OUTPUTS; }
   INLINE bool has_tap(int step) const { return SPREAD == 1 || tap(step) < TAPS; }
+  static INLINE bool is_inside(int input) { return (unsigned)input < INPUTS; }
   INLINE bool has_input(int place, int step) const {
     if (SPREAD == 1 && PAD == 0 && (OUTPUTS - 1) * STRIDE + (TAPS - 1) * DILATION < INPUTS) return true;
-    return has_tap(step) & ((unsigned)(origin(place) + reach(step)) < INPUTS);
+    return has_tap(step) & is_inside(origin(place) + reach(step));
   }
 };
 
@@ -129,9 +131,16 @@ template <class F> INLINE void add_splits(const f32 *parts, typename F::Type::Ra
   const i64 index = thread_number();
   if (index >= F::SIZE) return;
   f32 sum = 0;
-#pragma unroll 8
+#pragma unroll 16
   for (i64 split = 0; split < F::SPLITS; split++) sum += parts[split * F::SIZE + index];
   y[index] = F::Type::pack(sum);
+}
+
+template <class F> INLINE f32 after_stages(f32 sum, f32 scale, f32 bias, f32 residual) {
+  if (F::HAS_SCALE) sum *= scale;
+  if (F::HAS_BIAS) sum += bias;
+  if (F::HAS_RESIDUAL) sum += residual;
+  return F::HAS_RELU && sum < 0 ? 0.0f : sum;
 }
 
 // In place. The operands of absent stages are null.
@@ -141,57 +150,8 @@ INLINE void apply_epilogue(typename F::Type::Raw *y, const typename F::Type::Raw
   typedef typename F::Type Type;
   const i64 index = thread_number();
   if (index >= F::SIZE) return;
-  f32 value = Type::widen(y[index]);
-  if (scale) value *= Type::widen(scale[index % F::WIDTH]);
-  if (bias) value += Type::widen(bias[index % F::WIDTH]);
-  if (residual) value += Type::widen(residual[index]);
-  y[index] = Type::pack(F::HAS_RELU && value < 0 ? 0.0f : value);
-}
-
-// One channel and one filter to a group. A thread takes a run of neighbouring groups at a few places, and the
-// block's weights are turned round in shared memory so that they come in runs too.
-template <class F>
-INLINE void convolve_depthwise(const typename F::Type::Raw *x, const typename F::Type::Raw *w,
-                               typename F::Type::Raw *y) {
-  typedef typename F::Type Type;
-  typedef typename Windows<F>::Term Term;
-  constexpr int RUN = F::X::RUN, INNER = F::Axis2::STEPS, TERMS = F::Axis0::STEPS * F::Axis1::STEPS * INNER;
-  constexpr int UNROLLED = INNER <= 7 ? INNER : 4;
-  typedef Run<typename Type::Raw, RUN> Groups;
-  __shared__ Tile<Type, TERMS, F::LANES * RUN> weights;
-
-  unsigned block = blockIdx.x;
-  const int first_group = take_digit(block, F::GROUP_TILES) * F::LANES * RUN,
-            column = threadIdx.x % F::LANES * RUN;
-  const int row =
-      (take_digit(block, F::ROW_TILES) * (F::THREADS / F::LANES) + threadIdx.x / F::LANES) * F::PLACES;
-  Windows<F> windows(block);
-  weights.template fetch<F::THREADS, 1>([&](int term, int i) {
-    windows.group = least(first_group + i, F::GROUPS - 1);
-    return windows.weight(w, 0, term);
-  });
-  end_copy_group();
-  await_copy_groups<0>();
-  __syncthreads();
-  windows.group = first_group + column;
-  if (windows.group >= F::GROUPS) return;
-
-  f32 sums[F::PLACES][RUN] = {};
-#pragma unroll 1
-  for (int outer = 0; outer < TERMS; outer += INNER) {
-    Term term(outer);
-#pragma unroll UNROLLED
-    for (term.i2 = 0; term.i2 < INNER; term.i2++) {
-      const Groups weight = *(const Groups *)&weights.rows[outer + term.i2][column];
-      FOR(p, F::PLACES) {
-        const Groups input = read_run<RUN>(windows.input(x, row + p, term));
-        FOR(e, RUN)
-        sums[p][e] = fmaf(Type::widen(input[e]), Type::widen(weight[e]), sums[p][e]);
-      }
-    }
-  }
-  FOR(p, F::PLACES) {
-    if (windows.has_output(row + p))
-      *(Groups *)(y + windows.output_at(row + p, 0)) = packed_run<Type>(sums[p]);
-  }
+  y[index] = Type::pack(after_stages<F>(Type::widen(y[index]),
+                                        F::HAS_SCALE ? Type::widen(scale[index % F::WIDTH]) : 0,
+                                        F::HAS_BIAS ? Type::widen(bias[index % F::WIDTH]) : 0,
+                                        F::HAS_RESIDUAL ? Type::widen(residual[index]) : 0));
 }

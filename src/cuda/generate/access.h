@@ -19,6 +19,21 @@ bool advances_by(const Kernel *k, const Affine *index, int axis, int64_t stride)
 // Whether its elements lie side by side along the axis, and its guards keep an interval of them.
 bool is_contiguous(const Kernel *k, const Instr *access, int axis);
 
+// How far apart its elements lie along the vector axis, if they can move as vectors; otherwise 0. A load
+// skips the elements between, and a store needs other stores to fill them.
+int spacing_of(const Kernel *k, const Frame *frame, const Instr *access);
+// Which of each `spacing` neighbours it takes.
+static inline int phase_of(const Instr *access, int spacing) {
+  return (int)(access->index.offset % spacing + spacing) % spacing;
+}
+// The store of this phase among those that fill each other's gaps, or NULL.
+const Instr *store_in_phase(const Kernel *k, const Instr *store, int spacing, int phase);
+// Where the vector of an access starts.
+Affine vector_index(const Kernel *k, const Frame *frame, const Instr *access);
+
+// Whether a load always reads what the other does at the next position of the axis.
+bool reads_one_ahead(const Kernel *k, const Instr *load, const Instr *other, int axis);
+
 // At the first element of every cell, an index is `rest` more than a multiple of `modulus`, a power of two.
 typedef struct {
   int modulus, rest;
@@ -30,7 +45,7 @@ Residue cell_residue(const Kernel *k, const Frame *frame, const Affine *index, i
 int cell_alignment(const Kernel *k, const Frame *frame, const Affine *index, int limit);
 
 // The elements that one instruction moves, when a cell is aligned.
-int piece_elements(const Frame *frame, const Instr *access);
+int piece_elements(const Kernel *k, const Frame *frame, const Instr *access);
 // Whether it moves a cell's elements as whole words rather than one by one.
 bool is_packed(const Kernel *k, const Frame *frame, const Instr *access);
 

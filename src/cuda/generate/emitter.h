@@ -15,6 +15,7 @@ typedef struct {
   bool outlives_stage; // a row value
   bool is_held;        // any other value that does, and is declared ahead of it
   bool is_array;       // it outlives the loops that compute it
+  ValueId twin;        // an earlier load that reads its elements a repeat sooner or later, or else itself
 } ValueState;
 
 typedef struct {
@@ -81,6 +82,8 @@ const char *exists_text(Emitter *e, Axes axes, Scope scope);
 const char *scalar_type(const Emitter *e, ValueId id);
 const char *constant_text(Emitter *e, DType type, Scalar value);
 const char *value_text(Emitter *e, ValueId id);
+// The part of an instruction that goes before the loop over elements, if it has one.
+void begin_expression(Emitter *e, ValueId id);
 // The right-hand side for any instruction that does not touch memory or other positions.
 const char *expression_text(Emitter *e, ValueId id);
 

@@ -50,14 +50,30 @@ static int whole_divisor(const Emitter *e, const Instr *instr) {
   return value >= 1 && value < 0x1p21F && value == (float)(int)value ? (int)value : 0;
 }
 
+static bool has_shared_divisor(const Emitter *e, const Instr *instr) {
+  return instr->kind == INSTR_MAP && instr->prim == PRIM_DIVIDE && instr->type == DT_FLOAT32 &&
+         !instr->relaxed && !whole_divisor(e, instr) &&
+         e->values[instr->operands[0]].loops & ~e->values[instr->operands[1]].loops & LOOP_ELEMENT;
+}
+
+void begin_expression(Emitter *e, ValueId id) {
+  const Instr *instr = &e->k->instrs[id];
+  if (has_shared_divisor(e, instr))
+    emit(e, "const Divisor divisor%d(%s);", id, value_text(e, instr->operands[1]));
+}
+
 static const char *rule_text(Emitter *e, const Instr *instr) {
   if (whole_divisor(e, instr))
     return TEXT("divide_by_whole<%d>(%s)", whole_divisor(e, instr), value_text(e, instr->operands[0]));
+  if (has_shared_divisor(e, instr))
+    return TEXT("divisor%d.into(%s)", (int)(instr - e->k->instrs), value_text(e, instr->operands[0]));
   const char *function = TEXT("%s_%s", prim_info[instr->prim].rule, scalar_type(e, instr->operands[0]));
   if (instr->prim == PRIM_TO_FP8 || instr->prim == PRIM_FROM_FP8)
     function = TEXT("hardware_%s", function);
   else if (has_relaxed_rule(instr))
     function = TEXT("relaxed_%s", function);
+  else if (instr->prim == PRIM_SIGMOID && instr->type == DT_FLOAT32)
+    function = TEXT("branchless_%s", function);
   else if (e->s->calls_heavy_functions && is_heavy_function(e->k, instr))
     function = called_function(e, instr, function);
   const char *operands = value_text(e, instr->operands[0]);

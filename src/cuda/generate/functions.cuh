@@ -19,6 +19,34 @@ template <int DIVISOR> static INLINE f32 divide_by_whole(f32 x) {
   return fabsf(rest) == DIVISOR / 2 * TINIEST ? fmaf(copysignf(0.5f, rest), TINIEST, quotient) : quotient;
 }
 
+static __device__ __noinline__ f32 rare_quotient(f32 a, f32 b) {
+  return a == 0 && fabsf(b) > 0 ? a * copysignf(1, b) : a / b;
+}
+
+// Correctly rounded quotients by the compiler's own steps, with those on the divisor alone made once.
+struct Divisor {
+  f32 b, reciprocal, least; // a smaller quotient's remainder could underflow
+
+  INLINE Divisor(f32 b) : b(b), reciprocal(flushing_reciprocal(b)) {
+    reciprocal = fmaf(reciprocal, fmaf(-b, reciprocal, 1), reciprocal);
+    least = fabsf(b) < 0x1p100f ? 0x1p-100f * fmaxf(fabsf(reciprocal), 1) : f32_from_bits(0x7fc00000);
+  }
+
+  // An overflow gives a NaN, which fails the test too.
+  INLINE f32 into(f32 a) const {
+    f32 quotient = a * reciprocal;
+    quotient = fmaf(fmaf(-b, quotient, a), reciprocal, quotient);
+    return fabsf(quotient) >= least ? quotient : rare_quotient(a, b);
+  }
+};
+
+// The divisor is between 1 and 2, and is 1 for a tiny dividend, so the division needs no slow path.
+static INLINE f32 branchless_sigmoid_f32(f32 x) {
+  f32 small = exp_f32(-fabsf(x)), dividend = x < 0 ? small : 1, divisor = 1 + small;
+  f32 reciprocal = flushing_reciprocal(divisor), quotient = dividend * reciprocal;
+  return fmaf(fmaf(-quotient, divisor, dividend), reciprocal, quotient);
+}
+
 #if __CUDA_ARCH__ >= 890
 static INLINE u32 hardware_to_e4m3_f32(f32 x) {
   return floats_to_e4m3s(x, 0) | (bits_of_f32(x) >> 24 & 0x80);

@@ -11,8 +11,18 @@ static const char *raw_type(Emitter *e, const Instr *access) {
 }
 
 static const char *address_text(Emitter *e, const Instr *access, Scope scope) {
-  return TEXT("at<%s>(a%d, %s)", raw_type(e, access), access->argument,
-              affine_text(e, &access->index, scope));
+  const Affine index = scope == AT_CELL ? vector_index(e->k, e->frame, access) : access->index;
+  return TEXT("at<%s>(a%d, %s)", raw_type(e, access), access->argument, affine_text(e, &index, scope));
+}
+
+// Of a packed access: the elements of its vector, and the place there of element e.
+static int vector_length(const Emitter *e, const Instr *access) {
+  return e->frame->width * spacing_of(e->k, e->frame, access);
+}
+
+static const char *place_in_vector(Emitter *e, const Instr *access) {
+  int spacing = spacing_of(e->k, e->frame, access);
+  return spacing == 1 ? "e" : TEXT("e * %d + %d", spacing, phase_of(access, spacing));
 }
 
 static const char *guard_text(Emitter *e, const Guard *guard, Scope scope) {
@@ -60,6 +70,10 @@ static CellCondition cell_condition(Emitter *e, const Instr *access) {
       cell.wanted = both(e, cell.wanted, guard_text(e, guard, AT_CELL));
     }
   }
+  int spacing = spacing_of(e->k, e->frame, access), phase = phase_of(access, spacing);
+  if (spacing > 1)
+    cell.span = TEXT("%s.spaced(%d, %d, %d)", cell.span, spacing, phase,
+                     access->kind == INSTR_LOAD ? phase : spacing - 1);
   return cell;
 }
 
@@ -88,7 +102,7 @@ void declare_load(Emitter *e, ValueId id) {
   Loops loops = e->values[id].loops;
   if (is_staged(e, id) || core_of(e, id) >= 0) return;
   if (is_packed(e->k, e->frame, load))
-    emit(e, "Pack<%s, %d> v%d%s;", raw_type(e, load), e->frame->width, id,
+    emit(e, "Pack<%s, %d> v%d%s;", raw_type(e, load), vector_length(e, load), id,
          array_extents(e, loops & ~LOOP_ELEMENT));
   else
     emit(e, "%s v%d%s;", raw_type(e, load), id, array_extents(e, loops));
@@ -96,11 +110,21 @@ void declare_load(Emitter *e, ValueId id) {
 
 // How far a cell lies past an aligned piece, with the bits that are known as constants.
 static const char *shift_text(Emitter *e, const Instr *load) {
-  int piece = piece_elements(e->frame, load);
-  Residue residue = cell_residue(e->k, e->frame, &load->index, piece);
+  int piece = piece_elements(e->k, e->frame, load);
+  const Affine index = vector_index(e->k, e->frame, load);
+  Residue residue = cell_residue(e->k, e->frame, &index, piece);
   if (residue.modulus == piece) return TEXT("%d", residue.rest);
-  return TEXT("((%s) & %d) + %d", affine_text(e, &load->index, AT_CELL), piece - residue.modulus,
-              residue.rest);
+  return TEXT("((%s) & %d) + %d", affine_text(e, &index, AT_CELL), piece - residue.modulus, residue.rest);
+}
+
+static const char *unless_twin_has_it(Emitter *e, ValueId id, const char *pack) {
+  ValueId twin = e->values[id].twin;
+  if (twin == id) return "";
+  const char *twins = TEXT("v%d%s", twin, subscripts(e, e->values[id].loops & LOOP_STEP));
+  return e->k->instrs[id].index.offset - e->k->instrs[twin].index.offset ==
+                 e->k->instrs[id].index.strides[e->frame->repeat_axis]
+             ? TEXT("if (r < %d) %s = %s[r + 1]; else ", e->frame->repeats - 1, pack, twins)
+             : TEXT("if (r > 0) %s = %s[r - 1]; else ", pack, twins);
 }
 
 static void emit_packed_load(Emitter *e, ValueId id) {
@@ -111,7 +135,8 @@ static void emit_packed_load(Emitter *e, ValueId id) {
   const char *address = address_text(e, load, AT_CELL);
   const char *call =
       TEXT("%s.load(%s, %s, %s, %s)", pack, address, shift_text(e, load), cell.wanted, cell.span);
-  emit(e, "%s%s;", heads, or_edge_call(e, call, TEXT("%s.load_first", pack), address, cell));
+  emit(e, "%s%s%s;", heads, unless_twin_has_it(e, id, pack),
+       or_edge_call(e, call, TEXT("%s.load_first", pack), address, cell));
   if (cell.is_cut_by_guard) emit(e, "%s%s.clear_outside(%s);", heads, pack, cell.span);
 }
 
@@ -141,7 +166,11 @@ static const char *tile_element(Emitter *e, ValueId id) {
 }
 
 static const char *raw_text(Emitter *e, ValueId id) {
-  return is_staged(e, id) ? tile_element(e, id) : TEXT("v%d%s", id, subscripts(e, e->values[id].loops));
+  const Instr *load = &e->k->instrs[id];
+  Loops loops = e->values[id].loops;
+  if (is_staged(e, id)) return tile_element(e, id);
+  if (!is_packed(e->k, e->frame, load)) return TEXT("v%d%s", id, subscripts(e, loops));
+  return TEXT("v%d%s[%s]", id, subscripts(e, loops & ~LOOP_ELEMENT), place_in_vector(e, load));
 }
 
 const char *loaded_text(Emitter *e, ValueId id) {
@@ -169,6 +198,7 @@ void emit_staging(Emitter *e) {
   for (ValueId id = 0; id < e->k->instr_count; id++) {
     if (!s->staged[id]) continue;
     e->values[id].loops = loops_of_axes(e, e->k->instrs[id].varies);
+    e->values[id].twin = id;
     declare_load(e, id);
     emit_load(e, id);
   }
@@ -188,8 +218,17 @@ static bool is_copy(const Emitter *e, const Instr *store) {
          core_of(e, store->operands[0]) < 0;
 }
 
+// The one of a packed store's set that holds their vector.
+static const Instr *first_phase(const Emitter *e, const Instr *store) {
+  return store_in_phase(e->k, store, spacing_of(e->k, e->frame, store), 0);
+}
+
 static bool rounds_in_pairs(const Emitter *e, const Instr *store) {
-  return dtype_is_half(store->stored) && is_packed(e->k, e->frame, store) && !is_copy(e, store);
+  if (!dtype_is_half(store->stored) || !is_packed(e->k, e->frame, store)) return false;
+  int spacing = spacing_of(e->k, e->frame, store);
+  for (int phase = 0; phase < spacing; phase++)
+    if (is_copy(e, store_in_phase(e->k, store, spacing, phase))) return false;
+  return true;
 }
 
 static const char *stored_text(Emitter *e, const Instr *store) {
@@ -204,14 +243,16 @@ static const char *stored_text(Emitter *e, const Instr *store) {
 
 void begin_store(Emitter *e, ValueId id) {
   const Instr *store = &e->k->instrs[id];
-  if (is_packed(e->k, e->frame, store))
-    emit(e, "%s v%d[%d];", rounds_in_pairs(e, store) ? "f32" : raw_type(e, store), id, e->frame->width);
+  if (is_packed(e->k, e->frame, store) && first_phase(e, store) == store)
+    emit(e, "%s v%d[%d];", rounds_in_pairs(e, store) ? "f32" : raw_type(e, store), id,
+         vector_length(e, store));
 }
 
 void emit_store(Emitter *e, ValueId id) {
   const Instr *store = &e->k->instrs[id];
   if (is_packed(e->k, e->frame, store))
-    emit(e, "v%d[e] = %s;", id, stored_text(e, store));
+    emit(e, "v%d[%s] = %s;", (int)(first_phase(e, store) - e->k->instrs), place_in_vector(e, store),
+         stored_text(e, store));
   else
     emit(e, "if (%s) *%s = %s;", element_condition(e, store), address_text(e, store, AT_ELEMENT),
          stored_text(e, store));
@@ -219,11 +260,11 @@ void emit_store(Emitter *e, ValueId id) {
 
 void end_store(Emitter *e, ValueId id) {
   const Instr *store = &e->k->instrs[id];
-  if (!is_packed(e->k, e->frame, store)) return;
+  if (!is_packed(e->k, e->frame, store) || first_phase(e, store) != store) return;
   const char *rounding = !rounds_in_pairs(e, store)    ? ""
                          : store->stored == DT_FLOAT16 ? "<floats_to_halves>"
                                                        : "<floats_to_bfloats>";
-  int aligned = cell_alignment(e->k, e->frame, &store->index, piece_elements(e->frame, store));
+  int aligned = cell_alignment(e->k, e->frame, &store->index, piece_elements(e->k, e->frame, store));
   CellCondition cell = cell_condition(e, store);
   const char *pack = TEXT("pack_of%s(v%d)", rounding, id), *address = address_text(e, store, AT_CELL);
   const char *call = TEXT("%s.store<%d>(%s, %s, %s)", pack, aligned * dtype_size(store->stored) / 4, address,

@@ -17,6 +17,10 @@ struct Span {
 
   INLINE bool has(int element) const { return first <= element && element < end; }
   INLINE bool meets(int from, int to) const { return (first > from ? first : from) < (end < to ? end : to); }
+  // With `spacing` elements in the place of each, of which those from `low` to `high` count.
+  INLINE Span spaced(int spacing, int low, int high) const {
+    return {first * spacing + low, (end - 1) * spacing + high + 1};
+  }
   // Keeps the elements e with 0 <= start + e < extent.
   template <class Index> INLINE Span within(Index start, long long extent) const {
     Index from = -start, to = (Index)extent - start;
@@ -27,7 +31,7 @@ struct Span {
 // WIDTH elements that fill whole words.
 template <class T, int WIDTH> struct Pack {
   static constexpr int SIZE = sizeof(T), WORDS = WIDTH * SIZE / 4;
-  static constexpr int PIECE_WORDS = WORDS < 4 ? WORDS : 4, PIECE = PIECE_WORDS * 4 / SIZE;
+  static constexpr int PIECE_WORDS = WORDS % 2 ? 1 : WORDS % 4 ? 2 : 4, PIECE = PIECE_WORDS * 4 / SIZE;
   unsigned word[WORDS];
 
   INLINE T operator[](int element) const {
@@ -105,7 +109,12 @@ template <class T, int WIDTH> struct Pack {
 
 template <class T, int WIDTH> static INLINE Pack<T, WIDTH> pack_of(const T (&elements)[WIDTH]) {
   Pack<T, WIDTH> pack = {};
-  FOR(e, WIDTH) pack.set(e, elements[e]);
+  if constexpr (sizeof(T) == 1) {
+    auto pair = [&](int e) { return __byte_perm(elements[e], elements[e + 1], 0x40); };
+    FOR(i, WIDTH / 4) pack.word[i] = __byte_perm(pair(4 * i), pair(4 * i + 2), 0x5410);
+  } else {
+    FOR(e, WIDTH) pack.set(e, elements[e]);
+  }
   return pack;
 }
 

@@ -16,6 +16,7 @@ typedef struct {
   Axes stepped; // the axes whose positions change from step to step
   Axes ragged;  // those whose cells may reach past an end
   bool has_idle_steps, reduces_columns;
+  bool interleaves; // elements a few apart along the vector axis may move as vectors too
   // Each line along the vector axis starts up to `max_peel` elements early, so that this index is aligned.
   const Affine *peeled;
   int max_peel;

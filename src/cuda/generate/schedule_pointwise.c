@@ -81,6 +81,33 @@ static void schedule_tiles(Scheduler *self, int cross_axis) {
     s->blocks *= ceil_div(k->extents[axis], axes_have(sides, axis) ? s->tile_side : 1);
 }
 
+static int count_taps(const Kernel *k, int axis) {
+  int taps = 0;
+  for (const Instr *load = k->instrs; load < k->instrs + k->instr_count; load++)
+    for (const Instr *other = k->instrs; other < k->instrs + k->instr_count; other++)
+      taps += reads_one_ahead(k, load, other, axis);
+  return taps;
+}
+
+// The repeats of a stencil share its taps and weights, and so matter more than a full vector. They share taps
+// only if they divide their axis.
+static bool try_stencil(Scheduler *self) {
+  static const int choices[] = {REPEATS, 5, 3, 7, 2};
+  const Kernel *k = self->k;
+  Frame *frame = &self->s.frame;
+  int axis = axis_with_shared_work(k, frame->vector_axis, frame->stepped & ~axis_bit(frame->vector_axis));
+  if (axis == NO_AXIS || count_taps(k, axis) < STENCIL_TAPS) return false;
+  choose_vectors(k, frame, (int)min64(frame->width, STENCIL_WIDTH), false);
+  for (size_t i = 0; i < COUNT_OF(choices); i++) {
+    if (k->extents[axis] % choices[i] || code_size(k) * frame->width * choices[i] > 2 * UNROLLED_CODE)
+      continue;
+    frame->repeat_axis = axis;
+    frame->repeats = choices[i];
+    return true;
+  }
+  return false;
+}
+
 void schedule_pointwise(Scheduler *self) {
   const Kernel *k = self->k;
   Schedule *s = &self->s;
@@ -92,11 +119,12 @@ void schedule_pointwise(Scheduler *self) {
     return;
   }
   s->kind = SCHEDULE_POINTWISE;
+  frame->interleaves = true;
   // Small kernels are bound by latency, and spread as thinly as they can.
   if (kernel_rows(k) > TINY_KERNEL) choose_width(self, true);
   int64_t spare = cells_over(k, frame, frame->stepped) / resident_threads(self->gpu);
   // Lines that are each peeled differently share nothing.
-  if (spare >= 1 && frame->vector_axis != NO_AXIS && !frame->peeled)
+  if (spare >= 1 && frame->vector_axis != NO_AXIS && !frame->peeled && !try_stencil(self))
     choose_repeats(self, frame->stepped & ~axis_bit(frame->vector_axis), REPEATS);
   // With all threads resident, one vector each is fastest.
   bool is_light = frame->width > 1 && !frame->peeled && code_size(k) * frame->width <= LIGHT_CODE;

@@ -15,6 +15,8 @@ enum {
   MAX_WIDTH = 16,
   REPEATS = 4,
   STREAMING_REPEATS = 2, // of rows that each load much of their own
+  STENCIL_TAPS = 3,      // loads that others make for the next repeat
+  STENCIL_WIDTH = 4,
   MAX_STEPS = 16,
   LINE_CELLS = 8, // in a line of the cache
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "cuda/generate/access.h"
 #include "cuda/generate/emitter.h"
 
 // A level starts with its loads and scans, in nest 0. A nest comes after those with fewer loops.
@@ -117,11 +118,27 @@ static void emit_nest(Emitter *e, const Placed *nest, int count) {
   open_loops(e, loops & ~LOOP_ELEMENT);
   if (skips_idle_steps(e, loops)) emit(e, "if (u >= %d && !is_busy[u]) continue;", first_step_to_skip(e));
   for_stores(e, nest, count, begin_store);
+  for (int i = 0; i < count; i++) begin_expression(e, nest[i].id);
   open_loops(e, loops & LOOP_ELEMENT);
   for (int i = 0; i < count; i++) emit_instr(e, nest[i].id);
   close_loops(e, loops & LOOP_ELEMENT);
   for_stores(e, nest, count, end_store);
   close_loops(e, loops & ~LOOP_ELEMENT);
+}
+
+// The taps of a stencil read what their neighbours have read for another repeat.
+static ValueId find_twin(const Emitter *e, const bool *needed, ValueId id) {
+  const Instr *instrs = e->k->instrs;
+  int axis = e->frame->repeat_axis;
+  if (axis == NO_AXIS || axes_have(e->frame->ragged, axis) || e->frame->peeled ||
+      spacing_of(e->k, e->frame, &instrs[id]) != 1)
+    return id;
+  for (ValueId other = id - 1; other >= 0; other--)
+    if (needed[other] && spacing_of(e->k, e->frame, &instrs[other]) == 1 &&
+        (reads_one_ahead(e->k, &instrs[id], &instrs[other], axis) ||
+         reads_one_ahead(e->k, &instrs[other], &instrs[id], axis)))
+      return other;
+  return id;
 }
 
 void emit_stage(Emitter *e, const bool *needed) {
@@ -132,6 +149,7 @@ void emit_stage(Emitter *e, const bool *needed) {
     if (!needed[id]) continue;
     ValueState *value = &e->values[id];
     nests[id] = nests[id] * NESTS_PER_LEVEL + (is_bulk(&k->instrs[id]) ? 0 : 1 + (int)value->loops);
+    value->twin = find_twin(e, needed, id);
     value->is_array = is_bulk(&k->instrs[id]) || value->outlives_stage || value->is_held;
     ValueId reads[MAX_INSTR_READS];
     for (int i = instr_reads(&k->instrs[id], reads) - 1; i >= 0; i--)

@@ -33,9 +33,12 @@ static Node *draw_words(const Call *call, Shape shape) {
   int64_t count = shape_size(shape), half = (count + 1) / 2;
   if (count > UINT32_MAX)
     graph_fail(g, "one key gives fewer than 2^32 numbers, not %s", shape_text(g->cx, shape));
-  Node *place = build_astype(g, build_iota(g, count), DT_UINT32);
-  Node *is_second = build_with_integer(g, PRIM_GREATER_EQUAL, place, half);
-  Node *first = build_select(g, is_second, build_with_integer(g, PRIM_SUBTRACT, place, half), place);
+  // As a broadcast, a hash is computed once for both of its words.
+  Node *place = build_astype(g, count % 2 ? build_iota(g, count) : build_iota_along(g, 2, 0, 2), DT_UINT32);
+  Node *is_second = build_with_integer(g, PRIM_GREATER_EQUAL, place, count % 2 ? half : 1);
+  Node *first = count % 2
+                    ? build_select(g, is_second, build_with_integer(g, PRIM_SUBTRACT, place, half), place)
+                    : build_astype(g, build_iota(g, half), DT_UINT32);
   Node *second = build_with_integer(g, PRIM_ADD, first, half);
   if (count % 2) second = kept_where(g, build_with_integer(g, PRIM_LESS, second, count), second);
   Node *key = arg_key(call), *hash = build_binary(g, PRIM_THREEFRY, key, join_words(g, first, second));

@@ -1,0 +1,123 @@
+// The choice of strips for depthwise.cuh.
+#include "base/numbers.h"
+#include "cuda/calls/convolution.h"
+
+enum {
+  THREADS = 256,
+  RESIDENT = 2,             // blocks on a multiprocessor
+  MOST_LANES = 16,          // threads side by side along the filters
+  MOST_GROUP = 8,           // channels or filters
+  MOST_RUN = 4,             // filters of a thread
+  MOST_SPAN = 8,            // places of a strip, and taps of a piece
+  SHARED_TERMS = 1024,      // the most whose weights a block keeps
+  WEIGHTS_BYTES = 48 << 10, // of shared memory for them
+  LEAST_PIECES = 4,         // of a thread, where they are dealt out
+};
+
+typedef struct {
+  int64_t run, lanes, group_tiles;
+  int64_t places, strips; // in a strip, and strips in all
+  int64_t taps, pieces;   // likewise
+} Strips;
+
+static bool has_lone_filters(const Convolution *c) { return c->channels == 1 && c->filters == 1; }
+
+// A run of filters reads one run of channels.
+static bool has_small_groups(const Convolution *c) {
+  bool are_runs = MOST_GROUP % c->channels == 0 && MOST_GROUP % c->filters == 0;
+  return are_runs && c->groups > 1 && c->channels <= c->filters &&
+         c->channels * dtype_size(c->dtype) <= VECTOR_BYTES;
+}
+
+bool depthwise_takes_epilogue(const Convolution *c) {
+  return (has_lone_filters(c) || has_small_groups(c)) && c->terms <= SHARED_TERMS;
+}
+
+static bool is_correlation(const Convolution *c) {
+  bool is_spread = false;
+  for (const Axis *a = c->axes; a < c->axes + MAX_SPATIAL_AXES; a++) is_spread |= a->spread > 1;
+  return has_lone_filters(c) && !is_spread && c->terms > SHARED_TERMS && c->rows <= SHARED_TERMS;
+}
+
+bool is_depthwise(const Convolution *c) { return depthwise_takes_epilogue(c) || is_correlation(c); }
+
+static int64_t run_of(const Convolution *c) {
+  return min64(longest_run(c->dtype, c->groups * c->filters), MOST_RUN);
+}
+
+bool depthwise_reads_across(const Convolution *c, const Layout *weights) {
+  bool is_aligned = weights->strides[0] == 1 && weights->offset % run_of(c) == 0;
+  for (int axis = 1; axis < weights->shape.rank; axis++)
+    is_aligned &= weights->shape.dims[axis] == 1 || weights->strides[axis] % run_of(c) == 0;
+  return is_correlation(c) && is_aligned;
+}
+
+// As few pieces as can be, and evenly filled.
+static int64_t even_piece(int64_t count, int64_t most) { return ceil_div(count, ceil_div(count, most)); }
+
+static Strips choose_strips(const Convolution *c) {
+  const Axis *line = &c->axes[MAX_SPATIAL_AXES - 1];
+  int64_t place_period = gcd64(line->spread, line->stride), tap_period = gcd64(line->spread, line->dilation);
+  int64_t places = ceil_div(line->outputs, line->spread / place_period),
+          taps = ceil_div(line->taps, line->spread / tap_period);
+  Strips s = {.run = run_of(c), .places = even_piece(places, MOST_SPAN)};
+  // A row of weights has a run of padding.
+  int64_t fitting =
+      is_correlation(c) ? MOST_LANES : WEIGHTS_BYTES / (c->terms * s.run * (int64_t)sizeof(float)) - 1;
+  s.lanes = even_piece(c->groups * c->filters / s.run, min64(fitting, MOST_LANES));
+  s.group_tiles = ceil_div(c->groups * c->filters / s.run, s.lanes);
+  s.strips = c->rows / places * ceil_div(places, s.places);
+  bool shares_inputs = line->dilation == tap_period || line->stride == place_period;
+  s.taps = shares_inputs ? even_piece(taps, MOST_SPAN) : 1;
+  s.pieces = c->terms / c->channels / taps * ceil_div(taps, s.taps);
+  return s;
+}
+
+static Text strips_form(const Lowering *lowering, const Convolution *c, const Strips *s,
+                        int64_t block_strips) {
+  Text form = convolution_form(lowering, c);
+  form_add_number(&form, "ALL_FILTERS", c->groups * c->filters);
+  form_add_number(&form, "RUN", s->run);
+  form_add_number(&form, "LANES", s->lanes);
+  form_add_number(&form, "GROUP_TILES", s->group_tiles);
+  form_add_number(&form, "PLACES", s->places);
+  form_add_number(&form, "STRIPS", block_strips);
+  form_add_number(&form, "ROW_TILES", ceil_div(s->strips, block_strips));
+  form_add_number(&form, "TAPS", s->taps);
+  form_add_number(&form, "PIECES", s->pieces);
+  return form;
+}
+
+static void lower_correlation(Lowering *lowering, const Convolution *c, const Strips *s) {
+  int64_t block_strips = even_piece(s->strips, THREADS / s->lanes),
+          members = THREADS / s->lanes / block_strips;
+  int64_t blocks = s->group_tiles * ceil_div(s->strips, block_strips);
+  int64_t wanted = max64(RESIDENT * lowering->device->limits.multiprocessors / blocks, 1);
+  int64_t split_pieces = members * max64(ceil_div(s->pieces, wanted * members), LEAST_PIECES);
+  int64_t splits = ceil_div(s->pieces, split_pieces);
+  Text form = strips_form(lowering, c, s, block_strips);
+  form_add_number(&form, "MEMBERS", members);
+  form_add_number(&form, "SPLITS", splits);
+  form_add_number(&form, "SPLIT_PIECES", split_pieces);
+  form_add_number(&form, "WEIGHT_RUN",
+                  depthwise_reads_across(c, &lowering->step->operands[WEIGHTS]) ? s->run : 1);
+  TemplateLaunch launch = {"depthwise.cuh", form_function(&form, "correlate_depthwise<Form>"),
+                           blocks * splits, (int)(members * block_strips * s->lanes),
+                           .blocks_per_multiprocessor = RESIDENT};
+  Place parts = add_workspace(lowering, splits * node_size(lowering->step->call) * (int64_t)sizeof(float));
+  add_template_launch(lowering, launch, PLACES(operand_place(INPUT), operand_place(WEIGHTS), parts));
+  add_merge_of_splits(lowering, &form, parts);
+}
+
+void lower_depthwise(Lowering *lowering, const Convolution *c) {
+  const Strips s = choose_strips(c);
+  if (is_correlation(c)) return lower_correlation(lowering, c, &s);
+  int64_t block_strips = THREADS / s.lanes;
+  Text form = strips_form(lowering, c, &s, block_strips);
+  TemplateLaunch launch = {"depthwise.cuh", form_function(&form, "convolve_depthwise<Form>"),
+                           c->phases * ceil_div(s.strips, block_strips) * s.group_tiles,
+                           (int)(block_strips * s.lanes), .blocks_per_multiprocessor = RESIDENT};
+  Place arguments[6] = {operand_place(INPUT), operand_place(WEIGHTS)};
+  epilogue_places(lowering->step->call, arguments + 2);
+  add_template_launch(lowering, launch, arguments, COUNT_OF(arguments));
+}
