@@ -32,6 +32,14 @@ static int64_t check_selections(Context *cx, int count, const char *lines) {
   return launches;
 }
 
+TEST(the_gradient_of_a_top_k_selects_too) {
+  check_selections(
+      cx, 2,
+      "x, y = [input(fresh(), mx.float32, shape, normal=1.0) for shape in [[3, 900], [700, 5]]]\n"
+      "output('dx', mx.grad(lambda x: (mx.topk(x, 7) * mx.arange(7)).sum())(x))\n"
+      "output('dy', mx.grad(lambda y: (mx.sort(y, 0)[3:6] * mx.arange(3)[:, None]).sum())(y))\n");
+}
+
 TEST(a_warp_takes_the_ends_of_a_short_row) {
   check_selections(cx, 7,
                    "select(mx.float32, 9, 256, slice(8))\n"

@@ -127,9 +127,17 @@ static bool is_phase(const Kernel *k, int axis) {
 
 // Whether it is too short for vectors, as the colours of an image are, so that the next axis must hold them.
 static bool is_interleaved(const Target *target, const Kernel *k, int axis) {
-  return target->long_run && !k->sweep_count && axis == k->vector_axis &&
-         k->extents[axis] <= MAX_INTERLEAVED && k->extents[axis - 1] >= target->long_run &&
-         kernel_rows(k) >= target->busy_columns;
+  if (!target->long_run || k->sweep_count || k->extents[axis] > MAX_INTERLEAVED ||
+      kernel_rows(k) < target->busy_columns)
+    return false;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
+    if (!instr_has_argument(instr) || instr->varies != axes_below(k->axis_count) ||
+        instr->index.strides[axis] != 1)
+      continue;
+    for (int next = 0; next < k->axis_count; next++)
+      if (instr->index.strides[next] == k->extents[axis] && k->extents[next] >= target->long_run) return true;
+  }
+  return false;
 }
 
 // The digits of the axes to unroll.

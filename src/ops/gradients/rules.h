@@ -52,7 +52,7 @@ Node *build_cotangent_sum(Graph *g, Node **terms, size_t count);
 // Zeros [B, extent, W] with the updates added, in the form of SCATTER.
 Node *build_scatter_sum(Graph *g, int64_t extent, Node *index, Node *updates, bool unique);
 // Adds each element of `updates` to the place along the axis that `index` gives for it.
-Node *build_scatter_along(Graph *g, Node *updates, Node *index, int axis, bool unique);
+Node *build_scatter_along(Graph *g, Node *updates, Node *index, int axis);
 // x if the node is the square of abs(x), and otherwise NULL. `magnitudes` gets the nodes of the absolute
 // value, and NULL for the rest.
 enum { MOST_MAGNITUDES = 4 };

@@ -82,7 +82,7 @@ static Node *running_extreme_gradient(const Pullback *p) {
   Node *leaders = build_select(g, build_binary(g, PRIM_EQUAL, p->operands[0], p->node), places, start);
   Node *sources =
       build_scan(g, attrs->reverse ? REDUCER_MIN : REDUCER_MAX, leaders, attrs->axis, attrs->reverse, true);
-  return build_scatter_along(g, p->cotangent, sources, attrs->axis, false);
+  return build_scatter_along(g, p->cotangent, sources, attrs->axis);
 }
 
 void gradient_scan(const Pullback *p) {

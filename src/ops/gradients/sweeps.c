@@ -46,19 +46,35 @@ void gradient_reduce(const Pullback *p) {
   }
 }
 
-Node *build_scatter_along(Graph *g, Node *updates, Node *index, int axis, bool unique) {
+Node *build_scatter_along(Graph *g, Node *updates, Node *index, int axis) {
   Shape shape = updates->shape;
   int64_t outer = shape_size_of(shape, axes_below(axis)), extent = shape.dims[axis];
   Shape rows = SHAPE(outer, extent, shape_size(shape) / outer / extent);
   index = build_reshape(g, build_astype(g, index, index_type(extent)), rows);
-  return build_reshape(g, build_scatter_sum(g, extent, index, build_reshape(g, updates, rows), unique),
-                       shape);
+  return build_reshape(g, build_scatter_sum(g, extent, index, build_reshape(g, updates, rows), false), shape);
 }
 
+// The places of the last axis outside which a cotangent is a padding of zeros, as that of a slice is.
+static int64_t nonzero_places(const Node *cotangent, int64_t *first) {
+  int axis = cotangent->shape.rank - 1;
+  for (; cotangent->prim == PRIM_TRANSPOSE; cotangent = cotangent->operands[0])
+    axis = (uint8_t)ATTRS(TransposeAttrs, cotangent)->order[axis];
+  Scalar fill;
+  bool is_padded = cotangent->prim == PRIM_PAD && node_is_uniform(cotangent->operands[1], &fill) && !fill.u64;
+  *first = is_padded ? ATTRS(int64_t, cotangent)[axis] : 0;
+  return node_dim(is_padded ? cotangent->operands[0] : cotangent, axis);
+}
+
+// A top-k needs only its own places of the order.
 void gradient_sort(const Pullback *p) {
+  Graph *g = p->g;
   int last = p->node->shape.rank - 1;
-  Node *order = build_sort(p->g, PRIM_ARGSORT, p->operands[0], last);
-  p->gradients[0] = build_scatter_along(p->g, p->cotangent, order, last, true);
+  int64_t first, count = nonzero_places(p->cotangent, &first), extent = node_dim(p->node, last);
+  Shape rows = SHAPE(node_size(p->node) / extent, count, 1);
+  Node *order = build_slice_axis(g, build_sort(g, PRIM_ARGSORT, p->operands[0], last), last, first, count, 1);
+  Node *updates = build_reshape(g, build_slice_axis(g, p->cotangent, last, first, count, 1), rows);
+  order = build_reshape(g, build_astype(g, order, index_type(extent)), rows);
+  p->gradients[0] = build_reshape(g, build_scatter_sum(g, extent, order, updates, true), p->node->shape);
 }
 
 void gradient_softmax(const Pullback *p) {
