@@ -194,15 +194,18 @@ static Node *block_overlap_add(const Convolution *c, const TapBlock *block) {
   }
   dims[order[last] = last] = c->filters;
   Node *y = build_transpose(g, build_reshape(g, tap_products(c, block), (Shape){last + 1, dims}), order);
+  Axes terms = 0;
   for (int i = 0; i < c->axes; i++) {
     int64_t steps[] = {a->input_dilation[i], a->tap_dilation[i]}, count = c->result.dims[i + 1];
     int64_t first = (block->first[i] + block->count[i] - 1) * a->tap_dilation[i] - a->pad_low[i];
     y = build_overlap_terms(g, y, 2 * i + 1, steps, first, (count - 1) * a->stride[i] + 1);
     y = build_slice_axis(g, y, 2 * i + 2, 0, count, a->stride[i]);
+    terms |= axis_bit(2 * i + 1);
   }
-  // One short sum after another is unrolled, where a single long one would not be.
-  for (int i = c->axes - 1; i >= 0; i--) y = build_reduce(g, REDUCER_SUM, y, axis_bit(2 * i + 1));
-  return build_reshape(g, y, c->result);
+  // One short sum after another is unrolled, where a single one over all their terms would not be.
+  for (int i = 1; shape_size_of(y->shape, terms) <= STENCIL_TERMS && i < c->axes; i++)
+    y = build_reduce(g, REDUCER_SUM, y, axis_bit(2 * i + 1));
+  return build_reshape(g, build_reduce(g, REDUCER_SUM, y, terms), c->result);
 }
 
 static int64_t taps_per_block(const Convolution *c) {
