@@ -2,7 +2,7 @@
 // that the program was prepared with, and what a program holds is released with that context.
 #pragma once
 
-#include "compile/contraction.h"
+#include "compile/scatter.h"
 #include "compile/target.h"
 
 typedef struct {
@@ -54,6 +54,7 @@ struct Backend {
   bool (*takes_epilogue)(const Device *device, const Node *contraction, int cores, EpilogueKind kind);
   // Whether a contraction can become a sibling of an earlier one over the same x. May be NULL.
   bool (*shares_launch)(const Device *device, const Step *first, const Step *other);
+  ScatterMethod (*scatter_method)(const Device *device, const Node *scatter);
   // Into how many parts to cut the rows of a step's kernel that can be split; 1 leaves it whole.
   int64_t (*parts)(const Device *device, const Step *step);
   // In how many bands a kernel over rows could also do the sums of one over its columns. 0 if that is not

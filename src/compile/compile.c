@@ -20,12 +20,6 @@ const char *const pass_names[PASS_COUNT] = {
     [PASS_CONTRACT] = "contract",
 };
 
-static bool has_primitive(const Graph *graph, Prim prim) {
-  FOR_EACH (node, &graph->nodes)
-    if ((*node)->prim == prim) return true;
-  return false;
-}
-
 static const Graph *apply(Context *cx, const Graph *in, const Device *device, CompileOptions options,
                           Rule *rule) {
   Rule *const rules[] = {drop_trivial, rule, fold_constants, simplify, NULL};
@@ -67,6 +61,7 @@ static const struct {
     {"convolution-epilogues", finish_convolutions, PASS_EPILOGUES},
     {"expand", expand, ALWAYS},
     {"dequantize", dequantize, ALWAYS},
+    {"gates", split_gates, PASS_EPILOGUES},
     {"split-caches", split_caches, PASS_ATTENTION},
     {"narrow-sorts", narrow_sorts, PASS_SIMPLIFY},
     {"nested-reductions", stage_reductions, PASS_SIBLINGS},

@@ -1,14 +1,14 @@
 // What both back ends need to know of a step whose call is a CONTRACTION.
 //
-// Such a step has one or two cores: products that differ only in their weights. Its operands are those of
-// each core in turn, and it has no results. Instead its kernel, the epilogue, loads each core's sums from an
-// argument that is no buffer, as a row-major array [batch, M, N] of the call's type; a back end may give them
-// unrounded. The epilogue visits every sum once, and each of its axes lies within one of those three.
+// Such a step has up to MAX_CORES cores: products that differ only in their weights. Its operands are those
+// of each core in turn, and it has no results. Instead its kernel, the epilogue, loads each core's sums from
+// an argument that is no buffer, as a row-major array [batch, M, N] of the call's type; a back end may give
+// them unrounded. The epilogue visits every sum once, and each of its axes lies within one of those three.
 #pragma once
 
 #include "compile/plan.h"
 
-#define MAX_CORES 2
+#define MAX_CORES 4
 #define MAX_CONTRACTION_OPERANDS (MAX_PACKED_PARTS + 3)
 
 static inline BufferId sums_of_core(int core) { return NO_BUFFER - 1 - core; }

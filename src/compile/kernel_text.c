@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
-#include "compile/contraction.h"
+#include "compile/scatter.h"
 
 static void write_term(Text *text, size_t start, int64_t scale, char letter, int number) {
   if (scale == 0) return;
@@ -38,8 +38,11 @@ static void write_guards(Text *text, const Kernel *k, const Instr *instr, const 
 
 static void write_element(Text *text, const Kernel *k, const Instr *instr) {
   int core = core_of_sums(k->arguments[instr->argument].buffer);
-  text_printf(text, "%s%d.%s[", core < 0 ? "arg" : "sums", core < 0 ? instr->argument : core,
-              dtype_name(instr->stored));
+  if (is_loader_result(k, instr))
+    text_append(text, k->arguments[instr->argument].buffer == LOADED_UPDATES ? "updates" : "indices");
+  else
+    text_printf(text, "%s%d", core < 0 ? "arg" : "sums", core < 0 ? instr->argument : core);
+  text_printf(text, ".%s[", dtype_name(instr->stored));
   write_affine(text, k, &instr->index);
   text_append(text, "]");
 }

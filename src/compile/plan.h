@@ -42,8 +42,8 @@ typedef struct {
 
 typedef int32_t StepId;
 
-// A fused kernel, or a call of one primitive that the back end implements. A CONTRACTION has both: see
-// compile/contraction.h.
+// A fused kernel, or a call of one primitive that the back end implements. A CONTRACTION and a SCATTER have
+// both: see compile/contraction.h and compile/scatter.h.
 typedef struct Step {
   Kernel *kernel;
   const Node *call;

@@ -5,6 +5,7 @@
 #include "base/pool.h"
 #include "base/text.h"
 #include "cpu/blas.h"
+#include "cpu/calls/scatter.h"
 #include "cpu/isa.h"
 #include "cpu/machine.h"
 #include "cpu/program.h"
@@ -119,7 +120,7 @@ static void lower(Context *cx, Device *device, Step *step) {
     code->product = product_lower(cx, step);
     return;
   }
-  if (step->kernel) {
+  if (!step->call) {
     code->tiles = tile_lower(cx, step->kernel, device->target.cores, traffic_of(device, step));
     return;
   }
@@ -148,6 +149,7 @@ const Backend cpu_backend = {
     .claims = claims,
     .accepts = accepts,
     .takes_epilogue = takes_epilogue,
+    .scatter_method = cpu_scatter_method,
     .parts = parts,
     .bands = bands,
     .lower = lower,

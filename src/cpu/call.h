@@ -9,8 +9,9 @@ typedef struct {
   const void *state;           // what `lower` gave
   const void *const *operands; // the address of each one's first element: the layout's offset is applied
   void *const *results;
-  char *workspace; // step->workspace_bytes of it, aligned to BUFFER_ALIGNMENT, with any contents
-  uint32_t *fault; // for record_fault
+  const struct Span *arguments; // of the step's kernel, if it has one
+  char *workspace;              // step->workspace_bytes of it, aligned to BUFFER_ALIGNMENT, with any contents
+  uint32_t *fault;              // for record_fault
 } Call;
 
 typedef struct {

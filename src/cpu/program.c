@@ -40,7 +40,6 @@ Program *cpu_prepare(Context *cx, Device *device, const Plan *plan) {
     if (code->tiles)
       p->scratch_pitch = max64(p->scratch_pitch, round_up(code->tiles->scratch_bytes, PAGE_BYTES));
     for (int n = 0; code->rule && !code->rule->reads_unaligned && n < step->operand_count; n++) {
-      if (step->operands[n].buffer == NO_BUFFER) continue;
       int *alignment = &p->memory[step->operands[n].buffer].alignment;
       *alignment = (int)max64(*alignment, dtype_size(step->operands[n].dtype));
     }
@@ -102,7 +101,7 @@ void cpu_allocate(Program *program) {
   p->scratch = aligned_memory(program->cx, p->scratch_pitch * pool_threads());
 }
 
-// A product's sums have no span until it makes them.
+// What passes between a call and its kernel has no span until the call gives it one.
 static const Span *argument_spans(CpuProgram *p, const Kernel *kernel) {
   for (int i = 0; i < kernel->argument_count; i++) {
     BufferId buffer = kernel->arguments[i].buffer;
@@ -112,7 +111,6 @@ static const Span *argument_spans(CpuProgram *p, const Kernel *kernel) {
 }
 
 static void *layout_address(const CpuProgram *p, const Layout *layout) {
-  if (layout->buffer == NO_BUFFER) return NULL;
   return p->memory[layout->buffer].span.start + layout->offset * dtype_size(layout->dtype);
 }
 
@@ -124,10 +122,11 @@ static void run_call(CpuProgram *p, const Step *step, const CpuCode *code) {
                .state = code->state,
                .operands = (const void *const *)operands,
                .results = results,
+               .arguments = step->kernel ? argument_spans(p, step->kernel) : NULL,
                .workspace = step->workspace_bytes ? p->memory[step->workspace].span.start : NULL,
                .fault = &p->fault};
   if (code->product)
-    product_run(code->product, &call, argument_spans(p, step->kernel));
+    product_run(code->product, &call, call.arguments);
   else
     code->rule->run(&call);
 }

@@ -52,14 +52,17 @@ static const char *template_source(Context *cx, TemplateLaunch launch, const Pla
     const char *comma = i ? ", " : "";
     bool is_number = arguments[i].kind == PLACE_NUMBER;
     text_printf(&parameters, "%s%sa%d", comma, is_number ? "long long " : "void *", i);
-    text_printf(&values, is_number ? "%sa%d" : "%sAnyPointer{a%d}", comma, i);
+    text_printf(&values, is_number ? "%sa%d" : "%sAnyPointer{a%d}",
+                !i && launch.braced_arguments ? "{" : comma, i);
+    if (i + 1 == launch.braced_arguments) text_append(&values, "}");
   }
   return format_string(cx,
-                       "#include \"launch.cuh\"\n#include \"%s\"\n\n"
+                       "#include \"launch.cuh\"\n#include \"%s\"\n\n%s"
                        "extern \"C\" __global__ void __launch_bounds__(%d, %d) mlxrun_kernel(%s) {\n"
                        "  let_dependents_launch();\n  wait_for_dependencies();\n  %s(%s);\n}\n",
-                       launch.header, launch.threads, (int)max64(launch.blocks_per_multiprocessor, 1),
-                       text_string(&parameters), launch.function, text_string(&values));
+                       launch.header, launch.definitions ? launch.definitions : "", launch.threads,
+                       (int)max64(launch.blocks_per_multiprocessor, 1), text_string(&parameters),
+                       launch.function, text_string(&values));
 }
 
 TemplateLaunch thread_for_each(const char *header, const char *function, int64_t count) {

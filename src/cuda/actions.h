@@ -97,6 +97,8 @@ typedef struct {
   int threads;
   int blocks_per_multiprocessor; // to limit its registers for, or 0
   int shared_bytes;              // dynamic
+  const char *definitions;       // source that the function needs, or NULL
+  int braced_arguments;          // this many of the first go to it as the members of one
 } TemplateLaunch;
 // At least `count` threads.
 TemplateLaunch thread_for_each(const char *header, const char *function, int64_t count);

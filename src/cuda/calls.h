@@ -27,6 +27,7 @@ bool call_accepts(const Device *device, const Node *call, int operand, const Lay
 void call_lower(Lowering *lowering);
 bool contraction_takes_epilogue(const Device *device, const Node *node, int cores, EpilogueKind kind);
 bool contraction_shares_launch(const Device *base, const Step *first, const Step *other);
+ScatterMethod scatter_method(const Device *device, const Node *scatter);
 int64_t contraction_parts(const CudaDevice *device, const Step *step);
 
 // Fails if the call's first operand is complex.

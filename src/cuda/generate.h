@@ -50,6 +50,15 @@ typedef struct {
 #define EPILOGUE_INCLUDES "#include \"reducer_rules.h\"\n#include \"thread_groups.cuh\"\n"
 GpuEpilogue generate_epilogue(Context *cx, const Kernel *given, EpilogueFrame frame);
 
+// `source` defines the type Loader that sort/scatter.cuh calls, with members as an Epilogue's. Each call
+// computes `steps` runs of neighbouring updates, whose width divides the one that was asked for.
+typedef struct {
+  const char *source;
+  const int64_t *skipped_bytes;
+  int width;
+} GpuLoader;
+GpuLoader generate_loader(Context *cx, const Kernel *given, int steps, int64_t width);
+
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *kernel);
 int64_t generate_bands(const GpuLimits *gpu, const Kernel *rows, const Kernel *columns);
 // Sets the fields of the target that follow from the schedules here: busy_, short_ and held_.

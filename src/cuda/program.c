@@ -195,6 +195,7 @@ const Backend cuda_backend = {
     .accepts = call_accepts,
     .takes_epilogue = contraction_takes_epilogue,
     .shares_launch = contraction_shares_launch,
+    .scatter_method = scatter_method,
     .parts = parts,
     .bands = bands,
     .lower = lower,

@@ -11,9 +11,10 @@
 
 // SELECT(bool condition, a, b). ASTYPE(x) converts. BITCAST(x) keeps the bits of a 4- or 8-byte type.
 // COPY, STOP_GRADIENT and RESHAPE keep the row-major order. BROADCAST aligns the last axes.
-// A COPY may have a second operand and attributes, which only its gradient reads.
+// A COPY gives its first operand. Any others, and its attributes, are read only by its gradient and vmap.
 // IOTA is 0, 1, 2, ... as a vector of int32 or int64.
-// REINTERPRET(x) reads x's row-major bytes as the node's type and shape.
+// REINTERPRET(x) reads x's row-major bytes as the node's type and shape. One that mx.checkpoint adds changes
+// neither, and has a number as its attributes, so that nothing computed from it merges with what came before.
 
 // An ASTYPE has attributes only if no user asked for it: it gives an op's result its type, and fusion may
 // leave the rounding out.

@@ -76,6 +76,12 @@ void graph_fail(const Graph *g, const char *format, ...) {
   fail(g->cx, g->here, "%s%s%s", g->op ? g->op : "", g->op ? ": " : "", message);
 }
 
+bool has_primitive(const Graph *g, Prim prim) {
+  FOR_EACH (node, &g->nodes)
+    if ((*node)->prim == prim) return true;
+  return false;
+}
+
 uint32_t *count_consumers(Context *cx, const Graph *g) {
   uint32_t *consumers = NEW_ARRAY(cx, uint32_t, g->nodes.count);
   FOR_EACH (output, &g->outputs) consumers[output->node->id]++;

@@ -71,6 +71,11 @@ typedef struct {
 
 typedef VEC(NamedNode) NamedNodes;
 
+// The nodes from `first` up to `end`.
+typedef struct {
+  uint32_t first, end;
+} NodeRange;
+
 typedef struct Graph {
   Context *cx;
   VEC(Node *) nodes;
@@ -82,7 +87,8 @@ typedef struct Graph {
   const Caller *caller;     // and these calls
   Node *seed;               // the FROM_SEED input, once needed
   uint32_t seed_uses;
-  struct Folder *folder; // see graph/fold.h
+  VEC(NodeRange) checkpoints; // what a gradient computes again; in order, and apart
+  struct Folder *folder;      // see graph/fold.h
   // While a pass builds the graph, each node to be added goes to it instead.
   Node *(*intercept)(struct Graph *g, const Node *model);
   void *pass;
@@ -104,6 +110,7 @@ Node *graph_input(Graph *g, const char *name, DType dtype, Shape shape, InputSou
 Node *graph_seed(Graph *g);
 void graph_output(Graph *g, const char *name, Node *node);
 
+bool has_primitive(const Graph *g, Prim prim);
 // For each node, how many operands of live nodes, and outputs, it is. Zero means dead.
 uint32_t *count_consumers(Context *cx, const Graph *g);
 

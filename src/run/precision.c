@@ -115,7 +115,7 @@ static Node *widened(const Widening *w, Node *node) {
   Graph *g = w->g;
   if (node_kind(node) == KIND_SOURCE) return node;
   if (node->prim == PRIM_ASTYPE) return widened_cast(w, node);
-  bool reads_bits = node->prim == PRIM_REINTERPRET || node->prim == PRIM_BITCAST;
+  bool reads_bits = (node->prim == PRIM_REINTERPRET && !node->attrs_size) || node->prim == PRIM_BITCAST;
   DType working = working_type(w, node);
   Node model = *node;
   model.operands = NEW_ARRAY(g->cx, Node *, node->operand_count);

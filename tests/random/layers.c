@@ -183,6 +183,20 @@ static void add_epilogue(Generator *g, Operand y) {
   define(g, EXPRESSION("mx.%s(%s, axis=%s)", reduction, y.name, draw_word(g, "-1 -2")));
 }
 
+// As in a recurrent cell.
+static Operand split_in_gates(Generator *g, Operand y) {
+  int64_t columns = y.shape.dims[y.shape.rank - 1], count = draw_between(g, 2, 4);
+  if (columns % count) return y;
+  if (chance(g, 60)) y = define(g, EXPRESSION("%s + %s", y.name, new_input(g, y.dtype, y.shape).name));
+  const char *cell = NULL;
+  for (int64_t first = 0; first < columns; first += columns / count) {
+    const char *gate = EXPRESSION("%s(%s[..., %d:%d] / 16)", draw_activation(g), y.name, (int)first,
+                                  (int)(first + columns / count));
+    cell = cell ? EXPRESSION("(%s %s %s)", cell, draw_word(g, "+ * *"), gate) : gate;
+  }
+  return define(g, cell);
+}
+
 void add_layer(Generator *g) {
   const Kind *kind = draw_kind(g);
   Layer layer = draw_sizes(g, kind);
@@ -195,6 +209,8 @@ void add_layer(Generator *g) {
     g->state = choices; // the same again, but for the inputs' names and so their values
     Operand up = define(g, kind->product(g, &layer));
     y = define(g, EXPRESSION("%s(%s / 16) * %s", draw_activation(g), y.name, up.name));
+  } else if (chance(g, 30)) {
+    y = split_in_gates(g, y);
   }
   add_epilogue(g, y);
 }

@@ -202,6 +202,37 @@ static const char *scatter(Generator *g, Operand x) {
   return assign(g, x, EXPRESSION("%.*s%s", 3 * s.axis, ":, :, :, :, :, :, ", s.indices), s.selected);
 }
 
+// Updates that read the array itself, where they write or elsewhere.
+static const char *update_from_itself(Generator *g, Operand x) {
+  int64_t extent = x.shape.dims[0], length = draw_between(g, 1, max64(extent / 2, 1));
+  if (!extent) return NULL;
+  Text text = {.cx = g->cx};
+  text_printf(&text, "mx.array(%s)", x.name);
+  for (int64_t turns = draw_between(g, 2, 3); turns > 0; turns--) {
+    const char *places[2];
+    for (int i = 0; i < 2; i++) {
+      long long first = draw_below(g, extent - length + 1);
+      places[i] = i && chance(g, 35) ? places[0]
+                  : chance(g, 70)    ? EXPRESSION("%lld:%lld", first, first + length)
+                                     : draw_indices(g, SHAPE(length), extent);
+    }
+    text_printf(&text, "\nv@[%s] = v@[%s]%s", places[0], places[1], draw_word(g, " *3 +1 [::-1]"));
+  }
+  Text named = {.cx = g->cx}; // the inputs that the indices added have taken names before it
+  for (const char *c = text_string(&text); *c; c++)
+    *c == '@' ? text_printf(&named, "%zu", g->script.count) : text_printf(&named, "%c", *c);
+  return text_string(&named);
+}
+
+// Many updates to each place, so that runs are long.
+static const char *histogram(Generator *g, Operand x) {
+  int64_t bins = draw_between(g, 1, chance(g, 80) ? 9 : 300);
+  const char *indices = draw_indices(g, SHAPE(x.shape.dims[0]), bins);
+  return EXPRESSION("mx.zeros(%s, %s.dtype).at[%s].%s(%s)",
+                    shape_text(g->cx, shape_with(g->cx, x.shape, 0, bins)), x.name, indices,
+                    draw_word(g, "add add add maximum minimum"), chance(g, 30) ? "3" : x.name);
+}
+
 static const char *moving_window(Generator *g, Operand x) {
   int axis = draw_axis(g, x);
   int64_t extent = x.shape.dims[axis], length = draw_between(g, 1, extent);
@@ -217,8 +248,13 @@ static const char *moving_window(Generator *g, Operand x) {
 }
 
 const RecipeRow movement_recipes[] = {
-    {transpose, 16, 2},  {reshape, 10, 0}, {regroup, 10, 1},      {broadcast, 8, 0},
-    {slice, 16, 1},      {stencil, 3, 1},  {as_strided, 2, 0},    {pad, 7, 1},
-    {concatenate, 9, 1}, {repeat, 4, 1},   {gather, 7, 1},        {gather_points, 2, 2},
-    {update, 6, 1},      {scatter, 5, 1},  {moving_window, 2, 1}, {0},
+    {transpose, 16, 2},    {reshape, 10, 0},
+    {regroup, 10, 1},      {broadcast, 8, 0},
+    {slice, 16, 1},        {stencil, 3, 1},
+    {as_strided, 2, 0},    {pad, 7, 1},
+    {concatenate, 9, 1},   {repeat, 4, 1},
+    {gather, 7, 1},        {gather_points, 2, 2},
+    {update, 6, 1},        {scatter, 5, 1},
+    {moving_window, 2, 1}, {update_from_itself, 4, 1},
+    {histogram, 4, 1},     {0},
 };

@@ -64,6 +64,9 @@ template <class T> static T atomicExch(T *at, decltype(+*at) value) {
 }
 
 template <class T> static T atomicAdd(T *at, decltype(+*at) value) { return atomicExch(at, *at + value); }
+template <class T> static T atomicCAS(T *at, decltype(+*at) expected, decltype(+*at) value) {
+  return atomicExch(at, *at == expected ? value : *at);
+}
 template <class T> static T atomicOr(T *at, decltype(+*at) value) { return atomicExch(at, *at | value); }
 template <class T> static T atomicMin(T *at, decltype(+*at) value) {
   return atomicExch(at, value < *at ? value : *at);

@@ -76,7 +76,7 @@ const char *epilogue_obstacle(Fusion *f, const Use *use, const Node *contraction
   EpilogueKind kind;
   if (contraction->origin && !pass_enabled(f->options, PASS_EPILOGUES)) return "epilogues are disabled";
   if (group->size != node_size(contraction) || !use_covers(use, contraction) || group->copy_of ||
-      reads_updated(group, contraction) || !find_kind(f, use, contraction, &kind))
+      is_loader(group) || reads_updated(group, contraction) || !find_kind(f, use, contraction, &kind))
     return "its consumer's kernel does not follow the tiles of a product";
   if (group->core_count && (group->core_count == MAX_CORES || use->index != whole_index(f, group->size) ||
                             !is_sibling(f, group, contraction)))
@@ -95,7 +95,7 @@ void epilogue_attach(Fusion *f, Use *use, const Node *contraction) {
     group->operands = NEW_ARRAY(f->cx, Layout, MAX_CORES * count);
   }
   for (int i = 0; i < count; i++)
-    group->operands[group->core_count * count + i] = operand_layout(f, group, contraction, i);
+    group->operands[group->operand_count++] = operand_layout(f, group, contraction, i);
   group->cores[group->core_count++] = contraction;
   group->arguments += count;
   use->is_handled = true;

@@ -22,12 +22,16 @@ static Estimate loaded(const Node *node) {
   return (Estimate){.operations = LOAD_COST, .bytes = (float)dtype_size(node->dtype)};
 }
 
+static bool is_dear_and_shared(const Fusion *f, const Node *node) {
+  const NodeFacts *facts = facts_of(f, node);
+  return facts->consumers > 1 && (facts->estimate.operations > CHEAP || facts->estimate.product) &&
+         node_kind(node) == KIND_MAP && !is_widening_cast(node);
+}
+
 // What an operand adds to each element of its consumer.
 static Estimate as_operand(const Fusion *f, const Node *node) {
   const NodeFacts *facts = facts_of(f, node);
-  bool is_shared = facts->consumers > 1 && (facts->estimate.operations > CHEAP || facts->estimate.product) &&
-                   node_kind(node) == KIND_MAP && !is_widening_cast(node);
-  Estimate estimate = is_shared || is_sweep(f, node) ? loaded(node) : facts->estimate;
+  Estimate estimate = is_dear_and_shared(f, node) || is_sweep(f, node) ? loaded(node) : facts->estimate;
   estimate.row_length = facts->estimate.row_length;
   return estimate;
 }
@@ -109,12 +113,28 @@ static Estimate estimate_node(const Fusion *f, const Node *node) {
   }
 }
 
+// Of two as large, the later.
+static const Node *largest_source(const Fusion *f, const Node *node) {
+  PrimKind kind = node_kind(node);
+  if (kind != KIND_SOURCE && !is_fusable(node)) return node;
+  const Node *largest = NULL;
+  for (int i = 0; i < node->operand_count; i++) {
+    const Node *operand = node->operands[i];
+    const Node *source = is_dear_and_shared(f, operand) ? operand : facts_of(f, operand)->estimate.largest;
+    if (source && (!largest || node_bytes(source) > node_bytes(largest) ||
+                   (node_bytes(source) == node_bytes(largest) && source->id > largest->id)))
+      largest = source;
+  }
+  return largest;
+}
+
 void estimate_nodes(Fusion *f) {
   FOR_EACH (node, &f->graph->nodes) {
     NodeFacts *facts = facts_of(f, *node);
     if (!facts->consumers) continue;
     facts->estimate = estimate_node(f, *node);
     facts->estimate.product = product_followed(f, *node);
+    facts->estimate.largest = largest_source(f, *node);
   }
 }
 

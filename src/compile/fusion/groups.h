@@ -17,6 +17,7 @@ typedef struct Storage {
   const Node *node;
   GroupList readers, writers;
   struct Storage *moved_to; // another storage, whose bytes it takes over
+  Group *fill;              // the writer that only copies another storage, or NULL
   bool is_output;
 } Storage;
 
@@ -47,6 +48,7 @@ struct Group {
 
   const Node *call;
   Layout *operands; // whose buffers are storage ids
+  int operand_count;
   // The contractions that it finishes, of which `call` is the first. Its position is then their own.
   const Node *cores[MAX_CORES];
   int core_count;
@@ -63,6 +65,8 @@ struct Group {
   Storage *copy_of;            // it only copies this, for an update that might work in place instead
   Group *update;               // that update
   const Node *updated;         // the array that it writes part of, or NULL
+  const Node *stored_first[2]; // operands of that update, which it must load rather than compute
+  VEC(const Node *) held;      // large arrays that it needs only small values from
 };
 
 // The work of computing one element from stored values.
@@ -71,6 +75,7 @@ typedef struct {
   int64_t row_length; // of the reduction that it follows elementwise, or 0
   int view_depth;
   const Node *product; // the contraction that it follows by scaling and adding alone, or NULL
+  const Node *largest; // of the arrays that it is likely to be computed from, inputs apart; or NULL
   bool has_function;   // some primitive in it is far dearer than an addition
 } Estimate;
 
@@ -142,6 +147,11 @@ bool worth_recomputing(Fusion *f, const Node *node, bool has_owner);
 // small_operands.c
 bool worth_laying_out(Fusion *f, const Node *view);
 
+// held.c
+// Whether computing the node in this group would keep too many large arrays alive until it runs.
+bool holds_too_much(const Fusion *f, const Group *group, const Node *node);
+void note_held(Fusion *f, Group *group, const Node *node);
+
 // rows.c
 // Gives a group without rows the ones that would make this use a value per row, if a reduction wants them.
 void rows_anticipate(Fusion *f, const Use *use, const Node *node);
@@ -177,12 +187,25 @@ bool groups_fit_together(const Group *a, const Group *b);
 const Node *operand_source(Fusion *f, const Node *call, int which, Layout *layout);
 // The same, stored and read by the group.
 Layout operand_layout(Fusion *f, Group *group, const Node *call, int which);
+// The storage of a node that is always stored, which all its current uses then load.
+Storage *stored_for_uses(Fusion *f, const Node *node);
 void place_call(Fusion *f, const Node *node);
-void place_update(Fusion *f, const Node *node);
 void place_assembled(Fusion *f, const Node *node);
+
+// updates.c
+void place_update(Fusion *f, const Node *node);
 
 // precision.c
 void decide_precision(Fusion *f);
+
+// Whether its kernel only computes a scatter's operands.
+static inline bool is_loader(const Group *group) { return group->call && group->call->prim == PRIM_SCATTER; }
+
+// Whether a kernel can compute it from operands that it computes too.
+static inline bool is_fusable(const Node *node) {
+  PrimKind kind = node_kind(node);
+  return kind == KIND_MAP || kind == KIND_VIEW || kind == KIND_PICK || kind == KIND_SWEEP;
+}
 
 static inline bool is_sweep(const Fusion *f, const Node *node) {
   return node_kind(node) == KIND_SWEEP && !facts_of(f, node)->is_unrolled;

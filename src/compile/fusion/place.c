@@ -74,6 +74,9 @@ static const char *obstacle(Fusion *f, const Use *use, const Node *node) {
     return "its consumer's kernel is full";
   if (group->arguments + node->operand_count > MAX_ARGUMENTS && node->operand_count > 1)
     return "its consumer's kernel has too many arguments";
+  if (node == group->stored_first[0] || node == group->stored_first[1])
+    return "an update is quicker if it is stored";
+  if (holds_too_much(f, group, node)) return "its consumer's kernel would keep large arrays alive";
   if (node->prim == PRIM_CONTRACTION) return epilogue_obstacle(f, use, node);
   if (node->prim == PRIM_CHECK_INDEX && use->is_guarded) return "its indices must all be checked";
   if (is_sweep(f, node) && !rows_admit(f, use, node)) return "its rows do not suit its consumer's kernel";
@@ -85,6 +88,7 @@ static void compute_at(Fusion *f, Use *use, const Node *node) {
   Group *group = use->group;
   bool sweeps = is_sweep(f, node);
   if (sweeps) rows_take(f, use, node);
+  note_held(f, group, node);
   Access accesses[MAX_ACCESSES];
   int count = node_accesses(&f->indexes, node, use->index, sweeps ? group->inner : NULL, accesses);
   use->is_handled = true;
@@ -177,7 +181,7 @@ static Use *find_owner(Fusion *f, const Node *node) {
   int tried = 0;
   for (size_t first = 0, end; first < f->current.count && tried < OWNERS_TRIED; first = end) {
     Group *group = f->current.items[first]->group;
-    if (group_obstacle(f, node, first, &end) || group->copy_of ||
+    if (group_obstacle(f, node, first, &end) || group->copy_of || is_loader(group) ||
         group->is_invariant == facts_of(f, node)->is_variant)
       continue;
     // A product's tiles are reduced straight from registers, where a store would be scattered.

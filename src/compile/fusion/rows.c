@@ -28,8 +28,7 @@ static bool is_column_sweep(const Node *node) {
 
 void rows_anticipate(Fusion *f, const Use *use, const Node *node) {
   int64_t length = facts_of(f, node)->estimate.row_length;
-  if (use->group->inner || use->group->core_count || length <= 1 || !pass_enabled(f->options, PASS_FUSE))
-    return;
+  if (use->group->inner || use->group->call || length <= 1 || !pass_enabled(f->options, PASS_FUSE)) return;
   const Index *inner = spare_digits(f, use, length);
   if (!inner) return;
   bool is_column = steps_over_digits(inner) || (node->prim == PRIM_REDUCE && is_column_sweep(node));
@@ -47,7 +46,7 @@ static const Index *scan_position(Fusion *f, const Use *use, const Node *scan) {
 
 bool rows_admit(Fusion *f, const Use *use, const Node *sweep) {
   const Group *group = use->group;
-  if (group->core_count) return false;
+  if (group->call) return false;
   if (sweep->prim == PRIM_SCAN) {
     const Index *position = scan_position(f, use, sweep);
     return position &&

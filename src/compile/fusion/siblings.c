@@ -92,7 +92,7 @@ void merge_siblings(Fusion *f, const Node *node) {
   int open_count = 0, oldest = 0;
   FOR_EACH (at, &f->current) {
     const Use *use = *at;
-    if (use->group->copy_of || use->group->core_count || !use_covers(use, node)) continue;
+    if (use->group->copy_of || use->group->call || !use_covers(use, node)) continue;
     bool merged = false;
     for (int i = 0; i < open_count && !merged; i++)
       merged = use_covers(open[i], node) && merge_either_way(f, node, open[i], use);

@@ -1,4 +1,4 @@
-// Values that are always stored: the results of calls, updates, and concatenations written piece by piece.
+// Values that are always stored: the results of calls, and concatenations written piece by piece.
 #include "compile/fusion/groups.h"
 
 // False if the index is no set of strides over the shape.
@@ -50,7 +50,7 @@ Layout operand_layout(Fusion *f, Group *group, const Node *call, int which) {
   return layout;
 }
 
-static Storage *stored_for_uses(Fusion *f, const Node *node) {
+Storage *stored_for_uses(Fusion *f, const Node *node) {
   Storage *storage = storage_require(f, node, "it is a call's result");
   facts_of(f, node)->is_loaded = true;
   merge_siblings(f, node);
@@ -58,65 +58,21 @@ static Storage *stored_for_uses(Fusion *f, const Node *node) {
   return storage;
 }
 
-static Group *call_group(Fusion *f, const Node *node, int first_operand) {
+static Group *call_group(Fusion *f, const Node *node) {
   Group *group = facts_of(f, node)->owner = group_new(f, node, "it is a call");
   group->call = node;
   group->operands = NEW_ARRAY(f->cx, Layout, node->operand_count);
-  for (int i = first_operand; i < node->operand_count; i++)
-    group->operands[i] = operand_layout(f, group, node, i);
+  group->operand_count = node->operand_count;
+  for (int i = 0; i < node->operand_count; i++) group->operands[i] = operand_layout(f, group, node, i);
   return group;
-}
-
-static void add_result(Fusion *f, Group *group, Storage *storage) {
-  group_add_store(f, group, (Store){.storage = storage, .value = storage->node});
 }
 
 // A RESULT node comes before its call in the walk, and makes the call's group.
 void place_call(Fusion *f, const Node *node) {
   Storage *storage = stored_for_uses(f, node);
   const Node *call = node->prim == PRIM_RESULT ? node->operands[0] : node;
-  Group *group = facts_of(f, call)->owner ? facts_of(f, call)->owner : call_group(f, call, 0);
-  add_result(f, group, storage);
-  storage_connect(f, storage);
-}
-
-// Only an operand that is stored as it stands can be updated in place.
-static bool is_always_stored(const Node *node) {
-  while (node->prim == PRIM_RESHAPE) node = node->operands[0];
-  PrimKind kind = node_kind(node);
-  return node->prim == PRIM_INPUT || node->prim == PRIM_RESULT || kind == KIND_UPDATE || kind == KIND_CALL ||
-         kind == KIND_COMPOSITE;
-}
-
-static Group *patch_group(Fusion *f, const Node *node, Storage *storage) {
-  const char *why = "it updates part of an array";
-  const Node *updates = node->operands[node->operand_count - 1];
-  const Index *whole = whole_index(f, node_size(updates));
-  if (node->prim == PRIM_SLICE_UPDATE)
-    return group_storing(f, storage, updates, window_index(&f->indexes, node, updates->shape, whole), why);
-  if (ATTRS(ScatterAttrs, node)->unique) {
-    Group *group = group_storing(f, storage, updates, selected_index(&f->indexes, node, whole), why);
-    group_add_use(f, node->operands[1],
-                  (Use){.group = group, .index = selector_index(&f->indexes, node, whole), .in_sweep = true});
-    return group;
-  }
-  Group *group = call_group(f, node, 1);
-  group->operands[0] = layout_row_major(f->cx, storage->id, node->dtype, node->shape);
-  add_result(f, group, storage);
-  return group;
-}
-
-// One group fills the storage with the first operand, and a second one writes the updates over it.
-void place_update(Fusion *f, const Node *node) {
-  Storage *storage = stored_for_uses(f, node);
-  Group *update = patch_group(f, node, storage);
-  update->updated = beneath_views(node->operands[0]);
-  Group *fill = group_storing(f, storage, node->operands[0], NULL, "part of it is then updated");
-  PUSH(f->cx, &update->producers, fill);
-  if (is_always_stored(node->operands[0])) {
-    fill->copy_of = storage_require(f, node->operands[0], "it is updated");
-    fill->update = update;
-  }
+  Group *group = facts_of(f, call)->owner ? facts_of(f, call)->owner : call_group(f, call);
+  group_add_store(f, group, (Store){.storage = storage, .value = storage->node});
   storage_connect(f, storage);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 } PendingStore;
 
 static bool is_row_store(const Group *group, const Store *store) {
-  return node_size(store->value) < group->size;
+  return group->inner && node_size(store->value) < group->size;
 }
 
 // A value that is only moved keeps its bits, and the store itself rounds.
@@ -177,7 +177,7 @@ Kernel *lower_group(Fusion *f, const Group *group, NodeList *members) {
   int64_t lows[MAX_CUTS];
   Kernel *k = builder_finish(&kb, choices.unrolled, lows);
   choices.unrolled = digits_to_unroll(&f->indexes, &f->device->target, k, lows);
-  if (!choices.unrolled->count || group->has_scan || group->core_count) return k;
+  if (!choices.unrolled->count || group->has_scan || group->call) return k;
   kb = fill_builder(f, group, choices);
   return kb.overflows ? k : builder_finish(&kb, choices.unrolled, lows);
 }

@@ -18,10 +18,12 @@ static ValueId builder_load(KernelBuilder *kb, const Node *node, const Index *in
 }
 
 static ValueId builder_sums(KernelBuilder *kb, const Node *contraction) {
+  int core = 0;
+  while (kb->group->cores[core] != contraction) core++;
   Instr load = {.kind = INSTR_LOAD,
                 .type = dtype_widened(contraction->dtype),
                 .stored = contraction->dtype,
-                .argument = builder_argument(kb, sums_of_core(contraction != kb->group->call))};
+                .argument = builder_argument(kb, sums_of_core(core))};
   return builder_access(kb, (PendingInstr){.instr = load}, whole_index(kb->f, kb->group->size));
 }
 

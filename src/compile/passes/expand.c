@@ -147,8 +147,27 @@ static bool may_update_in_place(const Node *base) {
   return base->prim == PRIM_INPUT || node_kind(base) == KIND_UPDATE;
 }
 
+// Adding one number many times is counting, which needs no order and does not round.
+static Node *scatter_by_counting(Rewriter *rw, const Node *node) {
+  Graph *g = rw->g;
+  Node *x = node->operands[0], *index = node->operands[1];
+  Scalar value;
+  if (ATTRS(ScatterAttrs, node)->op != SCATTER_ADD || !dtype_is_float(x->dtype) ||
+      !node_is_uniform(node->operands[2], &value) || node_dim(index, 1) < node_dim(x, 1) ||
+      node_dim(index, 1) > INT32_MAX || !pass_enabled(rw->options, PASS_SIMPLIFY))
+    return NULL;
+  Shape table = shape_with(g->cx, index->shape, 1, node_dim(x, 1));
+  Node *counts = build_scatter(g, build_full(g, DT_INT32, table, 0), index,
+                               build_full(g, DT_INT32, index->shape, 1), (ScatterAttrs){SCATTER_ADD, false});
+  Node *each = build_widened(g, build_scalar(g, x->dtype, value));
+  Node *sum =
+      build_add(g, build_widened(g, x), build_multiply(g, build_astype(g, counts, each->dtype), each));
+  return build_select(g, build_with_number(g, PRIM_GREATER, counts, 0), build_astype(g, sum, x->dtype), x);
+}
+
 // Updates that never meet need no sorting: one to a row is a select, and the others are plain stores.
-static Node *expand_scatter(Graph *g, const Node *node) {
+static Node *expand_scatter(Rewriter *rw, const Node *node) {
+  Graph *g = rw->g;
   static const Prim combine[] = {[SCATTER_ADD] = PRIM_ADD,
                                  [SCATTER_MULTIPLY] = PRIM_MULTIPLY,
                                  [SCATTER_MIN] = PRIM_MINIMUM,
@@ -160,7 +179,8 @@ static Node *expand_scatter(Graph *g, const Node *node) {
     return build_select(
         g, is_hit, attrs.op == SCATTER_SET ? updates : build_binary(g, combine[attrs.op], x, updates), x);
   }
-  if (!attrs.unique || attrs.op == SCATTER_SET) return NULL;
+  if (!attrs.unique) return scatter_by_counting(rw, node);
+  if (attrs.op == SCATTER_SET) return NULL;
   updates = build_binary(g, combine[attrs.op], build_gather(g, x, index), updates);
   return build_scatter(g, x, index, updates, (ScatterAttrs){SCATTER_SET, true});
 }
@@ -195,7 +215,7 @@ Node *expand_for_target(Rewriter *rw, const Node *node) {
   case PRIM_CONCATENATE: return join_in_stages(rw, node);
   case PRIM_REDUCE: return reduce_columns_first(rw, node);
   case PRIM_SCAN: return scan_in_blocks(rw, node);
-  case PRIM_SCATTER: return expand_scatter(rw->g, node);
+  case PRIM_SCATTER: return expand_scatter(rw, node);
   default: return NULL;
   }
 }

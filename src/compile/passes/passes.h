@@ -44,6 +44,9 @@ const Graph *forward_updates(Context *cx, const Graph *in, const Device *device,
 // A product, a softmax and a second product become ATTENTION, with the results that they have as written.
 const Graph *recognise_attention(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 
+// A product that is split into gates becomes one for each, where a kernel can finish them all.
+const Graph *split_gates(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 

@@ -73,14 +73,9 @@ Node *invert_permutation(Rewriter *rw, const Node *node) {
   return build_reshape(g, inverse, node->shape);
 }
 
-static bool has_sort(const Graph *g) {
-  FOR_EACH (node, &g->nodes)
-    if ((*node)->prim == PRIM_SORT || (*node)->prim == PRIM_ARGSORT) return true;
-  return false;
-}
-
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options) {
-  if (!device->target.narrows_sorts || !has_sort(in)) return in;
+  if (!device->target.narrows_sorts || !(has_primitive(in, PRIM_SORT) || has_primitive(in, PRIM_ARGSORT)))
+    return in;
   Places *read = NEW_ARRAY(cx, Places, in->nodes.count); // by the id of a sort
   const uint32_t *consumers = count_consumers(cx, in);
   FOR_EACH (output, &in->outputs) note_read(read, NULL, output->node);

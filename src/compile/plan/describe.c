@@ -111,15 +111,17 @@ static void measure_contraction(Step *step) {
   step->operations += 2 * matrices * (double)(c.m * c.n) * (double)c.k * step_cores(step);
 }
 
+// It touches only the places that it updates.
+static void measure_scatter(Step *step) {
+  step->bytes += min64(node_bytes(step->call), node_bytes(step->call->operands[SCATTER_UPDATES]));
+  if (step->operand_count > SCATTER_INDEX) step->bytes += distinct_bytes(&step->operands[SCATTER_INDEX]);
+}
+
 void measure_step(const Plan *plan, Step *step) {
   if (step->kernel) measure_kernel(plan, step);
   if (is_contraction(step)) measure_contraction(step);
+  if (step->call && step->call->prim == PRIM_SCATTER) measure_scatter(step);
   if (step->kernel) return;
-  if (step->call->prim == PRIM_SCATTER) { // it touches only the places that it updates
-    step->bytes = distinct_bytes(&step->operands[1]) + distinct_bytes(&step->operands[2]) +
-                  node_bytes(step->call->operands[2]);
-    return;
-  }
   for (int i = 0; i < step->operand_count; i++) step->bytes += distinct_bytes(&step->operands[i]);
   for (int i = 0; i < step->result_count; i++) step->bytes += distinct_bytes(&step->results[i]);
   step->operations = call_operations(step->call);

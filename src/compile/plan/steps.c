@@ -178,24 +178,29 @@ static StepId add_halves(Planner *p, const Step *whole, int64_t parts) {
 
 static void take_call(Planner *p, const Group *group, Step *step) {
   step->call = group->call;
-  step->operand_count = group->call->operand_count * (int)max64(group->core_count, 1);
+  step->operand_count = group->operand_count;
   step->operands = group->operands;
   for (int i = 0; i < step->operand_count; i++)
     step->operands[i].buffer = buffer_of(p, step->operands[i].buffer);
 }
 
-static StepId add_kernel(Planner *p, const Group *group, Step step) {
+static void take_kernel(Planner *p, const Group *group, Step *step) {
   NodeList members;
-  Kernel *k = step.kernel = lower_group(p->f, group, &members);
-  FOR_EACH (member, &members) PUSH(p->cx, &step.members, *member);
+  Kernel *k = step->kernel = lower_group(p->f, group, &members);
+  FOR_EACH (member, &members) PUSH(p->cx, &step->members, *member);
   FOR_EACH (store, &group->stores) {
     const Node *written = store->storage->node;
     bool is_part = written != store->value &&
-                   (!step.members.count || step.members.items[step.members.count - 1] != written);
-    if (is_part) PUSH(p->cx, &step.members, written);
+                   (!step->members.count || step->members.items[step->members.count - 1] != written);
+    if (is_part) PUSH(p->cx, &step->members, written);
   }
   for (KernelArgument *argument = k->arguments; argument < k->arguments + k->argument_count; argument++)
     if (core_of_sums(argument->buffer) < 0) argument->buffer = buffer_of(p, argument->buffer);
+}
+
+static StepId add_kernel(Planner *p, const Group *group, Step step) {
+  take_kernel(p, group, &step);
+  const Kernel *k = step.kernel;
   if (group->call && epilogue_sums(k)) take_call(p, group, &step);
   StepId joined = step.call && !k->sweep_count ? join_sibling(p, step) : -1;
   if (joined >= 0) return joined;
@@ -241,6 +246,16 @@ static StepId add_call(Planner *p, const Group *group, Step step) {
   return add_step(p, step);
 }
 
+static StepId add_scatter(Planner *p, const Group *group, Step step) {
+  take_kernel(p, group, &step);
+  take_call(p, group, &step);
+  step.results = &step.operands[SCATTER_TABLE];
+  step.result_count = 1;
+  PUSH(p->cx, &step.writes, step.results->buffer);
+  PUSH(p->cx, &step.members, step.call);
+  return add_step(p, step);
+}
+
 static void wait_for(Planner *p, Step *step, Group *group) {
   StepId earlier = p->last_step[group_resolve(group)->id];
   if (earlier >= 0) PUSH(p->cx, &step->after, earlier);
@@ -275,8 +290,9 @@ static void add_steps(Planner *p, GroupList order) {
     const Group *group = *at;
     Step step = {.boundary = group->boundary, .fault = NO_FAULT};
     FOR_EACH (producer, &group->producers) wait_for(p, &step, *producer);
-    p->last_step[group->id] =
-        group->call && !group->core_count ? add_call(p, group, step) : add_kernel(p, group, step);
+    p->last_step[group->id] = is_loader(group)                    ? add_scatter(p, group, step)
+                              : group->call && !group->core_count ? add_call(p, group, step)
+                                                                  : add_kernel(p, group, step);
     if (group->is_invariant) plan->hoisted_count = (StepId)plan->steps.count;
   }
   for (size_t i = 0; i < p->f->graph->outputs.count; i++) {

@@ -6,9 +6,8 @@
 #include "cpu/call.h"
 #include "cpu/isa.h"
 
-extern const CallRule cpu_fft_rule, cpu_linalg_rule;
+extern const CallRule cpu_fft_rule, cpu_scatter_rule, cpu_linalg_rule;
 ISA_DECLARE(const CallRule, sort_rule);
-ISA_DECLARE(const CallRule, scatter_rule);
 ISA_DECLARE(const CallRule, convolution_rule);
 ISA_DECLARE(const CallRule, attention_rule);
 ISA_DECLARE(const CallRule, attention_vjp_rule);

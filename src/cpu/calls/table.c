@@ -12,7 +12,7 @@ const CallRule *call_rule(const Node *node) {
   switch (node->prim) {
   case PRIM_SORT:
   case PRIM_ARGSORT: return ISA_PICK(sort_rule);
-  case PRIM_SCATTER: return ISA_PICK(scatter_rule);
+  case PRIM_SCATTER: return &cpu_scatter_rule;
   case PRIM_FFT: return &cpu_fft_rule;
   case PRIM_CONVOLUTION: return ISA_PICK(convolution_rule);
   case PRIM_ATTENTION: return ISA_PICK(attention_rule);

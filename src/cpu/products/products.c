@@ -16,6 +16,7 @@ bool product_accepts(const Node *node, int operand, const Layout *layout) {
 }
 
 bool product_takes_epilogue(const Node *node, int cores, EpilogueKind kind) {
+  if (cores > 2) return false; // more would only save launches
   if (method_of(node) == &band_method) return kind == EPILOGUE_POINTWISE;
   // Few rows have few sums to save, and large weights stream faster one matrix at a time.
   Contraction c = contraction_of(node);

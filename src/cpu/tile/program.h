@@ -127,7 +127,7 @@ TileProgram *tile_lower_for_regions(Context *cx, const Kernel *kernel, const int
 const char *tile_text(Context *cx, const TileProgram *program);
 
 // The bytes of a kernel's argument that may be read.
-typedef struct {
+typedef struct Span {
   char *start, *end;
 } Span;
 

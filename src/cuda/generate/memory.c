@@ -253,6 +253,11 @@ void emit_store(Emitter *e, ValueId id) {
   if (is_packed(e->k, e->frame, store))
     emit(e, "v%d[%s] = %s;", (int)(first_phase(e, store) - e->k->instrs), place_in_vector(e, store),
          stored_text(e, store));
+  else if (is_loader_result(e->k, store))
+    emit(e, "runs.%s[%s][%s] = %s;",
+         e->k->arguments[store->argument].buffer == LOADED_UPDATES ? "updates" : "indices",
+         loop_variable(e, e->values[id].loops & LOOP_STEP), loop_variable(e, LOOP_ELEMENT),
+         stored_text(e, store));
   else
     emit(e, "if (%s) *%s = %s;", element_condition(e, store), address_text(e, store, AT_ELEMENT),
          stored_text(e, store));

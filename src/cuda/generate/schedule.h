@@ -27,7 +27,7 @@ typedef enum {
   SCHEDULE_TILED,    // pointwise, with some loads transposed through shared memory
   SCHEDULE_ROWS,     // the vector axis is inner, and a thread group is neighbouring threads
   SCHEDULE_COLUMNS,  // the vector axis is outer, and neighbouring threads are in different thread groups
-  SCHEDULE_EPILOGUE, // the kernel of a contraction hands out the positions
+  SCHEDULE_EPILOGUE, // the kernel of a contraction or a scatter hands out the positions
 } ScheduleKind;
 
 typedef struct {

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "graph/attention/written.h"
 #include "graph/decompose.h"
+#include "ops/gradients/checkpoint.h"
 #include "ops/gradients/rules.h"
 
 typedef struct {
@@ -181,17 +182,59 @@ static bool has_cotangent(const Entry *entry) {
   return false;
 }
 
+// Saves the active operands of the entries from `first` up to `end` that come before the range. False if some
+// value does not simply pass into or out of it.
+static bool save_sources(Tape *tape, NodeRange range, size_t first, size_t end, NodeList *saved) {
+  Map known = {0};
+  for (size_t i = first; i < end; i++) {
+    const Entry *entry = tape->reached.items[i];
+    if (entry->is_primal || has_cotangent(entry)) return false;
+    for (int j = 0; entry->is_active && j < entry->node->operand_count; j++) {
+      Node *operand = entry->node->operands[j];
+      if (operand->id >= range.first || !is_active(tape, operand)) continue;
+      if (operand->result_count) return false;
+      void **slot = map_slot(tape->g->cx, &known, &operand->id, sizeof operand->id);
+      if (!*slot) PUSH(tape->g->cx, saved, *slot = build_saved(tape->g, operand));
+    }
+  }
+  return true;
+}
+
+// Differentiates a copy of the checkpoint whose last entry is the one before `end`, in place of its entries.
+static void pass_through_checkpoint(Tape *tape, NodeRange range, size_t end) {
+  Graph *g = tape->g;
+  size_t first = end;
+  while (first > 0 && tape->reached.items[first - 1]->node->id >= range.first) first--;
+  NodeList saved = {0}, outputs = {0}, cotangents = {0};
+  if (!save_sources(tape, range, first, end, &saved)) return;
+  Node **copies = recompute(g, range, saved.items, saved.count);
+  for (size_t i = first; i < end; i++) {
+    Entry *entry = tape->reached.items[i];
+    if (!entry->terms.count) continue;
+    PUSH(g->cx, &outputs, copies[entry->node->id - range.first]);
+    PUSH(g->cx, &cotangents, build_cotangent_sum(g, entry->terms.items, entry->terms.count));
+    entry->terms.count = 0;
+  }
+  Node **gradients = NEW_ARRAY(g->cx, Node *, saved.count);
+  build_vjp(g, outputs.items, cotangents.items, outputs.count, saved.items, gradients, saved.count);
+  for (size_t i = 0; i < saved.count; i++)
+    if (!is_zeros(gradients[i])) add_term(tape, saved.items[i]->operands[0], gradients[i]);
+}
+
 // The new nodes take the source place of the node whose gradient they compute.
 static void run_backward(Tape *tape) {
   Graph *g = tape->g;
   Loc here = g->here;
   const char *op = g->op;
   const Caller *caller = g->caller;
+  uint32_t checkpointed = UINT32_MAX; // from this node on
   for (size_t i = tape->reached.count; i-- > 0;) {
     Entry *entry = tape->reached.items[i];
     g->here = entry->is_primal ? here : entry->node->at;
     g->op = entry->is_primal ? op : entry->node->op;
     g->caller = COPY_ARRAY(g->cx, &(Caller){.outer = entry->is_primal ? caller : entry->node->caller}, 1);
+    const NodeRange *around = entry->node->id < checkpointed ? checkpoint_around(g, entry->node) : NULL;
+    if (around) checkpointed = around->first, pass_through_checkpoint(tape, *around, i + 1);
     if (entry->terms.count)
       entry->cotangents[0] = build_cotangent_sum(g, entry->terms.items, entry->terms.count);
     if (entry->is_primal || !has_cotangent(entry)) continue;

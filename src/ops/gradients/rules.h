@@ -33,7 +33,7 @@ GradientRule gradient_by_decomposition;
 GradientRule gradient_identity, gradient_negative, gradient_abs, gradient_complex_parts, gradient_function;
 GradientRule gradient_add, gradient_subtract, gradient_multiply, gradient_divide, gradient_remainder;
 GradientRule gradient_power, gradient_choice, gradient_logaddexp, gradient_arctan2, gradient_select;
-GradientRule gradient_gelu, gradient_sign, gradient_copy;
+GradientRule gradient_gelu, gradient_sign, gradient_copy, gradient_reinterpret;
 
 GradientRule gradient_reshape, gradient_transpose, gradient_slice, gradient_as_strided;
 GradientRule gradient_pad, gradient_concatenate, gradient_gather, gradient_slice_update, gradient_scatter;

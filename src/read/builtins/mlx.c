@@ -60,7 +60,6 @@ static Value mlx_same_function(Call *call) {
 }
 
 const Builtin mlx_builtins[] = {
-    {"mx.checkpoint", mlx_same_function, TAKES(1, "fun")},
     {"mx.compile", mlx_same_function, TAKES(1, "fun", "inputs", "outputs", "shapeless")},
     {"mx.finfo", mlx_finfo, TAKES(1, "dtype")},
     {"mx.iinfo", mlx_iinfo, TAKES(1, "dtype")},

@@ -1,5 +1,7 @@
-// What the library's mx.vmap and mx.custom_function need of the graph. Both work on flat lists of arrays.
+// What the library's mx.vmap, mx.custom_function and mx.checkpoint need of the graph. Arrays come in flat
+// lists.
 #include "graph/build.h"
+#include "ops/gradients/checkpoint.h"
 #include "ops/transforms/custom.h"
 #include "read/builtins/builtin.h"
 
@@ -72,7 +74,15 @@ static Value builtin_with_rules(Call *call) {
   return array_customized(in, &user->base, outputs);
 }
 
+static Value builtin_checkpointed(Call *call) {
+  uint32_t first = (uint32_t)call->in->g->nodes.count;
+  Value result = call_value(call->in, call->args[0], (Arguments){0});
+  mark_checkpoint(call->in->g, first);
+  return result;
+}
+
 const Builtin transform_builtins[] = {
+    {"_checkpointed", builtin_checkpointed, TAKES(1, "fun")},
     {"_batch", builtin_batch, TAKES(3, "results", "examples", "batches")},
     {"_with_rules", builtin_with_rules, TAKES(3, "inputs", "outputs", "pull_back", "batch")},
     {0},

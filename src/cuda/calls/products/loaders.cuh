@@ -19,8 +19,13 @@ template <class F, bool IS_WEIGHTS, class O> struct SideOf : O {
   static constexpr int TILE = IS_A ? F::TILE_A : F::TILE_B, TILES = IS_WEIGHTS ? F::CORES : 1;
   static constexpr int BYTES = TILES * TILE * LINE_BYTES, EXTENT = IS_WEIGHTS ? F::N : F::M;
 
+  // Parameters that were indexed at run time would be copied to local memory.
+  template <int CORE = F::CORES - 1>
   static INLINE const StoredOperand &stored(const Operands<F::CORES> &in, int core) {
-    return !IS_WEIGHTS ? in.x : core ? in.weights[F::CORES - 1] : in.weights[0];
+    if constexpr (IS_WEIGHTS && CORE > 0)
+      return core == CORE ? in.weights[CORE] : stored<CORE - 1>(in, core);
+    else
+      return IS_WEIGHTS ? in.weights[0] : in.x;
   }
   static INLINE int matrix(const Work &work) { return IS_WEIGHTS ? work.weights_matrix : work.x_matrix; }
 

@@ -92,8 +92,10 @@ static void search_gemv(const Search *s, Tactic t) {
   int most = dtype_is_half(s->p->type) ? 32 : 8;
   t.kind = TACTIC_GEMV, t.is_swapped = true;
   EACH (tile_b, 0, 8, 16, 32) {
-    if (t.sorts ? !t.tile_b || t.tile_b > most : t.tile_b) continue;
-    if (!t.sorts) t.tile_b = (int)ceil_div(s->p->m, ceil_div(s->p->m, most));
+    // The gates of a recurrent cell leave few tiles of weights, so blocks may share out the rows too.
+    bool may_cut = t.sorts || (s->p->cores > 2 && t.tile_b < s->p->m);
+    if (t.tile_b ? !may_cut || t.tile_b > most : t.sorts) continue;
+    if (!t.tile_b) t.tile_b = (int)ceil_div(s->p->m, ceil_div(s->p->m, most));
     EACH (warps, 8, 4)
       EACH (k_warps, 8, 4, 2)
         EACH (turns, 1, 2, 4)

@@ -1,32 +1,46 @@
-// A scatter that adds 32-bit integers into a small table. Their order does not matter, so each block adds its
-// share to a table of its own in shared memory with atomics, and that to the result.
+// A scatter of integers whose order does not matter, in one pass with atomics. Each block gathers what it can
+// in F::BINS bins of shared memory, and passes those on at its end. If the table has more elements, a bin
+// goes to the first that asks for it: a crowded element usually does, and the rest go straight to the table.
 #pragma once
 
 #include "scatter.cuh"
 
-template <class Key, class KeyStrides, class UpdateStrides, class Size, int THREADS>
-static __device__ void histogram(const Key *keys, const u32 *updates, u32 *result) {
-  constexpr int TABLE = Size::BATCH * Size::ROWS * Size::WIDTH, IN_FLIGHT = 8;
-  constexpr u64 ITEMS = Size::BATCH * Size::SLOTS * Size::WIDTH;
-  __shared__ u32 table[TABLE];
-  for (int i = threadIdx.x; i < TABLE; i += THREADS) table[i] = 0;
-  __syncthreads();
-  for (u64 first = (u64)blockIdx.x * IN_FLIGHT * THREADS + threadIdx.x; first < ITEMS;
-       first += (u64)gridDim.x * IN_FLIGHT * THREADS) {
-    u32 places[IN_FLIGHT], values[IN_FLIGHT];
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) {
-      const bool exists = first + i * THREADS < ITEMS;
-      const u64 item = exists ? first + i * THREADS : first;
-      const u64 batch = Size::BATCH > 1 ? item / (Size::SLOTS * Size::WIDTH) : 0, column = item % Size::WIDTH;
-      const u64 slot = item / Size::WIDTH - batch * Size::SLOTS;
-      places[i] = (batch * Size::ROWS + keys[KeyStrides::place(batch, slot, column)]) * Size::WIDTH + column;
-      values[i] = exists ? updates[UpdateStrides::place(batch, slot, column)] : 0;
-    }
-#pragma unroll
-    for (int i = 0; i < IN_FLIGHT; i++) atomicAdd(&table[places[i]], values[i]);
+template <class F, class Loader> static INLINE void histogram(const Loader &loader, typename F::Atom *table) {
+  using Atom = typename F::Atom;
+  using Index = typename Loader::Index;
+  constexpr i64 ITEMS = F::BATCH * F::SLOTS * F::WIDTH, STEP = F::THREADS * Loader::WIDTH;
+  constexpr bool SHARES_BINS = F::BATCH * F::ROWS * F::WIDTH > F::BINS;
+  constexpr u32 NO_OWNER = ~0u;
+  __shared__ Atom bins[F::BINS];
+  __shared__ u32 owners[SHARES_BINS ? F::BINS : 1];
+  for (int i = threadIdx.x; i < F::BINS; i += F::THREADS) {
+    bins[i] = F::identity();
+    if (SHARES_BINS) owners[i] = NO_OWNER;
   }
   __syncthreads();
-  for (int i = threadIdx.x; i < TABLE; i += THREADS)
-    if (table[i]) atomicAdd(&result[i], table[i]);
+  for (i64 first = blockIdx.x * Loader::STEPS * STEP + threadIdx.x * Loader::WIDTH; first < ITEMS;
+       first += gridDim.x * Loader::STEPS * STEP) {
+    Index starts[Loader::STEPS];
+    bool is_busy[Loader::STEPS];
+    FOR(u, Loader::STEPS)
+    is_busy[u] = first + u * STEP < ITEMS, starts[u] = is_busy[u] ? first + u * STEP : 0;
+    LoadedRuns<F, Loader> runs;
+    loader.load(starts, is_busy, runs);
+    FOR(u, Loader::STEPS) FOR(e, Loader::WIDTH) {
+      if (!is_busy[u]) continue;
+      const typename Loader::Count item = starts[u] + e;
+      const u32 batch = F::BATCH > 1 ? item / (F::SLOTS * F::WIDTH) : 0;
+      const u32 place = (batch * F::ROWS + runs.indices[u][e]) * F::WIDTH + item % F::WIDTH;
+      const u32 bin = SHARES_BINS ? place % F::BINS : place;
+      u32 owner = SHARES_BINS ? *(volatile u32 *)&owners[bin] : place;
+      if (SHARES_BINS && owner == NO_OWNER) owner = atomicCAS(&owners[bin], NO_OWNER, place);
+      if (!SHARES_BINS || owner == place || owner == NO_OWNER)
+        F::apply(&bins[bin], (Atom)runs.updates[u][e]);
+      else
+        F::apply(&table[place], (Atom)runs.updates[u][e]);
+    }
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < F::BINS; i += F::THREADS)
+    if (bins[i] != F::identity()) F::apply(&table[SHARES_BINS ? owners[i] : i], bins[i]);
 }

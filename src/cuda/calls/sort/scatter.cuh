@@ -1,10 +1,12 @@
-// Scattering updates [BATCH, SLOTS, WIDTH] into a result [BATCH, ROWS, WIDTH]. Unless they are unique, `keys`
-// are the sorted indices, and `positions` the slots that they came from.
+// Scattering updates [BATCH, SLOTS, WIDTH] into a table [BATCH, ROWS, WIDTH] as a segmented reduction: `keys`
+// are the sorted indices, and `positions` the slots that they came from. A thread takes some columns of one
+// run of equal keys, and has the Loader compute their updates.
 //
-// A long run of equal keys would keep one thread busy and round badly. So each aligned chunk that lies within
-// one run is combined beforehand, level by level, and the run's thread takes the largest chunks that fit.
+// A long run would keep its thread busy and round badly. So each aligned chunk that lies within one run is
+// combined beforehand, level by level, and the run's thread takes the largest chunks that fit.
 #pragma once
 
+#include "functions.cuh"
 #include "launch.cuh"
 
 template <class Stored, class Widened, auto WIDEN, auto PACK, auto COMBINE> struct Arithmetic {
@@ -15,150 +17,191 @@ template <class Stored, class Widened, auto WIDEN, auto PACK, auto COMBINE> stru
   static __device__ Wide combine(Wide a, Wide b) { return COMBINE(a, b); }
 };
 
-template <i64 BATCH, i64 SLOT, i64 WIDTH> struct Strides {
-  static __device__ i64 place(i64 batch, i64 slot, i64 column) {
-    return batch * BATCH + slot * SLOT + column * WIDTH;
-  }
-};
-
-template <i64 B, i64 E, i64 N, i64 W> struct Extents {
-  static constexpr i64 BATCH = B, ROWS = E, SLOTS = N, WIDTH = W;
-};
-
 template <class T, int COUNT> struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) ScatterVector {
   T items[COUNT];
 };
 
-// A thread takes VECTORS vectors of VECTOR columns each, which share their keys.
-template <class Math, class Key, class KeyStrides, class UpdateStrides, class Size, int VECTOR, int VECTORS,
-          bool IS_UNIQUE, int CHUNK_BITS, int LEVELS>
-struct Scatter {
+// What Loader::load fills.
+template <class F, class Loader> struct LoadedRuns {
+  typename F::Math::Raw updates[Loader::STEPS][Loader::WIDTH];
+  typename F::Key indices[Loader::STEPS][Loader::WIDTH];
+};
+
+// The first of the sorted keys from `low` up to `high` that is not below `key`, or `high`.
+template <class Key, class Slot>
+static __device__ Slot lower_bound(const Key *keys, Slot low, Slot high, Key key) {
+  while (low < high) {
+    Slot middle = low + (high - low) / 2;
+    if (keys[middle] < key)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
+// For each sorted list, where each row's run starts, and then where the last one ends.
+template <class Key, i64 LISTS, i64 ROWS, i64 SLOTS>
+static __device__ void find_runs(const Key *keys, u32 *starts) {
+  const i64 list = thread_number() / (ROWS + 1), row = thread_number() % (ROWS + 1);
+  if (list < LISTS) starts[thread_number()] = lower_bound<Key, u32>(keys + list * SLOTS, 0, SLOTS, row);
+}
+
+// A thread takes F::VECTORS vectors of columns, which share their keys, from AT_ONCE slots at a time.
+template <class F, class Loader> struct Scatter {
+  using Math = typename F::Math;
+  using Key = typename F::Key;
   using Raw = typename Math::Raw;
   using Wide = typename Math::Wide;
-  static constexpr i64 SLOTS = Size::SLOTS, WIDTH = Size::WIDTH,
-                       LANES = (WIDTH / VECTOR + VECTORS - 1) / VECTORS;
+  using Index = typename Loader::Index;
+  using Runs = LoadedRuns<F, Loader>;
+  static constexpr int VECTOR = Loader::WIDTH, VECTORS = F::VECTORS, AT_ONCE = Loader::STEPS / VECTORS;
+  static constexpr Index SLOTS = F::SLOTS, WIDTH = F::WIDTH, LANES = (WIDTH / VECTOR + VECTORS - 1) / VECTORS;
   template <class T> using Share = ScatterVector<T, VECTOR>[VECTORS];
 
-  const Key *keys;
-  const u32 *positions;
-  const Raw *updates;
+  const Loader &loader;
   Wide *sums;
-  i64 batch, item, column; // of this thread
+  i64 batch, item; // of this thread
+  Index column;
+  const Key *keys; // its sorted list
+  const u32 *positions;
 
-  __device__ Scatter(const Key *keys, const u32 *positions, const Raw *updates, Wide *sums, i64 items)
-      : keys(keys), positions(positions), updates(updates), sums(sums),
-        batch(thread_number() / LANES / items), item(thread_number() / LANES % items),
-        column(thread_number() % LANES * VECTOR) {}
+  INLINE Scatter(const Loader &loader, const Key *keys, const u32 *positions, Wide *sums, i64 items)
+      : loader(loader), sums(sums), batch(thread_number() / LANES / items),
+        item(thread_number() / LANES % items), column(thread_number() % LANES * VECTOR),
+        keys(keys + list() * SLOTS), positions(positions + list() * SLOTS) {}
 
-  __device__ Key key(i64 slot) const { return keys[KeyStrides::place(batch, slot, column)]; }
-  __device__ bool has_key(i64 slot, Key wanted) const {
-    return !IS_UNIQUE && slot >= 0 && slot < SLOTS && key(slot) == wanted;
-  }
-  __device__ i64 result_place(Key row) const { return (batch * Size::ROWS + row) * WIDTH + column; }
+  INLINE i64 list() const { return batch * F::LISTS_PER_BATCH + column * F::LISTS_PER_COLUMN; }
+  INLINE i64 table_place(i64 row) const { return (batch * F::ROWS + row) * WIDTH + column; }
+  static INLINE i64 chunk_size(int level) { return (i64)1 << F::CHUNK_BITS * level; }
 
-  __device__ const Raw *update(i64 slot) const {
-    i64 position = IS_UNIQUE ? slot : positions[KeyStrides::place(batch, slot, column)];
-    return updates + UpdateStrides::place(batch, position, column);
-  }
-
-  __device__ Wide *chunk_sum(int level, i64 slot) const {
+  INLINE Wide *chunk_sum(int level, Index slot) const {
     i64 before = 0;
-    for (int lower = 1; lower < level; lower++) before += Size::BATCH * (SLOTS >> CHUNK_BITS * lower);
-    return sums + (before + batch * (SLOTS >> CHUNK_BITS * level) + (slot >> CHUNK_BITS * level)) * WIDTH +
-           column;
+    for (int lower = 1; lower < level; lower++) before += F::BATCH * (SLOTS >> F::CHUNK_BITS * lower);
+    return sums + column +
+           (before + batch * (SLOTS >> F::CHUNK_BITS * level) + (slot >> F::CHUNK_BITS * level)) * WIDTH;
   }
 
-  __device__ bool has_vector(int v) const {
+  INLINE bool has_vector(int v) const {
     return (v + 1) * LANES * VECTOR <= WIDTH || column + v * LANES * VECTOR < WIDTH;
   }
 
-  template <class T>
-  __device__ __forceinline__ void load(Share<T> &share, const T *from, i64 stride = 1) const {
-#pragma unroll
-    for (int v = 0; v < VECTORS; v++)
-      share[v] = has_vector(v) ? *(const ScatterVector<T, VECTOR> *)(from + v * LANES * VECTOR * stride)
-                               : ScatterVector<T, VECTOR>{};
+  template <class T> INLINE void load(Share<T> &share, const T *from, bool is_wanted = true) const {
+    FOR(v, VECTORS) {
+      share[v] = {};
+      if (is_wanted && has_vector(v))
+        share[v] = *(const ScatterVector<T, VECTOR> *)(from + v * LANES * VECTOR);
+    }
   }
 
-  template <class T> __device__ __forceinline__ void store(T *to, const Share<T> &share) const {
-#pragma unroll
-    for (int v = 0; v < VECTORS; v++)
+  template <class T> INLINE void store(T *to, const Share<T> &share) const {
+    FOR(v, VECTORS) {
       if (has_vector(v)) *(ScatterVector<T, VECTOR> *)(to + v * LANES * VECTOR) = share[v];
+    }
   }
 
-  template <class Visit> static __device__ __forceinline__ void each(Visit visit) {
-#pragma unroll
-    for (int i = 0; i < VECTORS * VECTOR; i++) visit(i / VECTOR, i % VECTOR);
+  INLINE void load_updates(Runs &runs, Index slot, Index end) const {
+    Index starts[Loader::STEPS];
+    bool is_busy[Loader::STEPS];
+    FOR(i, AT_ONCE) {
+      const Index position = slot + i < end ? positions[slot + i] : 0;
+      FOR(v, VECTORS) {
+        is_busy[i * VECTORS + v] = slot + i < end && has_vector(v);
+        starts[i * VECTORS + v] =
+            ((Index)batch * SLOTS + position) * WIDTH + column + (has_vector(v) ? v * LANES * VECTOR : 0);
+      }
+    }
+    loader.load(starts, is_busy, runs);
   }
 
-  __device__ __forceinline__ void load_widened(Share<Wide> &share, const Raw *from, i64 stride) const {
-    Share<Raw> raw;
-    load(raw, from, stride);
-    each([&](int v, int i) { share[v].items[i] = Math::widen(raw[v].items[i]); });
+  // Combines the chunks from `slot` up to `end` with the total, unless that `is_empty`. Those of level 0 are
+  // single updates.
+  INLINE void add_chunks(Share<Wide> &total, bool is_empty, int level, Index slot, Index end) const {
+    const Index size = chunk_size(level);
+#pragma unroll 1
+    for (; slot < end; slot += AT_ONCE * size, is_empty = false) {
+      Share<Wide> more[AT_ONCE];
+      if (level) {
+        FOR(i, AT_ONCE) load(more[i], (const Wide *)chunk_sum(level, slot + i * size), slot + i * size < end);
+      } else {
+        Runs runs;
+        load_updates(runs, slot, end);
+        FOR(i, AT_ONCE) FOR(v, VECTORS) FOR(e, VECTOR) {
+          more[i][v].items[e] = Math::widen(runs.updates[i * VECTORS + v][e]);
+        }
+      }
+      FOR(i, AT_ONCE) FOR(v, VECTORS) FOR(e, VECTOR) {
+        Wide &sum = total[v].items[e], next = more[i][v].items[e];
+        if (slot + i * size < end) sum = !i && is_empty ? next : Math::combine(sum, next);
+      }
+    }
   }
 
-  // Level 0 is a single update.
-  __device__ __forceinline__ void load_chunk(Share<Wide> &share, int level, i64 slot) const {
-    if (level)
-      load(share, (const Wide *)chunk_sum(level, slot));
-    else
-      load_widened(share, update(slot), UpdateStrides::place(0, 0, 1));
+  // The run of this thread's row if the form HAS_STARTS, and else the one that starts at its slot, if any.
+  INLINE bool find_run(const u32 *starts, i64 &row, Index &first, Index &end) const {
+    if (batch >= F::BATCH) return false;
+    if constexpr (F::HAS_STARTS) {
+      starts += list() * (F::ROWS + 1) + item;
+      row = item, first = starts[0], end = starts[1];
+      return first < end;
+    }
+    row = keys[first = item];
+    if (first && keys[first - 1] == row) return false;
+    Index reach = 1;
+    while (reach < SLOTS - first && keys[first + reach] == row) reach *= 2;
+    end = lower_bound<Key, Index>(keys, first + reach / 2 + 1, reach < SLOTS - first ? first + reach : SLOTS,
+                                  row + 1);
+    return true;
   }
 
-  __device__ __forceinline__ void add_chunk(Share<Wide> &total, int level, i64 slot) const {
-    Share<Wide> more;
-    load_chunk(more, level, slot);
-    each([&](int v, int i) { total[v].items[i] = Math::combine(total[v].items[i], more[v].items[i]); });
-  }
-
-  static __device__ i64 chunk_size(int level) { return (i64)1 << CHUNK_BITS * level; }
-
-  static __device__ void combine_chunks(const Key *keys, const u32 *positions, const Raw *updates, Wide *sums,
-                                        int level) {
-    Scatter my(keys, positions, updates, sums, SLOTS >> CHUNK_BITS * level);
-    i64 first = my.item * chunk_size(level);
-    if (my.batch >= Size::BATCH || my.key(first) != my.key(first + chunk_size(level) - 1)) return;
-    Share<Wide> total;
-    my.load_chunk(total, level - 1, first);
-#pragma unroll 4
-    for (int i = 1; i < 1 << CHUNK_BITS; i++)
-      my.add_chunk(total, level - 1, first + i * chunk_size(level - 1));
+  static INLINE void combine_chunks(const Loader &loader, const Key *keys, const u32 *positions, Wide *sums,
+                                    int level) {
+    Scatter my(loader, keys, positions, sums, SLOTS >> F::CHUNK_BITS * level);
+    const Index first = my.item * chunk_size(level), end = first + chunk_size(level);
+    if (my.batch >= F::BATCH || my.keys[first] != my.keys[end - 1]) return;
+    Share<Wide> total = {};
+    my.add_chunks(total, true, level - 1, first, end);
     my.store(my.chunk_sum(level, first), total);
   }
 
-  // The thread of the first slot of each run does the run's work.
-  template <bool BASE_IS_ZERO>
-  static __device__ void accumulate(const Key *keys, const u32 *positions, const Raw *updates, Wide *sums,
-                                    Raw *result) {
-    Scatter my(keys, positions, updates, sums, SLOTS);
-    if (my.batch >= Size::BATCH) return;
-    Key row = my.key(my.item);
-    if (my.has_key(my.item - 1, row)) return;
-    Share<Wide> total = {};
-    if (!BASE_IS_ZERO) my.load_widened(total, result + my.result_place(row), 1);
-    i64 slot = my.item;
-    do {
+  static INLINE void accumulate(const Loader &loader, const Key *keys, const u32 *positions, Wide *sums,
+                                const u32 *starts, Raw *table) {
+    Scatter my(loader, keys, positions, sums, F::HAS_STARTS ? F::ROWS : SLOTS);
+    i64 row;
+    Index slot, end;
+    if (!my.find_run(starts, row, slot, end)) return;
+    Share<Raw> raw;
+    Share<Wide> total;
+    my.load(raw, (const Raw *)table + my.table_place(row), !F::TABLE_IS_ZERO);
+    FOR(v, VECTORS) FOR(e, VECTOR) total[v].items[e] = Math::widen(raw[v].items[e]);
+#pragma unroll 1
+    while (slot < end) {
       int level = 0;
-      while (level < LEVELS && !(slot & (chunk_size(level + 1) - 1)) &&
-             my.has_key(slot + chunk_size(level + 1) - 1, row))
+      while (level < F::LEVELS && !(slot & (chunk_size(level + 1) - 1)) &&
+             slot + chunk_size(level + 1) <= end)
         level++;
-      my.add_chunk(total, level, slot);
-      slot += chunk_size(level);
-    } while (my.has_key(slot, row));
-    Share<Raw> packed;
-    each([&](int v, int i) { packed[v].items[i] = Math::pack(total[v].items[i]); });
-    my.store(result + my.result_place(row), packed);
+      const i64 larger = (slot | (chunk_size(level + 1) - 1)) + 1; // where a larger chunk could start
+      const Index stop = level < F::LEVELS && larger + chunk_size(level + 1) <= end
+                             ? larger
+                             : end - ((end - slot) & (chunk_size(level) - 1));
+      my.add_chunks(total, false, level, slot, stop);
+      slot = stop;
+    }
+    FOR(v, VECTORS) FOR(e, VECTOR) raw[v].items[e] = Math::pack(total[v].items[e]);
+    my.store(table + my.table_place(row), raw);
   }
 
   // The last slot of each run wins.
-  static __device__ void assign(const Key *keys, const u32 *positions, const Raw *updates, Wide *sums,
-                                Raw *result) {
-    Scatter my(keys, positions, updates, sums, SLOTS);
-    if (my.batch >= Size::BATCH) return;
-    Key row = my.key(my.item);
-    if (my.has_key(my.item + 1, row)) return;
-    Share<Raw> share;
-    my.load(share, my.update(my.item), UpdateStrides::place(0, 0, 1));
-    my.store(result + my.result_place(row), share);
+  static INLINE void assign(const Loader &loader, const Key *keys, const u32 *positions, Wide *sums,
+                            const u32 *starts, Raw *table) {
+    Scatter my(loader, keys, positions, sums, F::HAS_STARTS ? F::ROWS : SLOTS);
+    i64 row;
+    Index first, end;
+    if (!my.find_run(starts, row, first, end)) return;
+    Runs runs;
+    Share<Raw> last;
+    my.load_updates(runs, end - 1, end);
+    FOR(v, VECTORS) FOR(e, VECTOR) last[v].items[e] = runs.updates[v][e];
+    my.store(table + my.table_place(row), last);
   }
 };

@@ -1,0 +1,43 @@
+// A kernel keeps all that it reads alive until it runs. One that draws on many large arrays, as a stack of
+// probes or a long sum does, would hold far more than it makes. Past a few, a value is stored on the way.
+#include "compile/fusion/groups.h"
+
+enum { FAR_SMALLER = 16, RESULTS_FREE_TO_HOLD = 5, BYTES_FREE_TO_HOLD = 8 << 20 };
+
+static bool shrinks(const Node *node) {
+  return node_bytes(node->operands[0]) / FAR_SMALLER >= node_bytes(node);
+}
+
+// A link in a chain over arrays about as large as itself.
+static bool is_running_total(const Fusion *f, const Node *node, const Node *source) {
+  if (node_kind(node) != KIND_MAP || node->operand_count != 2 || node_bytes(source) / 2 > node_bytes(node))
+    return false;
+  const Node *first = facts_of(f, node->operands[0])->estimate.largest;
+  const Node *second = facts_of(f, node->operands[1])->estimate.largest;
+  return first && second && first != second && node_bytes(first) == node_bytes(second);
+}
+
+// The array that the group would start to hold for this node, or NULL.
+static const Node *newly_held(const Fusion *f, const Group *group, const Node *node) {
+  const Node *source = facts_of(f, node)->estimate.largest;
+  if (!source || source == node || !(shrinks(node) || is_running_total(f, node, source))) return NULL;
+  FOR_EACH (held, &group->held)
+    if (*held == source) return NULL;
+  return source;
+}
+
+// Reductions of a pair of arrays, as for a cosine, gain from sharing a pass.
+bool holds_too_much(const Fusion *f, const Group *group, const Node *node) {
+  size_t free_to_hold = node->prim == PRIM_REDUCE ? 2 : 1;
+  const Node *source = group->held.count >= free_to_hold ? newly_held(f, group, node) : NULL;
+  if (!source) return false;
+  double held_bytes = (double)node_bytes(source), made_bytes = 0;
+  FOR_EACH (held, &group->held) held_bytes += (double)node_bytes(*held);
+  FOR_EACH (store, &group->stores) made_bytes += (double)node_bytes(store->value);
+  return held_bytes > BYTES_FREE_TO_HOLD && held_bytes > RESULTS_FREE_TO_HOLD * made_bytes;
+}
+
+void note_held(Fusion *f, Group *group, const Node *node) {
+  const Node *source = newly_held(f, group, node);
+  if (source) PUSH(f->cx, &group->held, source);
+}
