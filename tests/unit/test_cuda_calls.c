@@ -161,11 +161,14 @@ TEST(scatters_take_an_index_for_each_column) {
 }
 
 TEST(long_runs_of_one_index_are_summed_in_chunks) {
-  check_calls(cx, PRIM_SCATTER, 2,
-              DRAW "i = input('i', mx.int32, [9000], uniform=[0, 1000])\n"
-                   "i = mx.where(i < 800, i % 3 * 300, i)\n"
-                   "output('counts', mx.zeros([1000], mx.int64).at[i].add(1))\n"
-                   "output('sums', draw('x', [1000, 2]).at[i].add(draw('u', [9000, 2])))\n");
+  check_calls(
+      cx, PRIM_SCATTER, 3,
+      DRAW
+      "i = input('i', mx.int32, [9000], uniform=[0, 1000])\n"
+      "i = mx.where(i < 800, i % 3 * 300, i)\n"
+      "output('counts', mx.zeros([1000], mx.int16).at[i].add(1))\n"
+      "output('sparse', mx.zeros([5000, 8]).at[i].add(draw('x8', [9, 8])[i % 9] * draw('w', [9000, 1])))\n"
+      "output('sums', draw('x', [1000, 2]).at[i].add(draw('u', [9000, 2])))\n");
 }
 
 TEST(integers_are_added_to_a_small_table_without_a_sort) {
@@ -177,6 +180,18 @@ TEST(integers_are_added_to_a_small_table_without_a_sort) {
       "output('rows', whole('x', [50, 3], -9, 9).at[i].add(whole('u', [9001, 3], -1000, 1000)))\n"
       "add = mx.vmap(lambda table, at, u: table.at[at].add(u))\n"
       "output('each', add(whole('y', [4, 7], 0, 9), whole('j', [4, 300], 0, 7), whole('v', [4, 300], -9, 9)))\n");
+}
+
+TEST(integers_reach_a_large_table_without_a_sort) {
+  int64_t launches = check_calls(
+      cx, PRIM_SCATTER, 4,
+      "i = input('i', mx.int32, [20000], uniform=[0, 30000])\n"
+      "u = input('u', mx.int32, [20000], uniform=[-99, 99])\n"
+      "output('sums', mx.zeros([30000], mx.int64).at[mx.maximum(i, 9000)].add(u.astype(mx.int64) << 31))\n"
+      "output('least', mx.zeros([30000], mx.int32).at[i // 3].minimum(u))\n"
+      "output('most', mx.ones([30000], mx.uint64).at[i // 3 * 3].maximum(u.astype(mx.uint64)))\n"
+      "output('counts', mx.zeros([15000]).at[i // 2].add(0.5))\n");
+  assert_in_range(launches, 1, 9);
 }
 
 TEST(scattered_halves_accumulate_in_float32) {

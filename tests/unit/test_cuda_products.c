@@ -70,6 +70,13 @@ TEST(many_tiles_go_round_the_stages_in_turns_and_in_parts) {
         "h(330, 200) @ h(96, 200).T", "h(20, 1100) @ h(70, 1100).T");
 }
 
+TEST(a_product_that_is_split_into_gates_is_finished_by_one_kernel) {
+  CHECK(
+      TACTICS("gemv b=8", "wgmma swapped=0", "wgmma swapped=1", "mma"),
+      "(lambda i, f, g, o: i * f + mx.tanh(g / 9) * o)(*mx.split(h(20, 72) @ h(160, 72).T + h(20, 160), 4, -1))",
+      "(lambda r, z, n: r * n + z)(*mx.split(h(2, 9, 64) @ h(72, 64).T, 3, -1))");
+}
+
 TEST(float32_and_mixed_types_multiply_in_the_wider_one) {
   CHECK(TACTICS("mma swapped=0", "mma swapped=1"), "x([50, 70]) @ x([70, 36])",
         "x([70, 50]).T @ x([36, 70]).T");

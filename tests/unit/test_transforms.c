@@ -145,3 +145,28 @@ TEST(misfits_are_refused) {
                   {X "f = mx.custom_function(mx.sum).vjp(lambda x, c, y: (x, x))\nmx.grad(f)(x)",
                    "gave 2 arrays, not 1"});
 }
+
+TEST(a_checkpoint_changes_no_derivative) {
+  static const char *const uses[] = {"mx.grad(f)(x)", "mx.grad(lambda x: mx.grad(f)(x).square().sum())(x)",
+                                     "mx.vmap(mx.grad(f))(mx.stack([x, -x]))", "mx.jvp(f, [x], [x])[1][0]",
+                                     "mx.grad(wrap(f))(x)"};
+  for (size_t i = 0; i < COUNT_OF(uses); i++) {
+    Graph *g = graph_from_text(cx,
+                               "x = input('x', mx.float32, [4, 4], normal=0.5)\n"
+                               "clipped = mx.custom_function(lambda x: x * 1)\n"
+                               "clipped.vjp(lambda x, c, y: c * 0.5)\n"
+                               "def f(x):\n"
+                               "  w = mx.sin(x)\n"
+                               "  def layer(h):\n"
+                               "    kept = mx.random.bernoulli(0.8, [4, 4], key=mx.random.key(1))\n"
+                               "    z = mx.tanh(%s(h) @ w) * kept\n"
+                               "    return mx.softmax(z, axis=1), z.max(0), h\n"
+                               "  a, b, c = wrap(layer)(x)\n"
+                               "  return (wrap(layer)(a + c)[0] * b).sum()\n"
+                               "for name, wrap in [('kept', lambda f: f), ('again', mx.checkpoint)]:\n"
+                               "  output(name, %s)\n",
+                               i ? "" : "clipped", uses[i]);
+    Results results = evaluate(cx, g);
+    assert_close(results.outputs[1], results.outputs[0], 1e-5);
+  }
+}

@@ -151,6 +151,7 @@ bool worth_laying_out(Fusion *f, const Node *view);
 // Whether computing the node in this group would keep too many large arrays alive until it runs.
 bool holds_too_much(const Fusion *f, const Group *group, const Node *node);
 void note_held(Fusion *f, Group *group, const Node *node);
+bool make_too_much_together(const Group *a, const Group *b);
 
 // rows.c
 // Gives a group without rows the ones that would make this use a value per row, if a reduction wants them.

@@ -1,5 +1,6 @@
 // A kernel keeps all that it reads alive until it runs. One that draws on many large arrays, as a stack of
 // probes or a long sum does, would hold far more than it makes. Past a few, a value is stored on the way.
+// Likewise all its results come to life at once, which limits how many siblings it takes in.
 #include "compile/fusion/groups.h"
 
 enum { FAR_SMALLER = 16, RESULTS_FREE_TO_HOLD = 5, BYTES_FREE_TO_HOLD = 8 << 20 };
@@ -35,6 +36,23 @@ bool holds_too_much(const Fusion *f, const Group *group, const Node *node) {
   FOR_EACH (held, &group->held) held_bytes += (double)node_bytes(*held);
   FOR_EACH (store, &group->stores) made_bytes += (double)node_bytes(store->value);
   return held_bytes > BYTES_FREE_TO_HOLD && held_bytes > RESULTS_FREE_TO_HOLD * made_bytes;
+}
+
+// Outputs are kept in any case.
+static void count_whole_results(const Group *group, int *count, double *bytes) {
+  FOR_EACH (store, &group->stores) {
+    if (store->storage->is_output || node_size(store->value) < group->size) continue;
+    ++*count;
+    *bytes += (double)node_bytes(store->value);
+  }
+}
+
+bool make_too_much_together(const Group *a, const Group *b) {
+  int of_a = 0, of_b = 0;
+  double bytes = 0;
+  count_whole_results(a, &of_a, &bytes);
+  count_whole_results(b, &of_b, &bytes);
+  return of_a && of_b && of_a + of_b > RESULTS_FREE_TO_HOLD && bytes > BYTES_FREE_TO_HOLD;
 }
 
 void note_held(Fusion *f, Group *group, const Node *node) {

@@ -62,7 +62,9 @@ static void absorb(Fusion *f, Group *owner, Group *sibling, const Index *positio
 
 static bool try_merge(Fusion *f, const Node *node, const Use *owner_use, const Use *sibling_use) {
   Group *owner = owner_use->group, *sibling = sibling_use->group;
-  if (owner->is_invariant != sibling->is_invariant || !groups_fit_together(owner, sibling)) return false;
+  if (owner->is_invariant != sibling->is_invariant || !groups_fit_together(owner, sibling) ||
+      make_too_much_together(owner, sibling))
+    return false;
   // Either all of the sibling lies over the node, or the node is a value per row of both.
   const Index *position = index_invert(&f->indexes, sibling_use->index, owner_use->index);
   if (!fills_group(sibling_use, node)) {
