@@ -94,7 +94,8 @@ TEST(an_update_that_reads_a_little_of_its_array_does_not_copy_it) {
 }
 
 TEST(an_update_of_the_part_that_it_reads_is_one_kernel) {
-  const Plan *plan = plan_at(cx, 1000, "b = mx.sort(draw('b', 8, N))\nb[2:4] += 1\nb[1:4] *= 2\noutput('y', b)",
-                             (CompileOptions){0});
+  const Plan *plan =
+      plan_at(cx, 1000, "b = mx.sort(draw('b', 8, N))\nb[2:4] += 1\nb[1:4] *= 2\noutput('y', b)",
+              (CompileOptions){0});
   assert_int_equal(plan->steps.count, 3);
 }

@@ -144,7 +144,7 @@ template <class F> struct Gemv {
 
   // Weights that no step writes are on their way while the kernels before this one still run.
   INLINE void run() {
-    constexpr int AHEAD = F::STAGES - 1;
+    constexpr int AHEAD = F::AHEAD;
     const int steps = Scheduler<F>::steps(work);
     if constexpr (USES_TMA)
       if (threadIdx.x == 0) {

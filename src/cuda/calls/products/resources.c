@@ -136,7 +136,7 @@ static bool fit_gemv(const GpuLimits *gpu, const Problem *p, Tactic *t) {
       (t->depth >= 2 * p->k && t->depth > 256))
     return false;
   t->threads = t->warps * WARP;
-  t->stages = t->ahead + 1;
+  t->stages = (int)min64(t->ahead + 1, t->steps_per_part);
   t->x_loader = LOADER_DECODE;
   t->weights_loader = gpu->arch == HOPPER && suits_boxes(p, t) ? LOADER_TMA : LOADER_DECODE;
   int stage_bytes = p->cores * slab_bytes(&p->weights, t->tile_a, t->depth, GEMV_RESIDUE, LINE_BYTES) +

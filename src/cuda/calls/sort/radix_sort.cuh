@@ -1,13 +1,13 @@
 // One pass of a stable radix sort of long rows (https://doi.org/10.1109/IPDPS.2009.5161005). A block takes
 // one part of a row, and has a thread for each value of the digit. `count` tallies the part's digits; `move`
-// then knows where each element goes.
+// then knows where each element goes. If the parts are many, `scan` sums their tallies in between.
 #pragma once
 
 #include "sort_order.cuh"
 
-constexpr int DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, DIGIT_WARPS = DIGITS / 32;
+constexpr int DIGITS = 256, DIGIT_WARPS = DIGITS / 32; // at the most
 
-static __device__ __forceinline__ unsigned lanes_with_digit(unsigned digit) {
+template <int DIGIT_BITS> static __device__ __forceinline__ unsigned lanes_with_digit(unsigned digit) {
   unsigned lanes = ALL_LANES;
 #pragma unroll
   for (int bit = 0; bit < DIGIT_BITS; bit++) {
@@ -17,21 +17,27 @@ static __device__ __forceinline__ unsigned lanes_with_digit(unsigned digit) {
   return lanes;
 }
 
-template <class Order, class Source, int ITEMS, i64 TILES_PER_PART, bool HAS_POSITIONS> struct RadixPass {
+template <class Order, class Source, int DIGIT_BITS, int ITEMS, i64 TILES_PER_PART, bool HAS_POSITIONS,
+          bool SCANS>
+struct RadixPass {
   using Bits = typename Order::Bits;
-  static constexpr int TILE = DIGITS * ITEMS;
+  static constexpr int TILE = DIGITS * ITEMS, LAST_DIGIT = (1 << DIGIT_BITS) - 1;
   static constexpr i64 LENGTH = Source::LENGTH, PART = TILE * TILES_PER_PART;
   static constexpr unsigned PARTS = (LENGTH + PART - 1) / PART;
 
   static __device__ i64 row() { return blockIdx.x / PARTS; }
   static __device__ i64 part_start() { return blockIdx.x % PARTS * PART; }
   static __device__ i64 part_end() { return part_start() + PART < LENGTH ? part_start() + PART : LENGTH; }
+  // The counts of each part, and then those of the whole row.
+  template <class T> static __device__ T *of_row(T *counts, i64 row) {
+    return counts + row * (PARTS + 1) * DIGITS;
+  }
   static __device__ int tile_size(i64 start) { return LENGTH - start < TILE ? (int)(LENGTH - start) : TILE; }
   // A warp's items lie together, so that ranking them one after another keeps their order.
   static __device__ int slot_of(int item) {
     return (threadIdx.x / 32 * ITEMS + item) * 32 + threadIdx.x % 32;
   }
-  static __device__ unsigned digit_of(Bits x, int shift) { return Order::key(x) >> shift & (DIGITS - 1); }
+  static __device__ unsigned digit_of(Bits x, int shift) { return Order::key(x) >> shift & LAST_DIGIT; }
 
   static __device__ __forceinline__ void load(const Bits *source, i64 start, Bits *elements) {
 #pragma unroll
@@ -51,15 +57,44 @@ template <class Order, class Source, int ITEMS, i64 TILES_PER_PART, bool HAS_POS
         if (slot_of(i) < tile_size(start)) atomicAdd(&tally[digit_of(elements[i], shift)], 1u);
     }
     __syncthreads();
-    counts[thread_number()] = tally[threadIdx.x];
+    of_row(counts, row())[blockIdx.x % PARTS * DIGITS + threadIdx.x] = tally[threadIdx.x];
+  }
+
+  // Each count gives way to the sum of those in earlier parts. A block takes a sector's worth of digits, and
+  // each thread some parts.
+  template <int THREADS> static __device__ void scan(u32 *counts) {
+    constexpr unsigned SECTOR = 8, BLOCKS = (LAST_DIGIT + SECTOR) / SECTOR,
+                       SHARE = (PARTS - 1) / (THREADS / SECTOR) + 1;
+    __shared__ u32 warp_sums[THREADS / 32][SECTOR];
+    const unsigned first = threadIdx.x / SECTOR * SHARE, lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    u32 *mine = of_row(counts, blockIdx.x / BLOCKS) + blockIdx.x % BLOCKS * SECTOR + lane % SECTOR;
+    u32 found[SHARE], own = 0;
+#pragma unroll
+    for (unsigned i = 0; i < SHARE; i++) own += found[i] = first + i < PARTS ? mine[(first + i) * DIGITS] : 0;
+    u32 sum = own;
+#pragma unroll
+    for (unsigned distance = SECTOR; distance < 32; distance *= 2) {
+      u32 earlier = __shfl_up_sync(ALL_LANES, sum, distance);
+      if (lane >= distance) sum += earlier;
+    }
+    if (lane >= 32 - SECTOR) warp_sums[warp][lane % SECTOR] = sum;
+    __syncthreads();
+    for (unsigned i = 0; i < warp; i++) sum += warp_sums[i][lane % SECTOR];
+    if (threadIdx.x >= THREADS - SECTOR) mine[PARTS * DIGITS] = sum;
+    sum -= own;
+#pragma unroll
+    for (unsigned i = 0; i < SHARE; sum += found[i++])
+      if (first + i < PARTS) mine[(first + i) * DIGITS] = sum;
   }
 
   // Where the part's first element with this thread's digit goes.
   static __device__ i64 first_destination(const u32 *counts) {
-    const u32 *mine = counts + row() * PARTS * DIGITS + threadIdx.x;
+    const u32 *mine = of_row(counts, row()) + threadIdx.x;
     i64 in_row = 0, in_earlier_parts = 0;
+    if (SCANS && threadIdx.x <= LAST_DIGIT)
+      in_row = mine[PARTS * DIGITS], in_earlier_parts = mine[blockIdx.x % PARTS * DIGITS];
 #pragma unroll 16
-    for (unsigned part = 0; part < PARTS; part++) {
+    for (unsigned part = 0; !SCANS && part < PARTS; part++) {
       if (part == blockIdx.x % PARTS) in_earlier_parts = in_row;
       in_row += mine[part * DIGITS];
     }
@@ -73,12 +108,12 @@ template <class Order, class Source, int ITEMS, i64 TILES_PER_PART, bool HAS_POS
     __shared__ int tallies[DIGIT_WARPS][DIGITS];
     int *tally = tallies[threadIdx.x / 32];
     unsigned lane = threadIdx.x % 32;
-    auto digit = [&](int i) { return slot_of(i) < size ? digit_of(elements[i], shift) : DIGITS - 1; };
+    auto digit = [&](int i) { return slot_of(i) < size ? digit_of(elements[i], shift) : LAST_DIGIT; };
 #pragma unroll
     for (int i = 0; i < DIGITS; i += 32) tally[i + lane] = 0;
 #pragma unroll
     for (int i = 0; i < ITEMS; i++) {
-      unsigned peers = lanes_with_digit(digit(i));
+      unsigned peers = lanes_with_digit<DIGIT_BITS>(digit(i));
       __syncwarp();
       ranks[i] = tally[digit(i)] + __popc(peers & ((1u << lane) - 1));
       __syncwarp();
@@ -112,6 +147,8 @@ template <class Order, class Source, int ITEMS, i64 TILES_PER_PART, bool HAS_POS
       Bits elements[ITEMS];
       int ranks[ITEMS], size = tile_size(start), first, count;
       load(source, start, elements);
+      if (HAS_POSITIONS && source_positions && threadIdx.x * 32 < size)
+        prefetch_to_l2(source_positions + row() * LENGTH + start + threadIdx.x * 32);
       rank(elements, size, shift, ranks, first, count);
       rank_to_destination[threadIdx.x] = destination - first;
       destination += count;

@@ -2,7 +2,6 @@
 #include "cuda/calls/sort/sort.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 #include "base/numbers.h"
 #include "base/text.h"
@@ -14,7 +13,10 @@
 #define DIGIT_BITS 8
 #define DIGITS (1 << DIGIT_BITS) // and threads in a block of the radix sort
 #define RADIX_BLOCKS_PER_MULTIPROCESSOR 4
-#define WAVES 6 // of blocks, so that the last one is a small share of the time
+#define FEW_PARTS 16 // whose counts each block adds up for itself
+#define SCAN_THREADS 1024
+#define SCANNED_DIGITS 8 // by one block
+#define WAVES 6          // of blocks, so that the last one is a small share of the time
 
 const char *sort_order(Context *cx, const Sort *sort) {
   static const char *const orders[DT_COUNT] = {[DT_FLOAT16] = "FloatOrder<unsigned short, 0x7c00>",
@@ -63,17 +65,12 @@ static RadixShape radix_shape(const GpuLimits *gpu, const Sort *sort) {
   int64_t resident = (int64_t)gpu->multiprocessors * RADIX_BLOCKS_PER_MULTIPROCESSOR;
   int items = count * length < resident * DIGITS * 8 ? 4 : dtype_size(sort->dtype) > 4 ? 8 : 12;
   int64_t tiles = ceil_div(length, items * DIGITS);
-  // Each block reads the counts of all its row's parts, which must stay cheap beside the row itself.
-  int64_t parts = min64(ceil_div(resident * WAVES, count), (int64_t)sqrt((double)length) / 4);
-  int64_t tiles_per_part = ceil_div(tiles, parts);
+  int64_t tiles_per_part = ceil_div(tiles, ceil_div(resident * WAVES, count));
   return (RadixShape){items, ceil_div(tiles, tiles_per_part), tiles_per_part};
 }
 
-static int radix_passes(const Sort *sort) {
-  if (!sort->bound) return 8 * dtype_size(sort->dtype) / DIGIT_BITS;
-  int passes = 1;
-  for (int64_t rest = (sort->bound - 1) >> DIGIT_BITS; rest; rest >>= DIGIT_BITS) passes++;
-  return passes;
+static int key_bits(const Sort *sort) {
+  return sort->bound ? 64 - __builtin_clzll((sort->bound - 1) | 1) : 8 * dtype_size(sort->dtype);
 }
 
 // Passes write to two arrays in turn, so that the last writes to `result`, or nowhere if that is NULL_PLACE.
@@ -98,23 +95,28 @@ static Place written_by(const Alternation *alternation, int pass) {
 static void add_radix_sort(Lowering *lowering, const Sort *sort) {
   Context *cx = lowering->cx;
   RadixShape shape = radix_shape(&lowering->device->limits, sort);
-  int passes = radix_passes(sort);
+  int passes = (int)ceil_div(key_bits(sort), DIGIT_BITS), bits = (int)ceil_div(key_bits(sort), passes);
+  int threads = (int)min64(round_up(shape.parts * SCANNED_DIGITS / 4 + 1, WARP), SCAN_THREADS);
+  bool scans = shape.parts > FEW_PARTS && sort->rows.length <= UINT32_MAX;
   int64_t size = sort->rows.count * sort->rows.length, blocks = sort->rows.count * shape.parts;
   bool has_positions = sort->positions.kind != PLACE_NULL;
-  Place counts = add_workspace(lowering, blocks * DIGITS * (int64_t)sizeof(uint32_t));
+  Place counts = add_workspace(lowering, (blocks + sort->rows.count) * DIGITS * (int64_t)sizeof(uint32_t));
   Alternation values = alternate(lowering, sort->values, passes, size * dtype_size(sort->dtype));
   Alternation positions =
       alternate(lowering, sort->positions, has_positions ? passes : 0, size * (int64_t)sizeof(uint32_t));
 
   for (int pass = 0; pass < passes; pass++) {
     SortRows rows = pass ? dense_rows(sort->rows.count, sort->rows.length) : sort->rows;
-    const char *type = format_string(cx, "RadixPass<%s, %s, %d, %" PRId64 ", %d>", sort_order(cx, sort),
-                                     rows_type(cx, rows), shape.items, shape.tiles_per_part, has_positions);
+    const char *type =
+        format_string(cx, "RadixPass<%s, %s, %d, %d, %" PRId64 ", %d, %d>", sort_order(cx, sort),
+                      rows_type(cx, rows), bits, shape.items, shape.tiles_per_part, has_positions, scans);
     TemplateLaunch launch = {"radix_sort.cuh", format_string(cx, "%s::count", type), blocks, DIGITS,
                              .blocks_per_multiprocessor = RADIX_BLOCKS_PER_MULTIPROCESSOR};
-    Place source = pass ? written_by(&values, pass - 1) : sort->source,
-          shift = number_place(pass * DIGIT_BITS);
+    Place source = pass ? written_by(&values, pass - 1) : sort->source, shift = number_place(pass * bits);
     add_template_launch(lowering, launch, PLACES(source, shift, counts));
+    TemplateLaunch scan = {launch.header, format_string(cx, "%s::scan<%d>", type, threads),
+                           sort->rows.count * ceil_div(1 << bits, SCANNED_DIGITS), .threads = threads};
+    if (scans) add_template_launch(lowering, scan, PLACES(counts));
     launch.function = format_string(cx, "%s::move", type);
     add_template_launch(lowering, launch,
                         PLACES(source, pass && has_positions ? written_by(&positions, pass - 1) : NULL_PLACE,
