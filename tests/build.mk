@@ -14,10 +14,17 @@ $(BUILD)/libsupport.a: $(SUPPORT_OBJECTS)
 	$(AR) rcs $@ $^
 
 $(UNIT_TESTS): %: %.o $(TEST_LIBRARIES)
-	$(LINK) $^ $(LIBRARIES) -lcmocka $(WRAPPED:%=-Wl,--wrap=%) -o $@
+	$(LINK) $(filter %.o,$^) $(TEST_LIBRARIES) $(LIBRARIES) -lcmocka $(WRAPPED:%=-Wl,--wrap=%) -o $@
 
 $(BUILD)/tests/unit/test_out_of_memory: WRAPPED := allocate duplicate malloc calloc posix_memalign mmap
 $(BUILD)/tests/unit/test_sink: WRAPPED := open
+
+# The loops of every dot product, with portable twins of their instructions. They take the library's place.
+$(BUILD)/tests/twins/%.o: src/cpu/dots/%.c
+	@mkdir -p $(@D)
+	$(COMPILE) -O1 -g1 -DTWIN_INSTRUCTIONS='"unit/twin_instructions.h"' -MMD -MP -c $< -o $@
+$(BUILD)/tests/unit/test_cpu_twins: $(patsubst %,$(BUILD)/tests/twins/%.o,$(DOTS_x86_64) $(DOTS_aarch64))
+$(BUILD)/tests/unit/test_cpu_twins: WRAPPED := dot_product_for
 
 $(GOLDEN_COMPARE): %: %.o $(TEST_LIBRARIES)
 	$(LINK) $^ $(LIBRARIES) -o $@

@@ -25,11 +25,15 @@ typedef struct {
   double *starting_ms; // a running total of the waits for it or for cuDNN to start; NULL if it has none
 } Device;
 
-typedef struct {
+typedef struct Program {
   Context *cx;
   Device *device;
   const Plan *plan;
   void **shared; // unless NULL, by buffer: memory that already holds an input or a constant, or NULL
+  // Set with `shared`. Gives the address of what the programs know by this name: NULL, until one of them
+  // takes memory for it from `owner`.
+  void **(*share)(struct Program *program, const char *name, Context **owner);
+  void *sharer;
 } Program;
 
 typedef struct {

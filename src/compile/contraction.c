@@ -10,6 +10,7 @@ Contraction contraction_of(const Node *node) {
                    .n = node_dim(node, -1),
                    .k = node_dim(node->operands[CONTRACTION_X], -1),
                    .part_count = packed_info[attrs->weights.format].part_count};
+  if (attrs->windows.axes) c.k = node_dim(node->operands[CONTRACTION_WEIGHTS], -2);
   if (attrs->grouping != GROUPING_NONE) c.groups = CONTRACTION_WEIGHTS + c.part_count;
   if (attrs->gathers_x) c.x_places = c.groups + 1;
   return c;

@@ -29,10 +29,9 @@ static struct {
 // OpenBLAS reads these as it loads. It would start a pool of its own, and older releases use SSE3 on any
 // processor that they do not know.
 static void configure(void) {
-  static const char *const core_types[ISA_COUNT] = {[ISA_AVX2] = "Haswell", [ISA_AVX512] = "SkylakeX"};
   setenv("OPENBLAS_NUM_THREADS", "1", true);
   setenv("OMP_NUM_THREADS", "1", true); // all that its OpenMP builds heed on the pool's threads
-  if (core_types[isa_chosen()]) setenv("OPENBLAS_CORETYPE", core_types[isa_chosen()], false);
+  if (isa_lanes() > 4) setenv("OPENBLAS_CORETYPE", isa_lanes() == 16 ? "SkylakeX" : "Haswell", false);
 }
 
 // Each call in progress takes a buffer from a table whose size is fixed when OpenBLAS is built. Past its end,

@@ -1,7 +1,8 @@
 # A file named *_simd.c is compiled once per instruction set; see isa.h.
 CPU_SOURCES := $(wildcard src/cpu/*.c src/cpu/*/*.c)
 SIMD_SOURCES := $(filter %_simd.c,$(CPU_SOURCES))
-ISAS := baseline $(if $(findstring x86_64,$(shell $(CC) -dumpmachine)),avx2 avx512)
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+ISAS := baseline $(if $(filter x86_64,$(MACHINE)),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 # Nothing reads the floating-point exception flags, and without them a choice between values can vectorise.
@@ -13,7 +14,16 @@ $(BUILD)/src/cpu/loops/%.o: SIMD_FLAGS += $(KEEP_ORDER)
 $(BUILD)/src/cpu/loops/%.o $(BUILD)/src/cpu/tile/%.o: COMPILE += -fno-strict-aliasing
 $(BUILD)/src/cpu/loops/%.o: COMPILE += -g1 -fopenmp-simd
 
-OBJECTS += $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SIMD_SOURCES),$(CPU_SOURCES)))
+# Each file of dot products is for one instruction set.
+DOTS_x86_64 := avx512_vnni avx512_bf16 amx
+DOTS_aarch64 := dotprod
+DOTS_FLAGS_x86_64 := $(ISA_FLAGS_avx512)
+DOTS_FLAGS_aarch64 := -march=armv8.2-a+dotprod
+DOT_OBJECTS := $(DOTS_$(MACHINE):%=$(BUILD)/src/cpu/dots/%.o)
+$(DOT_OBJECTS): COMPILE += $(SIMD_FLAGS) $(DOTS_FLAGS_$(MACHINE))
+CPU_SOURCES := $(filter-out $(patsubst %,src/cpu/dots/%.c,$(DOTS_x86_64) $(DOTS_aarch64)),$(CPU_SOURCES))
+
+OBJECTS += $(DOT_OBJECTS) $(patsubst %.c,$(BUILD)/%.o,$(filter-out $(SIMD_SOURCES),$(CPU_SOURCES)))
 OBJECTS += $(foreach isa,$(ISAS),$(SIMD_SOURCES:%.c=$(BUILD)/%.$(isa).o))
 
 define ISA_RULE

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/pool.h"
+#include "cpu/prepacked.h"
 
 #define PAGE_BYTES 4096
 
@@ -24,11 +25,13 @@ typedef struct {
   Span *spans;      // room for any kernel's arguments
   void **addresses; // and for any call's operands and results
   uint32_t fault;
+  StepId steps_run;          // from the first
+  PrepackedCores *prepacked; // once the weights are known to be used again
 } CpuProgram;
 
 Program *cpu_prepare(Context *cx, Device *device, const Plan *plan) {
   CpuProgram *p = NEW(cx, CpuProgram);
-  *p = (CpuProgram){.base = {cx, device, plan, NULL},
+  *p = (CpuProgram){.base = {cx, device, .plan = plan},
                     .memory = NEW_ARRAY(cx, Memory, plan->buffers.count),
                     .fault = NO_FAULT};
   int64_t most = 0;
@@ -49,7 +52,7 @@ Program *cpu_prepare(Context *cx, Device *device, const Plan *plan) {
   return &p->base;
 }
 
-static char *aligned_memory(Context *cx, int64_t bytes) {
+char *aligned_memory(Context *cx, int64_t bytes) {
   char *start = allocate_pages(cx, (size_t)bytes + BUFFER_ALIGNMENT);
   return start + -(uintptr_t)start % BUFFER_ALIGNMENT;
 }
@@ -84,6 +87,15 @@ void *cpu_hold(Context *cx, __attribute__((unused)) Device *device, const void *
   return memcpy(aligned_memory(cx, bytes), host, (size_t)bytes);
 }
 
+static void *layout_address(const Program *program, const Layout *layout) {
+  const CpuProgram *p = (const CpuProgram *)program;
+  return p->memory[layout->buffer].span.start + layout->offset * dtype_size(layout->dtype);
+}
+
+static void prepack(CpuProgram *p) {
+  if (!p->prepacked) p->prepacked = prepack_weights(&p->base, layout_address);
+}
+
 void cpu_allocate(Program *program) {
   CpuProgram *p = (CpuProgram *)program;
   const Plan *plan = program->plan;
@@ -99,6 +111,7 @@ void cpu_allocate(Program *program) {
     p->memory[id].span = (Span){start, arena ? arena + arena_bytes : start + buffer->bytes};
   }
   p->scratch = aligned_memory(program->cx, p->scratch_pitch * pool_threads());
+  if (program->share) prepack(p);
 }
 
 // What passes between a call and its kernel has no span until the call gives it one.
@@ -110,14 +123,10 @@ static const Span *argument_spans(CpuProgram *p, const Kernel *kernel) {
   return p->spans;
 }
 
-static void *layout_address(const CpuProgram *p, const Layout *layout) {
-  return p->memory[layout->buffer].span.start + layout->offset * dtype_size(layout->dtype);
-}
-
 static void run_call(CpuProgram *p, const Step *step, const CpuCode *code) {
   void **operands = p->addresses, **results = operands + step->operand_count;
-  for (int i = 0; i < step->operand_count; i++) operands[i] = layout_address(p, &step->operands[i]);
-  for (int i = 0; i < step->result_count; i++) results[i] = layout_address(p, &step->results[i]);
+  for (int i = 0; i < step->operand_count; i++) operands[i] = layout_address(&p->base, &step->operands[i]);
+  for (int i = 0; i < step->result_count; i++) results[i] = layout_address(&p->base, &step->results[i]);
   Call call = {.step = step,
                .state = code->state,
                .operands = (const void *const *)operands,
@@ -126,13 +135,16 @@ static void run_call(CpuProgram *p, const Step *step, const CpuCode *code) {
                .workspace = step->workspace_bytes ? p->memory[step->workspace].span.start : NULL,
                .fault = &p->fault};
   if (code->product)
-    product_run(code->product, &call, call.arguments);
+    product_run(code->product, &call, call.arguments,
+                p->prepacked ? p->prepacked[step - p->base.plan->steps.items] : (PrepackedCores){0});
   else
     code->rule->run(&call);
 }
 
 void cpu_run(Program *program, StepId first, StepId end) {
   CpuProgram *p = (CpuProgram *)program;
+  if (first < p->steps_run) prepack(p);
+  p->steps_run = (StepId)max64(p->steps_run, end);
   for (StepId id = first; id < end; id++) {
     const Step *step = &program->plan->steps.items[id];
     const CpuCode *code = step->code;
@@ -144,6 +156,7 @@ void cpu_run(Program *program, StepId first, StepId end) {
 }
 
 void cpu_time(Program *program, StepId first, StepId end, int count, double *milliseconds) {
+  prepack((CpuProgram *)program);
   for (int i = 0; i < count; i++) {
     double start = clock_ms();
     cpu_run(program, first, end);

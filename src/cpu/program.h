@@ -13,6 +13,9 @@ typedef struct {
   const void *state;
 } CpuCode;
 
+// To BUFFER_ALIGNMENT.
+char *aligned_memory(Context *cx, int64_t bytes);
+
 Program *cpu_prepare(Context *cx, Device *device, const Plan *plan);
 void *cpu_hold(Context *cx, Device *device, const void *host, int64_t bytes);
 void cpu_allocate(Program *program);

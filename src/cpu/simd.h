@@ -22,6 +22,14 @@
 #include <immintrin.h>
 #elif defined __SSE2__
 #include <emmintrin.h>
+#elif defined __aarch64__
+#include <arm_neon.h>
+#endif
+
+#if LANES == 16 || defined __aarch64__
+#define REGISTERS 32
+#else
+#define REGISTERS 16
 #endif
 
 #define VECTOR_BYTES (4 * LANES)
@@ -115,6 +123,8 @@ SIMD Floats load_some_floats(const void *at, int count) {
   if (count >= LANES) return load_floats(at);
 #if LANES == 16
   return _mm512_maskz_loadu_ps(first_lanes(count), at);
+#elif LANES == 8
+  return _mm256_maskload_ps(at, (Longs)first_lanes(count));
 #else
   Floats x = {0};
   memcpy(&x, at, (size_t)count * sizeof(float));
@@ -139,6 +149,11 @@ SIMD Floats multiply_add(Floats a, Floats b, Floats c) { return INTRINSIC(fmadd_
 SIMD Floats larger(Floats a, Floats b) { return INTRINSIC(max_ps)(a, b); }
 SIMD Floats smaller(Floats a, Floats b) { return INTRINSIC(min_ps)(a, b); }
 SIMD Floats sqrt_floats(Floats x) { return INTRINSIC(sqrt_ps)(x); }
+#elif defined __aarch64__
+SIMD Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+SIMD Floats larger(Floats a, Floats b) { return choose(is_less(b, a), a, b); }
+SIMD Floats smaller(Floats a, Floats b) { return choose(is_less(a, b), a, b); }
+SIMD Floats sqrt_floats(Floats x) { return vsqrtq_f32(x); }
 #else
 SIMD Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 SIMD Floats larger(Floats a, Floats b) { return choose(is_less(b, a), a, b); }
@@ -187,6 +202,16 @@ SIMD void transpose_square(Floats rows[LANES]) {
   }
 }
 
+// Keeps a loaded vector, which the compiler would rather load again for each use or copy with a call.
+SIMD Floats in_register(Floats x) {
+#if defined __SSE2__
+  __asm__("" : "+v"(x));
+#elif defined __aarch64__
+  __asm__("" : "+w"(x));
+#endif
+  return x;
+}
+
 // Into the second-level cache. Any address will do.
 SIMD void prefetch(const void *at) { __builtin_prefetch(at, 0, 2); }
 
@@ -229,6 +254,13 @@ SIMD void store_float16(void *at, Floats x) {
 #else
 SIMD Words load_halves(const void *at) { return __builtin_convertvector(LOAD_VECTOR(Halves, at), Words); }
 SIMD Words load_bytes(const void *at) { return FROM_LANES(Words, ((const uint8_t *)at)[lane]); }
+#ifdef __aarch64__
+SIMD Floats load_float16(const void *at) { return vcvt_f32_f16(LOAD_VECTOR(float16x4_t, at)); }
+SIMD void store_float16(void *at, Floats x) {
+  float16x4_t packed = vcvt_f16_f32(x);
+  memcpy(at, &packed, sizeof packed);
+}
+#else
 SIMD Floats load_float16(const void *at) {
   Words halves = load_halves(at);
   return FROM_LANES(Floats, widen_float16(halves[lane]));
@@ -237,6 +269,7 @@ SIMD void store_float16(void *at, Floats x) {
   Halves packed = FROM_LANES(Halves, pack_float16(x[lane]));
   memcpy(at, &packed, sizeof packed);
 }
+#endif
 #endif
 
 // These keep the low bits of each lane.

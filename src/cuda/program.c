@@ -44,7 +44,7 @@ static void lower(Context *cx, Device *device, Step *step) {
 
 static Program *prepare(Context *cx, Device *device, const Plan *plan) {
   CudaProgram *program = NEW(cx, CudaProgram);
-  program->base = (Program){cx, device, plan, NULL};
+  program->base = (Program){cx, device, .plan = plan};
   program->counter_bytes = ((CudaDevice *)device)->counter_bytes;
   for (size_t i = 0; i < plan->steps.count; i++) {
     const Step *step = &plan->steps.items[i];

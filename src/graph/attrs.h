@@ -156,26 +156,6 @@ typedef struct {
   int32_t group_size, bits; // in MLX's modes
 } PackedForm;
 
-// CONTRACTION(x, the parts of the weights, indices...) gives [..., M, N]. It is a matrix product whose
-// operands are read as they are stored. Only the compiler adds one, and only where the back end claims it.
-// The matrices of x are [M, K]; those of the weights are [N, K] if `is_transposed`, which plain ones are only
-// with experts, and otherwise [K, N]. Sums are kept in the widened type, which the result may have too.
-typedef enum {
-  GROUPING_NONE, // x and the parts have the result's batch axes
-  // The parts are [E, ...], and int32 experts [...] says which matrix each of the batch takes. With
-  // `gathers_x`, x is [X, M, K] and a second such index follows.
-  GROUPING_EXPERTS,
-  GROUPING_SEGMENTS, // as in SEGMENTED_MATMUL
-} Grouping;
-typedef struct {
-  PackedFormat x_format; // plain or FP8
-  PackedForm weights;
-  DType operand_type; // both operands may be rounded to it, and x is exact in it
-  DType rounding;     // the weights must first be rounded to this type, unless it is DT_BOOL
-  Grouping grouping;
-  int16_t is_transposed, gathers_x;
-} ContractionAttrs;
-
 // CONVOLUTION(x [N, spatial..., C], w [O, taps..., C / groups]) gives [N, out..., O], over 1 to 3 spatial
 // axes. Output o and tap t read position o * stride - pad_low + t * tap_dilation of x spread out by
 // input_dilation, and zero elsewhere. A flipped kernel is a SLICE of w. pad_low is not negative.
@@ -191,6 +171,34 @@ typedef struct {
   int64_t groups;
   int64_t epilogue; // a set of EpilogueStage
 } ConvolutionAttrs;
+
+// CONTRACTION(x, the parts of the weights, indices...) gives [..., M, N]. It is a matrix product whose
+// operands are read as they are stored. Only the compiler adds one, and only where the back end claims it.
+// The matrices of x are [M, K]; those of the weights are [N, K] if `is_transposed`, which plain ones are only
+// with experts, and otherwise [K, N]. Sums are kept in the widened type, which the result may have too.
+typedef enum {
+  GROUPING_NONE, // x and the parts have the result's batch axes
+  // The parts are [E, ...], and int32 experts [...] says which matrix each of the batch takes. With
+  // `gathers_x`, x is [X, M, K] and a second such index follows.
+  GROUPING_EXPERTS,
+  GROUPING_SEGMENTS, // as in SEGMENTED_MATMUL
+} Grouping;
+// With `axes`, x is a CONVOLUTION's input, and row m of its matrix for a group is the window under output
+// pixel m (an implicit GEMM). The weights are plain, and the batch is the groups. Depthwise filters are one
+// matrix, [1, taps, C], whose column c meets only channel c of the windows.
+typedef struct {
+  int64_t axes, taps[MAX_SPATIAL_AXES], outputs[MAX_SPATIAL_AXES];
+  ConvolutionAttrs filter;
+} WindowAttrs;
+typedef struct {
+  PackedFormat x_format; // plain or FP8; where the target allows, plain x and weights may both be int8
+  PackedForm weights;
+  DType operand_type; // both operands may be rounded to it, and x is exact in it
+  DType rounding;     // the weights must first be rounded to this type, unless it is DT_BOOL
+  Grouping grouping;
+  int16_t is_transposed, gathers_x;
+  WindowAttrs windows;
+} ContractionAttrs;
 
 // ATTENTION(q [B, H, L, D], k [B, Hk, S, D], v [B, Hk, S, Dv], extras...) has two results: [B, H, L, Dv], and
 // the log of each row's sum of exponentials, sink included, as [B, H, L, 1] in the widened type (-inf for a

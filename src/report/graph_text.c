@@ -43,9 +43,9 @@ static void append_form(Text *text, const char *name, PackedForm form) {
 static void append_contraction(Text *text, const ContractionAttrs *attrs) {
   static const char *const groupings[] = {"", " by_expert", " by_segment"};
   append_form(text, "weights", attrs->weights);
-  text_printf(text, " operands=%s%s%s%s", dtype_name(attrs->operand_type),
+  text_printf(text, " operands=%s%s%s%s%s", dtype_name(attrs->operand_type),
               attrs->is_transposed ? " transposed" : "", groupings[attrs->grouping],
-              attrs->gathers_x ? " gathers_x" : "");
+              attrs->gathers_x ? " gathers_x" : "", attrs->windows.axes ? " windows" : "");
 }
 
 static void append_attention(Text *text, const AttentionAttrs *attrs) {

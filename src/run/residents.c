@@ -118,8 +118,16 @@ static void *share_input(Residents *residents, Program *program, const Buffer *b
   return resident->address;
 }
 
+static void **share_derived(Program *program, const char *name, Context **owner) {
+  Resident *resident = use(program->sharer, program, XXH3_128bits_withSeed(name, strlen(name), 3));
+  *owner = &resident->cx;
+  return &resident->address;
+}
+
 void residents_share(Residents *residents, Program *program, Inputs *inputs, const Tensor *values) {
   const Plan *plan = program->plan;
+  program->share = share_derived;
+  program->sharer = residents;
   program->shared = NEW_ARRAY(program->cx, void *, plan->buffers.count);
   for (size_t id = 0; id < plan->buffers.count; id++) {
     const Buffer *buffer = &plan->buffers.items[id];

@@ -20,7 +20,7 @@ static inline Graph *graph_of(Context *cx, const char *expression) {
 static inline void check(Context *cx, const char *expression) {
   Graph *graph = graph_of(cx, expression);
   FOR_ISAS(cx) {
-    pool_set_threads(isa == ISA_AVX2 ? 1 : 3);
+    pool_set_threads(isa % 2 ? 1 : 3);
     assert_matches_reference(cx, graph);
   }
 }

@@ -5,7 +5,7 @@
 static void assert_convolves(Context *cx, const char *dtype, const char *x, const char *w,
                              const char *options) {
   assert_call_matches_reference(
-      cx, PRIM_CONVOLUTION,
+      cx, PRIM_CONTRACTION,
       graph_from_text(cx,
                       "x, w = input('x', mx.%s, %s, normal=1.0), input('w', mx.%s, %s, normal=1.0)\n"
                       "output('y', mx.conv_general(x, w, %s))",
@@ -96,7 +96,7 @@ TEST(large_ones_that_would_leave_lanes_idle_are_decomposed) {
                                "output('y', %s)",
                                convolutions[i]);
     assert_matches_reference(cx, g);
-    assert_int_equal(count_calls(compile(cx, g, open_cpu(cx), (CompileOptions){0}), PRIM_CONVOLUTION), 0);
+    assert_int_equal(count_calls(compile(cx, g, open_cpu(cx), (CompileOptions){0}), PRIM_CONTRACTION), 0);
   }
 }
 
@@ -128,6 +128,6 @@ TEST(a_sliced_and_flipped_input_is_read_in_place) {
   Graph *g =
       graph_from_text(cx, "x = input('x', mx.float32, [2, 9, 9, 8], normal=1.0)[:, ::-1, 1::2, 2:]\n"
                           "output('y', mx.conv2d(x, input('w', mx.float32, [4, 2, 2, 6], normal=1.0)))");
-  assert_call_matches_reference(cx, PRIM_CONVOLUTION, g);
+  assert_call_matches_reference(cx, PRIM_CONTRACTION, g);
   assert_int_equal(evaluate(cx, g).plan->launches, 1);
 }

@@ -141,7 +141,7 @@ TEST(columns_are_summed_in_the_pass_over_their_rows) {
     Graph *graph =
         graph_from_text(cx, "%s%sfor i, y in enumerate(ys): output(f'y{i}', y)", prelude, texts[i]);
     FOR_ISAS(cx) {
-      pool_set_threads(isa == ISA_AVX2 ? 1 : 3);
+      pool_set_threads(isa % 2 ? 1 : 3);
       assert_true(compile(cx, graph, open_cpu(cx), (CompileOptions){0})->steps.items[0].kernel->bands > 0);
       assert_matches_reference(cx, graph);
     }

@@ -1,5 +1,5 @@
 // Products of plain matrices.
-#include "cpu_expressions.h"
+#include "narrow_products.h"
 
 static void check_call(Context *cx, const char *expression) {
   assert_call_matches_reference(cx, PRIM_CONTRACTION, graph_of(cx, expression));
@@ -158,4 +158,9 @@ TEST(segments_may_be_empty_or_overlap) {
                         types[i], bounds));
   }
   check_call(cx, "mx.segmented_mm(x([12, 9001]), x([9001, 11]), mx.array([100, 4000], mx.uint32))");
+}
+
+TEST(narrow_operands_take_the_dot_products_that_the_processor_has) {
+  check_bfloat16_products(cx, check);
+  check_int8_products(cx, check_call);
 }

@@ -19,6 +19,7 @@ typedef struct {
 // A 16-bit type that holds both operands exactly lets a float32 product use tensor cores.
 static DType operand_type(const Product *p, const ContractionAttrs *attrs, Node *const *operands) {
   if (p->dtype != DT_FLOAT32 || node_dim(operands[0], -1) > MOST_TRUNCATED_TERMS) return p->dtype;
+  if (operands[0]->dtype == DT_INT8) return p->dtype;
   DType x = attrs->x_format == PACKED_FP8 ? DT_BOOL : operands[0]->dtype, weights = attrs->rounding;
   bool fits_either = attrs->weights.format == PACKED_FP8 || attrs->weights.format == PACKED_NVFP4;
   if (weights == DT_BOOL && !fits_either)
@@ -95,10 +96,17 @@ static Node *contract_uncast(const Product *p, Node *a, Node *b) {
   return add_if_claimed(p, attrs, operands, 2);
 }
 
+static Node *contract_bytes(const Product *p, Node *a, Node *b) {
+  if (!p->rw->device->target.multiplies_int8) return NULL;
+  Node *operands[] = {before_int8_cast(p->rw->g, a), before_int8_cast(p->rw->g, b)};
+  return operands[0] && operands[1] ? add_if_claimed(p, (ContractionAttrs){0}, operands, 2) : NULL;
+}
+
 static Node *contract(const Product *p, Node *a, Node *b) {
   const Rewriter *rw = p->rw;
   if (pass_enabled(rw->options, PASS_PACKED_WEIGHTS) && dtype_widens_to_float32(p->dtype)) {
-    Node *product = contract_packed(p, a, b);
+    Node *product = contract_bytes(p, a, b);
+    if (!product) product = contract_packed(p, a, b);
     if (product || (product = contract_uncast(p, a, b))) return product;
   }
   bool is_gemv = pass_enabled(rw->options, PASS_FUSE) && node_dim(a, -2) <= rw->device->target.gemv_rows;

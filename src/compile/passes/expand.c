@@ -110,7 +110,8 @@ static Node *expand_composite(Rewriter *rw, const Node *node) {
   bool is_product = node->prim == PRIM_MATMUL || node->prim == PRIM_SEGMENTED_MATMUL;
   Node *contraction = is_product && !has_empty_operand(node) ? form_contraction(rw, node) : NULL;
   if (contraction) return contraction;
-  if (is_claimed(rw, node)) return keep_token_order(rw, node);
+  bool has_windows = node->prim == PRIM_CONVOLUTION && rw->device->target.loads_windows;
+  if (is_claimed(rw, node)) return has_windows ? contract_windows(rw, node) : keep_token_order(rw, node);
   bool has_one_pass_form =
       node->prim == PRIM_SOFTMAX || node->prim == PRIM_LOGSUMEXP || node->prim == PRIM_VARIANCE;
   Node *results[MAX_RESULTS] = {has_one_pass_form ? expand_in_one_pass(rw, node) : NULL};

@@ -133,24 +133,32 @@ static bool is_fp8(const Node *node) {
   return node->prim == PRIM_DEQUANTIZE && ATTRS(PackedForm, node)->format == PACKED_FP8;
 }
 
+// The views from `source` up to `node`, of `from` instead.
+static Node *viewed_alike(Graph *g, const Node *node, const Node *source, Node *from) {
+  if (node == source) return from;
+  Node view = *node;
+  view.dtype = from->dtype;
+  view.operands = (Node *[]){viewed_alike(g, node->operands[0], source, from)};
+  return graph_add(g, view);
+}
+
 Node *before_exact_casts(Graph *g, Node *node) {
-  Node *views[MOST_VIEWS], *source = node;
-  int count = 0;
-  for (; count < MOST_VIEWS && node_kind(source) == KIND_VIEW; source = source->operands[0])
-    views[count++] = source;
+  const Node *source = beneath_views(node);
   if (source->prim != PRIM_ASTYPE && !is_fp8(source)) return node;
   Node *from = source->operands[0];
   if (source->prim == PRIM_ASTYPE && is_fp8(from))
     from = from->operands[0];
   else if (source->prim == PRIM_ASTYPE && !(source->dtype == DT_FLOAT32 && dtype_is_half(from->dtype)))
     return node;
-  while (count--) {
-    Node view = *views[count];
-    view.dtype = from->dtype;
-    view.operands = (Node *[]){from};
-    from = graph_add(g, view);
-  }
-  return from;
+  return viewed_alike(g, node, source, from);
+}
+
+Node *before_int8_cast(Graph *g, Node *node) {
+  const Node *source = beneath_views(node);
+  if (source->prim != PRIM_ASTYPE) return NULL;
+  Node *from = source->operands[0];
+  if (from->prim == PRIM_ASTYPE && dtype_is_half(from->dtype)) from = from->operands[0];
+  return from->dtype == DT_INT8 ? viewed_alike(g, node, source, from) : NULL;
 }
 
 Node *before_gather(Graph *g, Node *matrices, Node **places) {

@@ -18,6 +18,8 @@ typedef struct {
 bool trace_loader(Graph *g, Node *matrices, Loader *loader);
 // The same views of what the values were exactly converted from: narrower floats, or E4M3 bytes.
 Node *before_exact_casts(Graph *g, Node *node);
+// The same views of the int8 array that the values were cast from, or NULL.
+Node *before_int8_cast(Graph *g, Node *node);
 // The array [X, M, K] that the matrices were gathered from, and their int32 places in it; or NULL.
 Node *before_gather(Graph *g, Node *matrices, Node **places);
 // Whether it is computed from fewer bytes than it has, by a format's decoding or one that is spelled out.

@@ -22,6 +22,8 @@ Rule simplify;
 
 // Its part for a MATMUL or a SEGMENTED_MATMUL.
 Rule form_contraction;
+// And for a CONVOLUTION that the back end claims, where it loads windows.
+Rule contract_windows;
 // Before that: a scatter that sums products by expert becomes a SEGMENTED_MATMUL.
 Rule sum_by_expert;
 // After it: what no contraction reads as it is stored is decoded in a kernel.

@@ -74,13 +74,16 @@ static double attention_operations(const Node *call) {
          (double)(node_dim(q, 3) + node_dim(v, 3));
 }
 
-// Taps that fall between the elements of a dilated input are skipped.
+// The share of a convolution's taps that do not fall between the elements of a dilated input.
+static double share_of_taps(const ConvolutionAttrs *attrs, int64_t axes) {
+  double share = 1;
+  for (int i = 0; i < axes; i++) share /= (double)attrs->input_dilation[i];
+  return share;
+}
+
 static double convolution_operations(const Node *call) {
-  double operations =
-      2 * (double)node_size(call) * (double)node_size(call->operands[1]) / (double)node_dim(call, -1);
-  for (int i = 0; i < call->shape.rank - 2; i++)
-    operations /= (double)ATTRS(ConvolutionAttrs, call)->input_dilation[i];
-  return operations;
+  return 2 * (double)node_size(call) * (double)node_size(call->operands[1]) / (double)node_dim(call, -1) *
+         share_of_taps(call->attrs, call->shape.rank - 2);
 }
 
 static double call_operations(const Node *call) {
@@ -108,6 +111,7 @@ static void measure_contraction(Step *step) {
                        : bytes;
   }
   double matrices = c.attrs->grouping == GROUPING_SEGMENTS ? 1 : (double)c.batch;
+  matrices *= share_of_taps(&c.attrs->windows.filter, c.attrs->windows.axes);
   step->operations += 2 * matrices * (double)(c.m * c.n) * (double)c.k * step_cores(step);
 }
 

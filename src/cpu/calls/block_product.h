@@ -2,16 +2,23 @@
 #pragma once
 
 #include "cpu/isa.h"
+#include "cpu/prefetcher.h"
 #include "cpu/simd.h"
 
 // What the registers hold: rows by vectors. Other sizes work, a little more slowly.
 #define BLOCK_ROWS 6
-#define BLOCK_VECTORS (LANES == 16 ? 4 : 2)
+#define BLOCK_VECTORS (REGISTERS / 8)
 #define BLOCK_COLUMNS (BLOCK_VECTORS * LANES)
 
+// Where a row of `a` starts, and the row of `c` that it is for.
+typedef struct ListedRow {
+  int64_t a_offset, c_row;
+} ListedRow;
+
 // c [rows, columns] = a [rows, depth] @ b [depth, columns], or with `adds` c plus that. `a` may have any
-// strides; `columns` is a multiple of LANES. The operands may be unaligned.
-typedef struct {
+// strides; `columns` is a multiple of LANES. The operands may be unaligned. They are counted in words of 32
+// bits.
+typedef struct BlockProduct {
   int64_t rows, columns, depth;
   const void *a;
   int64_t a_row_stride, a_column_stride;
@@ -20,6 +27,8 @@ typedef struct {
   float *c;
   int64_t c_pitch;
   bool adds;
+  const ListedRow *listed; // unless NULL, it places the rows
+  ByteRows ahead;          // to prefetch meanwhile
 } BlockProduct;
 
 #define multiply_blocks ISA_NAME(multiply_blocks)

@@ -8,7 +8,6 @@
 
 extern const CallRule cpu_fft_rule, cpu_scatter_rule, cpu_linalg_rule;
 ISA_DECLARE(const CallRule, sort_rule);
-ISA_DECLARE(const CallRule, convolution_rule);
 ISA_DECLARE(const CallRule, attention_rule);
 ISA_DECLARE(const CallRule, attention_vjp_rule);
 ISA_DECLARE(const CallRule, gated_delta_rule);
@@ -44,5 +43,3 @@ static inline int64_t reserve(int64_t *bytes, int64_t count, int64_t size) {
 static inline int64_t layout_dim(const Layout *layout, int axis) {
   return layout->shape.dims[axis < 0 ? axis + layout->shape.rank : axis];
 }
-
-// The types that the vectorised products take.

@@ -14,7 +14,6 @@ const CallRule *call_rule(const Node *node) {
   case PRIM_ARGSORT: return ISA_PICK(sort_rule);
   case PRIM_SCATTER: return &cpu_scatter_rule;
   case PRIM_FFT: return &cpu_fft_rule;
-  case PRIM_CONVOLUTION: return ISA_PICK(convolution_rule);
   case PRIM_ATTENTION: return ISA_PICK(attention_rule);
   case PRIM_ATTENTION_VJP: return ISA_PICK(attention_vjp_rule);
   case PRIM_GATED_DELTA: return ISA_PICK(gated_delta_rule);

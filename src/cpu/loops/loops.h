@@ -1,6 +1,7 @@
 // The precompiled loops that tile programs are made of. Each works on `height` rows of `width` lanes.
 #pragma once
 
+#include "cpu/isa.h"
 #include "graph/primitive.h"
 
 // Unless it is called exact, a loop reads and writes whole blocks of lanes, past the end of the width.
@@ -20,8 +21,6 @@ static inline char *view_at(const View *view, int64_t x, int64_t y) {
 
 // Lanes hold widened types, and a bool as 0 or 1 in 32 bits so that it lines up with float32.
 static inline int lane_size(DType widened) { return widened == DT_BOOL ? 4 : dtype_size(widened); }
-
-#define UNUSED __attribute__((unused))
 
 // `out` may be one of the operands if their lanes have the same size. Operands that it lacks may be NULL.
 #define LOOP_PARAMETERS                                                                                      \

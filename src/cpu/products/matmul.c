@@ -16,6 +16,7 @@ typedef struct {
   Product base;
   PanelGrid grid;
   const Decoder *decoder; // for weights in blocks
+  int64_t matrices;       // that are packed ahead
   bool only_stores;       // to `result`, so the epilogue is not run
   EpilogueMatrix result;
   int64_t gathered_panels; // that are finished as one block; 0 if a panel is finished in groups of lines
@@ -45,7 +46,7 @@ static bool claims(const Node *node) {
 static bool accepts(const Node *node, int operand, const Layout *layout) {
   if (operand != CONTRACTION_X && has_blocks(node->attrs)) return is_decodable(layout);
   int64_t row_stride = stride_from_end(layout, 2), column_stride = stride_from_end(layout, 1);
-  if (layout->dtype == DT_UINT8) return row_stride == 1 || column_stride == 1;
+  if (dtype_size(layout->dtype) == 1) return row_stride == 1 || column_stride == 1;
   return !uses_blas(node) ||
          blas_takes(layout_dim(layout, -2), layout_dim(layout, -1), row_stride, column_stride);
 }
@@ -54,8 +55,10 @@ static DType sums_type(const Step *step) { return dtype_widened(step->call->dtyp
 
 static BlockShape group_shape(const PanelGrid *grid) {
   if (grid->packing.is_swapped)
-    return (BlockShape){grid->panel_rows, min64(grid->panel_columns, GROUP_LINES), GROUP_LINES};
-  return (BlockShape){min64(grid->panel_rows, GROUP_LINES), grid->panel_columns, grid->packing.width};
+    return (BlockShape){grid->panel_rows, min64(grid->panel_columns, grid->packing.group_lines),
+                        grid->packing.group_lines};
+  return (BlockShape){min64(grid->panel_rows, grid->packing.group_lines), grid->panel_columns,
+                      grid->packing.width};
 }
 
 static int64_t panels_to_gather(const PanelGrid *grid) {
@@ -78,12 +81,21 @@ static int64_t gathered_bytes(const Matmul *p, const Step *step) {
   return round_up(sums * dtype_size(sums_type(step)), BUFFER_ALIGNMENT);
 }
 
+static int64_t matrix_words(const PanelGrid *grid) {
+  return padded_lines(&grid->packing, grid->n) * grid->packing.whole_depth;
+}
+
 static const Product *lower(Context *cx, Step *step, Product common) {
   Matmul *p = NEW(cx, Matmul);
   *p = (Matmul){common, choose_grid(step),
                 .decoder = has_blocks(common.c.attrs) ? decoder_of(step->call) : NULL};
   const PanelGrid *grid = &p->grid;
   if (grid->uses_blas) blas_load(cx);
+  if (grid->can_prepack && !grid->packing.is_swapped) {
+    p->matrices = distinct_matrices(&common.c, &step->operands[CONTRACTION_WEIGHTS]);
+    p->base.prepacked_bytes = p->matrices * matrix_words(grid) * (int64_t)sizeof(float);
+    p->base.prepacked_type = grid->packing.dots ? grid->packing.dots->dtype : DT_FLOAT32;
+  }
   p->only_stores = grid->parts == 1 && epilogue_only_stores(step, &p->result) &&
                    (!grid->uses_blas || p->result.dtype == sums_type(step));
   p->gathered_panels = p->only_stores ? 0 : panels_to_gather(grid);
@@ -157,11 +169,15 @@ static void describe_panel(Panel *panel, int64_t index, const SumsBlock *gathere
   Segment segment = segment_of(run->call, c, panel->batch);
   panel->first = max64(segment.first, part * p->grid.part_depth);
   panel->depth = max64(min64(segment.end, (part + 1) * p->grid.part_depth) - panel->first, 0);
-  panel->x = x_matrix(run->call, c, panel->batch);
+  panel->x = p->base.windows ? x_windows(run->call, p->base.windows, panel->batch)
+                             : x_matrix(run->call, c, panel->batch);
   assert(panel->cores <= MAX_CORES);
   for (int core = 0; core < panel->cores; core++) {
     panel->weights[core] = weights_matrix(run->call, c, core, expert);
     panel->to[core] = destination_of(panel, gathered, part, core);
+    if (run->prepacked[core])
+      panel->prepacked[core] =
+          run->prepacked[core] + (p->matrices > 1 ? panel->batch * matrix_words(&p->grid) : 0);
     if (!p->decoder) continue;
     packed[core] = packed_matrix(run->call, c, p->decoder, core, expert);
     panel->weights[core].packed = &packed[core];
@@ -256,4 +272,8 @@ static void run(const ProductRun *run) {
   run_tasks(threads, rows, merge_parts, (void *)run);
 }
 
-const ProductMethod panel_method = {claims, accepts, lower, run};
+static void prepack_strips(const Product *product, const Layout *layout, const void *weights, float *to) {
+  prepack(&((const Matmul *)product)->grid.packing, &product->c, layout, weights, to);
+}
+
+const ProductMethod panel_method = {claims, accepts, lower, run, prepack_strips};

@@ -59,17 +59,21 @@ Segment segment_of(const Call *call, const Contraction *c, int64_t batch) {
 
 static Operand matrix_at(const Call *call, int operand, int64_t place, bool lines_are_rows, DType rounding) {
   const Layout *layout = &call->step->operands[operand];
-  return (Operand){layout->dtype,
-                   address_of(call, operand, 2, place),
-                   stride_from_end(layout, 1 + lines_are_rows),
-                   stride_from_end(layout, 2 - lines_are_rows),
-                   rounding,
-                   NULL};
+  return (Operand){layout->dtype, address_of(call, operand, 2, place),
+                   stride_from_end(layout, 1 + lines_are_rows), stride_from_end(layout, 2 - lines_are_rows),
+                   .rounding = rounding};
 }
 
 Operand x_matrix(const Call *call, const Contraction *c, int64_t batch) {
   int64_t place = c->x_places ? read_index(address_of(call, c->x_places, 0, batch)) : batch;
   return matrix_at(call, CONTRACTION_X, place, true, DT_BOOL);
+}
+
+Operand x_windows(const Call *call, const Windows *windows, int64_t group) {
+  DType dtype = call->step->operands[CONTRACTION_X].dtype;
+  const char *input = call->operands[CONTRACTION_X];
+  return (Operand){dtype, input + group * windows->channels * dtype_size(dtype), .windows = windows,
+                   .end = input + windows->span * dtype_size(dtype)};
 }
 
 static int first_part(const Call *call, int core) {

@@ -4,6 +4,7 @@
 #include "compile/contraction.h"
 #include "cpu/call.h"
 #include "cpu/products/quantized.h"
+#include "cpu/products/windows.h"
 
 // One matrix as lines along the depth: the rows of x, or the columns of the weights.
 typedef struct {
@@ -12,6 +13,8 @@ typedef struct {
   int64_t line_stride, depth_stride; // in elements
   DType rounding;                    // or DT_BOOL
   const PackedMatrix *packed;        // unless NULL, it takes the place of `at`
+  const Windows *windows;            // unless NULL, it takes the place of the strides
+  const char *end;                   // of the windows' input
 } Operand;
 
 // Whether the weights are stored in blocks or groups, rather than one by one.
@@ -28,6 +31,7 @@ bool is_decodable(const Layout *part);
 // `batch` is a matrix's row-major place in the result.
 int64_t expert_of(const Call *call, const Contraction *c, int64_t batch);
 Operand x_matrix(const Call *call, const Contraction *c, int64_t batch);
+Operand x_windows(const Call *call, const Windows *windows, int64_t group);
 // `expert` is what expert_of gives.
 Operand weights_matrix(const Call *call, const Contraction *c, int core, int64_t expert);
 PackedMatrix packed_matrix(const Call *call, const Contraction *c, const Decoder *decoder, int core,

@@ -18,7 +18,12 @@
 #define MAX_PANEL 1056
 #define LEAST_PART_DEPTH 256
 #define DEPTH_UNIT (2 * PITCH_UNIT)
-#define STREAMED_UNIT 6
+#define FLOAT_ROWS 6
+// Below these, filling words up and starting the tiles cost more than dot products save.
+#define LEAST_DOT_DEPTH 16
+#define LEAST_DOT_MULTIPLICATIONS 16384
+// With fewer rows, 16-bit weights that were packed ahead as floats would take too long to read.
+#define LEAST_WIDENED_ROWS 48
 #define BLAS_UNIT 16
 
 // With wide vectors the packed product is faster than OpenBLAS, which copies both operands and has no
@@ -26,7 +31,8 @@
 bool uses_blas(const Node *node) {
   DType x = node->operands[CONTRACTION_X]->dtype;
   if (!dtype_widens_to_float32(node->dtype)) return true;
-  return isa_chosen() == ISA_BASELINE && x == DT_FLOAT32 && node->operands[CONTRACTION_WEIGHTS]->dtype == x &&
+  return isa_lanes() == 4 && !ATTRS(ContractionAttrs, node)->windows.axes && x == DT_FLOAT32 &&
+         node->operands[CONTRACTION_WEIGHTS]->dtype == x &&
          ATTRS(ContractionAttrs, node)->rounding == DT_BOOL;
 }
 
@@ -53,8 +59,8 @@ static int packed_cores(const PanelGrid *grid, const Packing *packing) {
 
 // For each core.
 static int64_t most_packed_lines(const PanelGrid *grid, const Packing *packing) {
-  int64_t lines =
-      min64(MOST_PACKED_LINES, PACKED_FLOATS / packing->block_depth) / packed_cores(grid, packing);
+  int64_t lines = min64(MOST_PACKED_LINES, PACKED_FLOATS / words_of(packing, packing->block_depth)) /
+                  packed_cores(grid, packing);
   return lines / STRIP_LINES * STRIP_LINES;
 }
 
@@ -64,45 +70,101 @@ static double usual_depth(const Node *node) {
   return (double)(c.attrs->grouping == GROUPING_SEGMENTS ? ceil_div(c.k, c.batch) : c.k);
 }
 
-static bool is_decoded(const Step *step, int operand) {
-  return !dtype_is_float(step->operands[operand].dtype) ||
-         (operand != CONTRACTION_X && ATTRS(ContractionAttrs, step->call)->rounding != DT_BOOL);
+static bool has_windows(const Step *step, int operand) {
+  return operand == CONTRACTION_X && ATTRS(ContractionAttrs, step->call)->windows.axes;
 }
 
-static bool is_staged(const Step *step, int operand) {
-  const Layout *layout = &step->operands[operand];
+static int64_t count_taps(const WindowAttrs *w) { return shape_size((Shape){(int)w->axes, w->taps}); }
+
+static bool is_decoded(const Packing *packing, const Step *step, int operand) {
+  DType dtype = step->operands[operand].dtype;
+  if (operand != CONTRACTION_X && ATTRS(ContractionAttrs, step->call)->rounding != DT_BOOL) return true;
+  return !dtype_is_float(dtype) && !(packing->dots && dtype == DT_INT8);
+}
+
+static bool lies_along_depth(const Step *step, int operand) {
   bool lines_are_rows = operand == CONTRACTION_X || ATTRS(ContractionAttrs, step->call)->is_transposed;
-  return is_decoded(step, operand) || layout->dtype != DT_FLOAT32 ||
-         stride_from_end(layout, 2 - lines_are_rows) != 1;
+  return stride_from_end(&step->operands[operand], 2 - lines_are_rows) == 1;
+}
+
+static bool is_staged(const Packing *packing, const Step *step, int operand) {
+  if (step->operands[operand].dtype != (packing->dots ? packing->dots->dtype : DT_FLOAT32)) return true;
+  if (has_windows(step, operand)) return !packing->is_direct;
+  return is_decoded(packing, step, operand) || !lies_along_depth(step, operand);
+}
+
+static bool packs_in_words(const Step *step, int operand) {
+  const Layout *layout = &step->operands[operand];
+  return layout->dtype != DT_FLOAT16 &&
+         (has_windows(step, operand) || stride_from_end(layout, 1) == 1 || stride_from_end(layout, 2) == 1);
+}
+
+static const DotProduct *choose_dots(const PanelGrid *grid, const Step *step) {
+  const ContractionAttrs *attrs = step->call->attrs;
+  if (!packs_in_words(step, CONTRACTION_X) || !packs_in_words(step, CONTRACTION_WEIGHTS) ||
+      has_dilated_input(&attrs->windows) || grid->k < LEAST_DOT_DEPTH ||
+      (double)(grid->m * grid->n) * (double)grid->k < LEAST_DOT_MULTIPLICATIONS)
+    return NULL;
+  return dot_product_for(step->operands[CONTRACTION_X].dtype == DT_INT8 ? DT_INT8 : attrs->operand_type);
+}
+
+static Packing packing_for(const DotProduct *dots) {
+  if (dots)
+    return (Packing){dots, dots->strip_lines, dots->group_lines, dots->row_unit, .line_unit = WORD_UNIT};
+  return (Packing){NULL, *ISA_PICK(block_columns), MOST_GROUP_LINES, FLOAT_ROWS, .line_unit = isa_lanes()};
+}
+
+static bool can_prepack(const PanelGrid *grid, const Step *step) {
+  Contraction c = contraction_of(step->call);
+  const Layout *layout = &step->operands[CONTRACTION_WEIGHTS];
+  const Packing *packing = &grid->packing;
+  return beneath_views(step->call->operands[CONTRACTION_WEIGHTS])->prim == PRIM_CONSTANT &&
+         layout->is_fixed && c.attrs->grouping == GROUPING_NONE &&
+         !is_decoded(packing, step, CONTRACTION_WEIGHTS) && distinct_matrices(&c, layout) &&
+         (packing->dots || layout->dtype == DT_FLOAT32 || c.m >= LEAST_WIDENED_ROWS);
 }
 
 // Returns its cost in multiplications for each step of the depth.
 static double try_packing(const PanelGrid *grid, const Step *step, bool is_swapped, Packing *packing) {
   int64_t n = grid->n * grid->cores, streamed = is_swapped ? n : grid->m, packed = is_swapped ? grid->m : n;
-  bool stages = is_staged(step, is_swapped ? CONTRACTION_WEIGHTS : CONTRACTION_X);
+  int streamed_operand = is_swapped ? CONTRACTION_WEIGHTS : CONTRACTION_X;
+  int packed_operand = is_swapped ? CONTRACTION_X : CONTRACTION_WEIGHTS;
+  *packing = grid->packing;
+  packing->is_swapped = is_swapped;
+  packing->is_direct = has_windows(step, streamed_operand) && !packing->dots &&
+                       grid->k / count_taps(&ATTRS(ContractionAttrs, step->call)->windows) >= LEAST_TAP_DEPTH;
+  bool stages = is_staged(packing, step, streamed_operand);
+  packing->prefetches = !has_windows(step, streamed_operand) && lies_along_depth(step, streamed_operand) &&
+                        !is_decoded(packing, step, streamed_operand) &&
+                        (double)streamed * (double)grid->k > PACKED_FLOATS &&
+                        (!grid->can_prepack || streamed > packed);
   // Staged lines are copied again for every block of packed ones, so those blocks are wide and shallow.
   int64_t lines = min64(MOST_PACKED_LINES, round_up(packed, STRIP_LINES)), unit = grid->depth_unit;
-  int64_t most_depth =
-      stages ? min64(MOST_BLOCK_DEPTH, PACKED_FLOATS / lines / unit * unit) : MOST_BLOCK_DEPTH;
-  *packing = (Packing){is_swapped, .block_depth = even_size(grid->k, ceil_div(grid->k, most_depth), unit)};
+  int64_t terms = packing->dots ? packing->dots->terms : 1, most_depth = MOST_BLOCK_DEPTH;
+  if (stages) most_depth = min64(most_depth, terms * PACKED_FLOATS / lines / unit * unit);
+  packing->block_depth = even_size(grid->k, ceil_div(grid->k, most_depth), unit);
   int64_t blocks = ceil_div(is_swapped ? grid->m : grid->n, most_packed_lines(grid, packing));
-  int passes = 1 + is_decoded(step, is_swapped ? CONTRACTION_X : CONTRACTION_WEIGHTS);
+  int passes = grid->can_prepack && !is_swapped
+                   ? 0
+                   : 1 + is_decoded(packing, step, packed_operand) + has_windows(step, packed_operand);
   double copies = passes * (double)packed * (double)ceil_div(streamed, MAX_PANEL) +
                   (stages ? (double)streamed * (double)blocks : 0);
   double turning = is_swapped ? TURNING_COST * (double)grid->m * (double)n / usual_depth(step->call) : 0;
-  return (double)streamed * (double)round_up(packed, PITCH_UNIT) + PACKING_COST * copies + turning;
+  return (double)streamed * (double)round_up(packed, packing->line_unit) + PACKING_COST * copies + turning;
 }
 
 // Weights that are large beside the activations are best streamed from where they lie.
 static Packing choose_packing(const PanelGrid *grid, const Step *step) {
+  const ContractionAttrs *attrs = step->call->attrs;
   Packing plain, swapped;
   bool swaps = try_packing(grid, step, true, &swapped) < try_packing(grid, step, false, &plain);
   if (grid->kind != EPILOGUE_POINTWISE) swaps = grid->kind == EPILOGUE_REDUCES_M;
-  return swaps && !has_blocks_along_n(step->call->attrs) ? swapped : plain;
+  return swaps && !has_blocks_along_n(attrs) && !has_dilated_input(&attrs->windows) ? swapped : plain;
 }
 
 static void cut(PanelGrid *grid, int64_t down, int64_t across) {
-  int64_t units[] = {grid->uses_blas ? BLAS_UNIT : STREAMED_UNIT, grid->uses_blas ? BLAS_UNIT : STRIP_LINES};
+  int64_t units[] = {grid->uses_blas ? BLAS_UNIT : grid->packing.row_unit,
+                     grid->uses_blas ? BLAS_UNIT : STRIP_LINES};
   grid->panel_rows = even_size(grid->m, down, units[grid->packing.is_swapped]);
   grid->panel_columns =
       even_size(grid->n, across, max64(units[!grid->packing.is_swapped], grid->column_unit));
@@ -155,15 +217,19 @@ static void plan_workspace(PanelGrid *grid) {
   int64_t streamed = packing->is_swapped ? grid->panel_columns : grid->panel_rows;
   int64_t width = packing->width =
       round_up(packing->is_swapped ? grid->panel_rows : grid->panel_columns, PITCH_UNIT);
-  int64_t depth = round_up(packing->block_depth, PITCH_UNIT);
+  int64_t depth = round_up(packing->block_depth, PITCH_UNIT), words = words_of(packing, depth),
+          group = packing->group_lines;
+  int64_t pitch_slack = 3 * CACHE_LINE / sizeof(float);
+  packing->whole_depth = words_of(packing, grid->k);
   for (int core = 0; core < packed_cores(grid, packing); core++)
-    packing->packed_at[core] = take_floats(grid, depth * width);
+    packing->packed_at[core] = take_floats(grid, words * width);
   // A strip through all the depth, or a few steps of every strip.
-  packing->staged_at = take_floats(grid, max64(depth * STRIP_LINES, PITCH_UNIT * width));
+  packing->loaded_at = take_floats(grid, max64((depth + pitch_slack) * STRIP_LINES, 2 * WORD_UNIT * width));
+  packing->staged_at = take_floats(grid, (words + pitch_slack) * group);
   for (int core = 0; core < grid->cores; core++) {
-    packing->turned_at[core] = take_floats(grid, packing->is_swapped ? width * GROUP_LINES : 0);
+    packing->turned_at[core] = take_floats(grid, packing->is_swapped ? width * group : 0);
     packing->sums_at[core] =
-        take_floats(grid, width * (packing->block_depth < grid->part_depth ? streamed : GROUP_LINES));
+        take_floats(grid, width * (packing->block_depth < grid->part_depth ? streamed : group));
   }
 }
 
@@ -179,6 +245,9 @@ PanelGrid choose_grid(const Step *step) {
                     uses_blas(node),
                     .depth_unit = DEPTH_UNIT,
                     .column_unit = 1};
+  grid.packing = packing_for(grid.uses_blas ? NULL : choose_dots(&grid, step));
+  grid.can_prepack = !grid.uses_blas && can_prepack(&grid, step);
+  if (grid.packing.dots) grid.depth_unit = WORD_UNIT * grid.packing.dots->terms;
   if (has_blocks(c.attrs))
     *(c.attrs->is_transposed ? &grid.depth_unit : &grid.column_unit) = decoding_unit(node);
   double each = usual_depth(node) * grid.cores; // multiplications for a place in the result

@@ -11,6 +11,7 @@ typedef struct {
   int cores;
   EpilogueKind kind;
   bool uses_blas;
+  bool can_prepack; // the weights are constant, and worth packing ahead unless they are streamed
   int64_t depth_unit, column_unit; // that the weights' blocks allow cuts at
   Packing packing;
   int threads;

@@ -1,20 +1,17 @@
 // Pieces of a dense product's operands as floats, for *_simd.c files.
 #pragma once
 
-#include "cpu/calls/packing.h"
-#include "cpu/products/operands.h"
-
-typedef struct {
-  int64_t line, count, first, depth;
-} Piece;
+#include "cpu/dots/words.h"
+#include "cpu/products/panel.h"
 
 // Whether each step of the depth has its lines side by side in memory.
 static inline bool lies_across(const Operand *operand) {
   return operand->packed ? !operand->packed->attrs->is_transposed : operand->line_stride == 1;
 }
-// Whether its elements are not yet their values.
-static inline bool needs_decoding(const Operand *operand) {
-  return operand->packed || operand->dtype == DT_UINT8 || operand->rounding != DT_BOOL;
+// Whether it is anything but floats at strides.
+static inline bool needs_loading(const Operand *operand) {
+  return operand->packed || operand->windows || !dtype_is_float(operand->dtype) ||
+         operand->rounding != DT_BOOL;
 }
 
 static inline Lines stored_lines(const Operand *operand, Piece piece) {
@@ -24,10 +21,15 @@ static inline Lines stored_lines(const Operand *operand, Piece piece) {
                  operand->line_stride, operand->depth_stride};
 }
 
-// As float32 in `staged`, with rows of whole vectors.
+// As float32 in `loaded`, with rows of whole vectors.
 #define decode_piece ISA_NAME(decode_piece)
-Lines decode_piece(const Operand *operand, Piece piece, float *staged);
+Lines decode_piece(const Operand *operand, Piece piece, float *loaded);
+// In their own type.
+#define gather_windows ISA_NAME(gather_windows)
+Lines gather_windows(const Operand *x, Piece piece, float *loaded);
 
-static inline Lines load_piece(const Operand *operand, Piece piece, float *staged) {
-  return needs_decoding(operand) ? decode_piece(operand, piece, staged) : stored_lines(operand, piece);
+static inline Lines load_piece(const Packing *packing, const Operand *operand, Piece piece, float *loaded) {
+  if (!needs_loading(operand) || (packing->dots && operand->dtype == DT_INT8))
+    return stored_lines(operand, piece);
+  return (operand->windows ? gather_windows : decode_piece)(operand, piece, loaded);
 }

@@ -1,3 +1,4 @@
+#include "cpu/calls/calls.h"
 #include "cpu/products/methods.h"
 #include "cpu/products/operands.h"
 #include "cpu/products/panel_grid.h"
@@ -6,21 +7,27 @@
 #define MOST_BANDED_ROWS MAX_PANEL_ROWS
 
 static const ProductMethod *method_of(const Node *node) {
-  return node_dim(node, -2) <= MOST_BANDED_ROWS && band_method.claims(node) ? &band_method : &panel_method;
+  Contraction c = contraction_of(node);
+  bool is_depthwise = c.attrs->windows.filter.groups > c.batch;
+  if (c.attrs->windows.axes) return is_depthwise ? ISA_PICK(depthwise_method) : &panel_method;
+  return c.m <= MOST_BANDED_ROWS && band_method.claims(node) ? &band_method : &panel_method;
 }
 
 bool product_claims(const Node *node) { return method_of(node)->claims(node); }
 
 bool product_accepts(const Node *node, int operand, const Layout *layout) {
+  if (ATTRS(ContractionAttrs, node)->windows.axes)
+    return operand != CONTRACTION_X || layout_dim(layout, -1) == 1 || stride_from_end(layout, 1) == 1;
   return operand > contraction_of(node).part_count || method_of(node)->accepts(node, operand, layout);
 }
 
 bool product_takes_epilogue(const Node *node, int cores, EpilogueKind kind) {
   if (cores > 2) return false; // more would only save launches
   if (method_of(node) == &band_method) return kind == EPILOGUE_POINTWISE;
+  if (ATTRS(ContractionAttrs, node)->windows.axes) return false;
   // Few rows have few sums to save, and large weights stream faster one matrix at a time.
   Contraction c = contraction_of(node);
-  if (cores > 1 && c.m < GROUP_LINES && c.n * c.k > OWN_CACHE_BYTES) return false;
+  if (cores > 1 && c.m < MOST_GROUP_LINES && c.n * c.k > OWN_CACHE_BYTES) return false;
   return kind == EPILOGUE_POINTWISE || grid_reduces(node, kind);
 }
 
@@ -31,10 +38,16 @@ int64_t product_parts(const Step *step) {
 }
 
 const Product *product_lower(Context *cx, Step *step) {
-  const ProductMethod *method = method_of(step->call);
-  return method->lower(cx, step, (Product){method, contraction_of(step->call), .cores = step_cores(step)});
+  Product common = {method_of(step->call), contraction_of(step->call), .cores = step_cores(step)};
+  if (common.c.attrs->windows.axes) common.windows = describe_windows(cx, step);
+  return common.method->lower(cx, step, common);
 }
 
-void product_run(const Product *product, const Call *call, const Span *arguments) {
-  product->method->run(&(ProductRun){product, call, arguments});
+void product_prepack(const Product *product, const Layout *layout, const void *weights, float *to) {
+  product->method->prepack(product, layout, weights, to);
+}
+
+void product_run(const Product *product, const Call *call, const Span *arguments,
+                 const float *const *prepacked) {
+  product->method->run(&(ProductRun){product, call, arguments, prepacked});
 }

@@ -3,6 +3,7 @@
 
 #include "cpu/call.h"
 #include "cpu/products/epilogue.h"
+#include "cpu/products/windows.h"
 
 typedef struct ProductMethod ProductMethod;
 
@@ -12,6 +13,9 @@ typedef struct {
   Contraction c;
   int cores;
   Epilogue epilogue;
+  const Windows *windows;  // of a convolution
+  int64_t prepacked_bytes; // for each core, if it would rather have its weights packed ahead
+  DType prepacked_type;
 } Product;
 
 // As the Backend's members. Operands may lie at any byte address.
@@ -20,5 +24,7 @@ bool product_accepts(const Node *node, int operand, const Layout *layout);
 bool product_takes_epilogue(const Node *node, int cores, EpilogueKind kind);
 int64_t product_parts(const Step *step);
 const Product *product_lower(Context *cx, Step *step);
-// `arguments` are the epilogue's.
-void product_run(const Product *product, const Call *call, const Span *arguments);
+void product_prepack(const Product *product, const Layout *layout, const void *weights, float *to);
+// `arguments` are the epilogue's. `prepacked` has each core's weights, or NULLs.
+void product_run(const Product *product, const Call *call, const Span *arguments,
+                 const float *const *prepacked);

@@ -172,4 +172,4 @@ static void run(const ProductRun *run) {
   run_tasks(p->threads, work.band_count * p->panels, run_panel, &work);
 }
 
-const ProductMethod band_method = {claims, accepts, lower, run};
+const ProductMethod band_method = {claims, accepts, lower, .run = run};

@@ -87,14 +87,6 @@ SIMD void add_lane_sums(const Floats vectors[SHARED_ROWS], float *sums) {
   memcpy(sums, &total, sizeof total);
 }
 
-// The compiler would rather load it again for each use, and then waits for the loads.
-SIMD Floats in_register(Floats x) {
-#ifdef INTRINSIC
-  __asm__("" : "+v"(x));
-#endif
-  return x;
-}
-
 SIMD void multiply_rows(int rows, const float *x, int64_t x_pitch, const float *weights, int64_t length,
                         float *sums, int64_t pitch) {
   Floats partial[X_ROWS][SHARED_ROWS];

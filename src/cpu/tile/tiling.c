@@ -175,7 +175,7 @@ static double access_cycles(const Kernel *k, const Tiling *tiling, const Instr *
     double guarding = share_at_edges(k, tiling, instr) * (rows * OP_CYCLES / 2 + blocks * COPY_CYCLES);
     return widening + jumps + (is_copied ? rows * OP_CYCLES / 2 : guarding);
   }
-  int vector = 4 << isa_chosen();
+  int vector = isa_lanes();
   if (size <= 4 && step <= longest_short_stride(vector) && lanes >= vector) {
     bool is_interleaved = pitch == 1 && step == rows,
          zips = step == 2 || (is_interleaved && !(step & (step - 1)));

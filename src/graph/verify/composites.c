@@ -64,7 +64,7 @@ static const char *check_parts(PackedForm form, Node *const *parts, int64_t leng
   const PackedInfo *info = &packed_info[form.format];
   const Node *codes = parts[0];
   REQUIRE(codes->shape.rank >= 1 && unpacked_length(form, codes) == length);
-  if (form.format == PACKED_PLAIN) REQUIRE(dtype_is_inexact(codes->dtype));
+  if (form.format == PACKED_PLAIN) REQUIRE(dtype_is_inexact(codes->dtype) || codes->dtype == DT_INT8);
   if (info->block_length) REQUIRE(codes->dtype == DT_UINT8 && node_dim(codes, -1) % info->block_bytes == 0);
   for (int i = 1; i < info->part_count; i++) {
     const Node *scales = parts[i];
@@ -97,6 +97,18 @@ static const char *check_grouping(const Node *node, Node *const *indices) {
   return NULL;
 }
 
+static const char *check_windows(const Node *node) {
+  const WindowAttrs *windows = &ATTRS(ContractionAttrs, node)->windows;
+  const Node *x = node->operands[0], *weights = node->operands[1];
+  REQUIRE(node->operand_count == 2 && node->shape.rank == 3 && x->shape.rank == windows->axes + 2);
+  Shape taps = {(int)windows->axes, windows->taps}, outputs = {(int)windows->axes, windows->outputs};
+  int64_t groups = windows->filter.groups, depth = shape_size(taps) * node_dim(x, -1) / groups;
+  REQUIRE(node_dim(node, 0) == groups || (node_dim(node, 0) == 1 && node_dim(node, 2) == groups));
+  REQUIRE(node_dim(node, 1) == node_dim(x, 0) * shape_size(outputs));
+  REQUIRE(shape_equal(weights->shape, SHAPE(node_dim(node, 0), depth, node_dim(node, 2))));
+  return NULL;
+}
+
 const char *check_contraction(const Node *node) {
   REQUIRE(HAS_ATTRS(ContractionAttrs));
   const ContractionAttrs *attrs = node->attrs;
@@ -107,7 +119,8 @@ const char *check_contraction(const Node *node) {
   REQUIRE(node->shape.rank >= 2 && x->shape.rank >= 2 && weights->shape.rank >= 2);
   REQUIRE(dtype_is_inexact(node->dtype) && dtype_is_inexact(attrs->operand_type));
   REQUIRE(attrs->rounding == DT_BOOL || dtype_is_float(attrs->rounding));
-  REQUIRE(attrs->x_format == (dtype_is_inexact(x->dtype) ? PACKED_PLAIN : PACKED_FP8));
+  REQUIRE(attrs->x_format == (x->dtype == DT_UINT8 ? PACKED_FP8 : PACKED_PLAIN));
+  if (attrs->windows.axes) return check_windows(node);
   int64_t n = node_dim(node, -1), k = node_dim(x, -1);
   REQUIRE(node_dim(x, -2) == node_dim(node, -2) && node_dim(weights, -2) == (attrs->is_transposed ? n : k));
   const char *broken = check_parts(attrs->weights, node->operands + 1, attrs->is_transposed ? k : n);
