@@ -96,7 +96,9 @@ TEST(large_ones_that_would_leave_lanes_idle_are_decomposed) {
                                "output('y', %s)",
                                convolutions[i]);
     assert_matches_reference(cx, g);
-    assert_int_equal(count_calls(compile(cx, g, open_cpu(cx), (CompileOptions){0}), PRIM_CONTRACTION), 0);
+    const Plan *plan = compile(cx, g, open_cpu(cx), (CompileOptions){0});
+    FOR_EACH (step, &plan->steps)
+      assert_true(!is_contraction(step) || !contraction_of(step->call).attrs->windows.axes);
   }
 }
 
@@ -130,4 +132,34 @@ TEST(a_sliced_and_flipped_input_is_read_in_place) {
                           "output('y', mx.conv2d(x, input('w', mx.float32, [4, 2, 2, 6], normal=1.0)))");
   assert_call_matches_reference(cx, PRIM_CONTRACTION, g);
   assert_int_equal(evaluate(cx, g).plan->launches, 1);
+}
+
+TEST(taps_with_many_channels_are_multiplied_where_they_lie) {
+  assert_convolves(cx, "float32", "[2, 7, 7, 40]", "[70, 3, 3, 40]", "padding=1");
+  assert_convolves(cx, "float16", "[1, 13, 12, 130]", "[18, 3, 3, 130]", "padding=9, kernel_dilation=9");
+  assert_convolves(cx, "float32", "[3, 9, 9, 33]", "[16, 1, 1, 33]", "stride=2");
+}
+
+TEST(depthwise_filters_list_their_taps_in_turns) {
+  assert_convolves(cx, "float32", "[1, 12, 13, 9]", "[9, 9, 9, 1]", "padding=4, groups=9");
+  assert_convolves(cx, "float16", "[2, 500, 20]", "[20, 3, 1]", "padding=2, input_dilation=3, groups=20");
+  assert_convolves(cx, "float32", "[1, 9, 1100]", "[1100, 2, 1]", "groups=1100");
+  assert_convolves(cx, "float32", "[2, 3, 4, 5, 8]", "[8, 2, 3, 2, 1]",
+                   "padding=1, stride=[1, 2, 1], groups=8");
+}
+
+TEST(padding_before_and_any_activation_after_join_the_step) {
+  static const char *const convolutions[] = {
+      "mx.conv2d(x, draw(24, 3, 3, 24), padding=1)", "mx.conv2d(x, draw(24, 1, 1, 24))",
+      "mx.conv2d(x, draw(24, 3, 3, 8), padding=1, groups=3)",
+      "mx.conv2d(mx.pad(x, [(0, 0), (2, 0), (1, 0), (0, 0)]), draw(24, 3, 4, 1), padding=[0, 1], groups=24)"};
+  for (size_t i = 0; i < COUNT_OF(convolutions); i++) {
+    Graph *g = graph_from_text(cx,
+                               "def draw(*shape): return input(str(shape), mx.float32, shape, normal=1.0)\n"
+                               "x = draw(2, 9, 10, 24)\n"
+                               "output('y', nn.silu(%s + draw(24)) + x)",
+                               convolutions[i]);
+    assert_call_matches_reference(cx, PRIM_CONTRACTION, g);
+    assert_int_equal(evaluate(cx, g).plan->launches, 1);
+  }
 }

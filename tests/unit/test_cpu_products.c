@@ -1,4 +1,5 @@
 // Products of plain matrices.
+#include "cpu/program.h"
 #include "narrow_products.h"
 
 static void check_call(Context *cx, const char *expression) {
@@ -163,4 +164,33 @@ TEST(segments_may_be_empty_or_overlap) {
 TEST(narrow_operands_take_the_dot_products_that_the_processor_has) {
   check_bfloat16_products(cx, check);
   check_int8_products(cx, check_call);
+}
+
+static void assert_prepacked_alike(Context *cx, const char *expression) {
+  Graph *graph = graph_from_text(cx,
+                                 "%sdef fixed(shape, dtype=mx.float32):\n"
+                                 "    values = [i * i %% 23 - 11 for i in range(math.prod(shape))]\n"
+                                 "    return mx.array(values, dtype).reshape(shape)\n"
+                                 "output('y', %s)",
+                                 prelude, expression);
+  assert_call_matches_reference(cx, PRIM_CONTRACTION, graph);
+  FOR_ISAS(cx) {
+    Results first = evaluate(cx, graph);
+    Results second = evaluate_again(cx, first);
+    const Product *product = ((const CpuCode *)first.plan->steps.items[0].code)->product;
+    assert_true(isa_lanes() == 4 || product->prepacked_bytes);
+    assert_memory_equal(first.outputs[0].data, second.outputs[0].data, tensor_bytes(first.outputs[0]));
+  }
+}
+
+TEST(constant_weights_are_packed_ahead_and_give_the_same_bits) {
+  static const char *const expressions[] = {
+      "x([50, 20]) @ fixed([20, 601])",
+      "x([2, 30, 1100]) @ fixed([21, 1100]).T + 1",
+      "(lambda h: (h @ fixed([20, 140])[:, 1::2]) * (h @ fixed([20, 140])[:, ::2]))(x([60, 20]))",
+      "x([3, 40, 30]) @ fixed([3, 30, 20])",
+      "x([70, 99], 'bfloat16') @ fixed([99, 90], mx.bfloat16)",
+      "mx.conv2d(x([1, 7, 7, 128]), fixed([34, 3, 3, 64]), padding=1, groups=2)",
+      "mx.conv2d(x([1, 9, 9, 3], 'bfloat16'), fixed([70, 3, 3, 3], mx.bfloat16), padding=1)"};
+  for (size_t i = 0; i < COUNT_OF(expressions); i++) assert_prepacked_alike(cx, expressions[i]);
 }

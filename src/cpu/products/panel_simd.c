@@ -44,8 +44,8 @@ static void pack_block(Pass *pass, const Operand *operand, int core) {
     pass->in_place[core] = stored_lines(operand, pass->packed);
   else
     ISA_NAME(pack_strips)
-    (pass->packing, operand, pass->packed, strips_of(pass, core, &first),
-     pass->workspace + pass->packing->loaded_at);
+  (pass->packing, operand, pass->packed, strips_of(pass, core, &first),
+   pass->workspace + pass->packing->loaded_at);
 }
 
 static void stage_floats(const Lines *lines, bool is_copy, float *staged, BlockProduct *product) {
