@@ -102,6 +102,8 @@ const char *node_label(const Node *node) {
       [REDUCER_SUM] = "CumSum", [REDUCER_PRODUCT] = "CumProd",        [REDUCER_MIN] = "CumMin",
       [REDUCER_MAX] = "CumMax", [REDUCER_LOGADDEXP] = "CumLogaddexp",
   };
+  if (node->prim == PRIM_CONTRACTION && ATTRS(ContractionAttrs, node)->windows.axes)
+    return prim_info[PRIM_CONVOLUTION].name;
   if (node->prim == PRIM_SCAN) return scans[ATTRS(ScanAttrs, node)->reducer];
   if (node->prim != PRIM_REDUCE) return prim_info[node->prim].name;
   Reducer reducer = ATTRS(ReduceAttrs, node)->reducer;
