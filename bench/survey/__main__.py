@@ -1,10 +1,11 @@
 """Times every family of ops, forward and gradient, beside eager PyTorch and the roofline, worst first.
 
-A time is the least of five runs. It fails if a case takes over 50 microseconds at less than half of PyTorch's speed.
+A time is the least of five runs, and PyTorch skips what mlxrun does quickly. It fails if a case takes over 50 microseconds at less than half of PyTorch's speed.
 """
 
 import argparse
 import json
+import math
 import os
 import re
 import subprocess
@@ -71,7 +72,8 @@ class Survey:
 
         with_torch.set_up()
         for case in self.cases.values():
-            if "torch_ms" in self.figures.get(case.name, {}):
+            known = self.figures.get(case.name, {})
+            if "torch_ms" in known or known.get("ms", math.inf) <= LEAST_MS:
                 continue
             try:
                 ms, shape = with_torch.measure(case, self.device)
@@ -130,7 +132,7 @@ def report(cases: list[Case], figures: Figures, count: int) -> bool:
         print(f"{name}: the result is {rows[name]['shape']}, and PyTorch's {rows[name]['torch_shape']}")
     is_good = not (cliffs or unlike or untimed)
     print(
-        f"{'PASS' if is_good else 'FAIL'}: {cliffs} cliffs in {len(speeds)} cases; mlxrun has no time for {len(untimed)}"
+        f"{'PASS' if is_good else 'FAIL'}: {cliffs} cliffs in the {len(ranked)} slow cases that both ran; mlxrun has no time for {len(untimed)}"
     )
     return is_good
 

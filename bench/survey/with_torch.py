@@ -1,5 +1,6 @@
 """Times cases in eager PyTorch. On a GPU they are replayed as CUDA graphs, so that launches cost nothing."""
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -13,6 +14,7 @@ from bench.programs.common import vjp
 from bench.survey.case import Case, Input
 
 RUNS = 5
+LONG_MS = 50  # one such run is enough
 WAITS_FOR_HOST = {"linalg", "fft"}  # and so cannot be captured
 
 
@@ -46,9 +48,12 @@ def program(case: Case, device: str) -> Callable[[], list[Any]]:
     return lambda: [y.contiguous() for y in vjp(forward, [inputs[name] for name in case.primals], cotangent)]
 
 
-def host_ms(call: Callable[[], object]) -> float:
+def host_ms(call: Callable[[], object], device: str) -> float:
+    wait = getattr(torch, device).synchronize
+    wait()
     start = time.perf_counter()
     call()
+    wait()
     return (time.perf_counter() - start) * 1e3
 
 
@@ -72,11 +77,12 @@ def device_ms(call: Callable[[], object], can_capture: bool) -> list[float]:
 
 def measure(case: Case, device: str) -> tuple[float, list[int]]:
     """The least time in milliseconds, and the shape of the result."""
-    if device == "cpu":
+    with torch.cuda.stream(torch.cuda.Stream()) if device == "cuda" else contextlib.nullcontext():
         call = program(case, device)
         shape = list(call()[0].shape)
-        return min(host_ms(call) for _ in range(RUNS)), shape
-    with torch.cuda.stream(torch.cuda.Stream()):
-        call = program(case, device)
-        shape = list(call()[0].shape)
+        ms = host_ms(call, device)
+        if ms > LONG_MS:
+            return ms, shape
+        if device == "cpu":
+            return min(host_ms(call, device) for _ in range(RUNS)), shape
         return min(device_ms(call, case.family not in WAITS_FOR_HOST)), shape

@@ -10,6 +10,7 @@
 enum {
   WINDOWS_PER_ARRAY = 4,   // a block's windows take at most this many times the largest operand or result
   SMALL_WINDOWS = 1 << 18, // or this many elements
+  STORED_WINDOWS = 2,      // and those of a single product
   FUSED_CHANNELS = 2,      // a sum over so few is cheaper to work out than to store
   STENCIL_TERMS = 9,       // of a sum that is written out
   STENCIL_FILTERS = 4,     // of a group
@@ -57,30 +58,28 @@ bool convolution_is_stencil(const Node *node) {
          (!is_transposed || node_dim(w, -1) <= FUSED_CHANNELS);
 }
 
-bool convolution_is_product(const Node *node) {
-  const ConvolutionAttrs *attrs = node->attrs;
-  bool has_one_tap = true, has_one_window = true;
-  for (int i = 0; i < node->shape.rank - 2; i++) {
-    int64_t inputs = node_dim(node->operands[0], i + 1), taps = node_dim(node->operands[1], i + 1);
-    if (attrs->pad_low[i] || attrs->input_dilation[i] > 1) return false;
-    has_one_tap &= taps == 1 && attrs->stride[i] == 1 && node_dim(node, i + 1) == inputs;
-    has_one_window &= taps == inputs && attrs->tap_dilation[i] == 1 && node_dim(node, i + 1) == 1;
-  }
-  return attrs->groups == 1 && (has_one_tap || has_one_window);
+// As in the gradient of weights, which has images in the place of channels, though they are outermost in
+// memory.
+static bool sums_over_images(const Node *w) {
+  return w->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, w)->order[w->shape.rank - 1] == 0;
 }
 
-// The gradient of weights sums over images that it has in the place of channels. They are the outermost
-// axis in memory, and so go first among the terms.
-static Node *single_product(Graph *g, const Node *node, Node *x, Node *w) {
-  int last = w->shape.rank - 1;
-  int64_t terms = node_size(w) / node_dim(w, 0);
-  if (w->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, w)->order[last] == 0 && terms > node_dim(w, last)) {
-    x = build_move_axis(g, x, last, 1);
-    w = build_move_axis(g, w, last, 1);
+bool convolution_is_product(const Node *node) {
+  const ConvolutionAttrs *attrs = node->attrs;
+  const Node *x = node->operands[0], *w = node->operands[1];
+  if (attrs->groups > 1 || convolution_is_spread(node) || convolution_is_mostly_padding(node)) return false;
+  bool has_one_tap = true, has_one_window = true;
+  for (int i = 0; i < node->shape.rank - 2; i++) {
+    int64_t inputs = node_dim(x, i + 1), taps = node_dim(w, i + 1), outputs = node_dim(node, i + 1);
+    has_one_tap &= !attrs->pad_low[i] && taps == 1 && attrs->stride[i] == 1 && outputs == inputs;
+    has_one_window &= !attrs->pad_low[i] && taps == inputs && attrs->tap_dilation[i] == 1 && outputs == 1;
   }
-  x = build_reshape(g, x, SHAPE(node_size(x) / terms, terms));
-  w = build_reshape(g, w, SHAPE(node_dim(w, 0), terms));
-  return build_reshape(g, build_matmul(g, x, build_matrix_transpose(g, w)), node->shape);
+  // Storing few windows costs less than turning both operands round.
+  double windows =
+      (double)node_size(node) * (double)node_size(w) / (double)node_dim(w, 0) / (double)node_dim(w, 0);
+  return has_one_tap || has_one_window ||
+         (sums_over_images(w) && node_dim(w, 0) > 1 &&
+          windows <= STORED_WINDOWS * (double)max64(node_size(x), node_size(w)));
 }
 
 static Node *padded_input(const Convolution *c, Node *x) {
@@ -133,6 +132,37 @@ static Node *block_product(const Convolution *c, const TapBlock *block) {
   if (c->filters == 1) return build_dot(g, windows, build_swap_axes(g, w, 0, 1), 2);
   Node *product = build_matmul(g, build_swap_axes(g, windows, 0, 1), build_swap_axes(g, w, 1, 2));
   return build_swap_axes(g, product, 0, 1);
+}
+
+// The windows are those of the convolution whose gradient this is, so that both operands are read in order.
+static Node *product_over_images(const Convolution *c, Node *x, Node *w) {
+  Graph *g = c->g;
+  int last = c->axes + 1;
+  x = build_swap_axes(g, x, 0, last);
+  w = build_swap_axes(g, w, 0, last);
+  x = padded_input(c, x);
+  int64_t steps[MAX_RANK], dims[MAX_RANK], strides[MAX_RANK];
+  shape_row_major_strides(x->shape, steps);
+  for (int axis = 0; axis <= last; axis++) {
+    bool is_spatial = axis > 0 && axis < last;
+    if (axis < last) dims[axis] = node_dim(w, axis), strides[axis] = steps[axis];
+    if (axis > 0) dims[c->axes + axis] = c->result.dims[axis % last], strides[c->axes + axis] = steps[axis];
+    if (!is_spatial) continue;
+    strides[axis] *= dims[axis] > 1 ? c->attrs->tap_dilation[axis - 1] : 0;
+    strides[c->axes + axis] *= dims[c->axes + axis] > 1 ? c->attrs->stride[axis - 1] : 0;
+  }
+  int64_t terms = node_size(w) / c->filters;
+  x = build_reshape(g, build_as_strided(g, x, (Shape){2 * last, dims}, strides, 0), SHAPE(terms, c->places));
+  Node *y = build_matmul(g, build_matrix_transpose(g, build_reshape(g, w, SHAPE(terms, c->filters))), x);
+  dims[c->axes] = c->filters;
+  return build_swap_axes(g, build_reshape(g, y, (Shape){last + 1, dims + c->axes}), 0, last);
+}
+
+static Node *single_product(const Convolution *c, Node *x, Node *w) {
+  int64_t terms = node_size(w) / c->filters;
+  w = build_matrix_transpose(c->g, build_reshape(c->g, w, SHAPE(c->filters, terms)));
+  return build_reshape(c->g, build_matmul(c->g, build_reshape(c->g, x, SHAPE(c->places, terms)), w),
+                       c->result);
 }
 
 // [taps, channels, groups, filters], which is how a fused kernel goes through them.
@@ -244,10 +274,6 @@ void decompose_convolution(Graph *g, const Node *node, Node *const *operands, No
     results[0] = build_full(g, node->dtype, node->shape, 0);
     return;
   }
-  if (convolution_is_product(node) && !convolution_is_stencil(node)) {
-    results[0] = single_product(g, node, operands[0], operands[1]);
-    return;
-  }
   Convolution c = {.g = g, .attrs = node->attrs, .result = node->shape, .axes = node->shape.rank - 2};
   c.is_transposed = convolution_is_spread(node) || convolution_is_mostly_padding(node);
   const Node *counted = c.is_transposed ? operands[0] : node;
@@ -255,6 +281,11 @@ void decompose_convolution(Graph *g, const Node *node, Node *const *operands, No
   c.channels = node_dim(operands[1], -1);
   c.filters = node_dim(node, -1) / c.attrs->groups;
   c.w = build_widened(g, operands[1]);
+  if (convolution_is_product(node) && !convolution_is_stencil(node)) {
+    results[0] = (sums_over_images(node->operands[1]) ? product_over_images : single_product)(&c, operands[0],
+                                                                                              operands[1]);
+    return;
+  }
   c.x = build_widened(g, operands[0]);
   if (!c.is_transposed) c.x = padded_input(&c, c.x);
   Node *sums = !c.is_transposed && convolution_is_stencil(node) ? stencil(&c) : sum_of_blocks(&c);

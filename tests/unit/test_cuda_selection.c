@@ -32,6 +32,16 @@ static int64_t check_selections(Context *cx, int count, const char *lines) {
   return launches;
 }
 
+TEST(values_follow_from_an_order_that_is_wanted_anyway) {
+  Device *gpu = require_gpu(cx);
+  Graph *g = graph_from_text(cx, "%s%s", prelude,
+                             "x = draw(mx.float32, 5, 700, 50)\n"
+                             "output('values', mx.sort(x))\n"
+                             "output('order', mx.argsort(x))\n");
+  assert_int_equal(count_calls(compile(cx, g, gpu, (CompileOptions){0}), PRIM_SORT), 0);
+  assert_matches_reference_on(cx, g, gpu);
+}
+
 TEST(the_gradient_of_a_top_k_selects_too) {
   check_selections(
       cx, 2,

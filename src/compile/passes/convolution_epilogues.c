@@ -55,7 +55,7 @@ static Node *sum_images_as_taps(Rewriter *rw, const Node *node) {
   int last = x->shape.rank - 1;
   int64_t images = node_dim(w, last), dims[MAX_RANK];
   if (last > MAX_SPATIAL_AXES || images == 1 || node_dim(x, 0) > 1 || node_dim(w, 0) != given->groups ||
-      given->groups == 1 || node_size(w) / images <= node_size(node) || given->epilogue)
+      node_size(w) / images <= node_size(node) || given->epilogue)
     return NULL;
   ConvolutionAttrs attrs = {
       .stride = {1}, .tap_dilation = {1}, .input_dilation = {1}, .groups = given->groups};

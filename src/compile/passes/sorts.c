@@ -6,6 +6,11 @@ typedef struct {
   int64_t first, end;
 } Places;
 
+typedef struct {
+  Places *read;     // by the id of a sort
+  bool *is_ordered; // by id: all of its ARGSORT is read
+} Sorts;
+
 // The sort that `node` is, or is a transposition of, and the axis of `node` that is in order. Else NULL.
 static const Node *sort_behind(const Node *node, int *axis) {
   const Node *sort = node->prim == PRIM_TRANSPOSE ? node->operands[0] : node;
@@ -36,10 +41,11 @@ static bool is_partly_read(const Places *read, const Node *node) {
 static Node *slice_narrower_sort(Rewriter *rw, const Node *node) {
   int axis;
   const Node *old = rw->current->prim == PRIM_SLICE ? sort_behind(rw->current->operands[0], &axis) : NULL;
-  if (!old || !is_partly_read(rw->state, old) || node->prim != PRIM_SLICE) return NULL;
+  const Places *read = ((const Sorts *)rw->state)->read;
+  if (!old || !is_partly_read(read, old) || node->prim != PRIM_SLICE) return NULL;
   const Node *view = node->operands[0], *sort = sort_behind(view, &axis);
   if (!sort || sort->attrs_size) return NULL; // the new slice comes back here
-  Places places = ((const Places *)rw->state)[old->id];
+  Places places = read[old->id];
   SortAttrs attrs = {places.first};
   Shape shape = shape_with(rw->g->cx, sort->shape, sort->shape.rank - 1, places.end - places.first);
   Node model = {.prim = sort->prim,
@@ -73,18 +79,45 @@ Node *invert_permutation(Rewriter *rw, const Node *node) {
   return build_reshape(g, inverse, node->shape);
 }
 
+static bool is_wholly_read(const Places *read, const Node *node) {
+  return read[node->id].end && !is_partly_read(read, node);
+}
+
+static bool is_gathered(const Sorts *sorts, const Node *node) {
+  return node->prim == PRIM_SORT && is_wholly_read(sorts->read, node) &&
+         sorts->is_ordered[node->operands[0]->id];
+}
+
+// Where the whole order is wanted too, as in a gradient, the values follow from it.
+static Node *gather_by_order(Rewriter *rw, const Node *node) {
+  const Sorts *sorts = rw->state;
+  if (node->prim != PRIM_SORT || !is_gathered(sorts, rw->current)) return NULL;
+  Graph *g = rw->g;
+  Node *x = node->operands[0];
+  int64_t length = node_dim(x, -1);
+  Shape rows = shape_copy(g->cx, SHAPE(node_size(x) / length, length, 1));
+  Node *order = build_astype(g, build_sort(g, PRIM_ARGSORT, x, x->shape.rank - 1), index_type(length));
+  return build_reshape(g, build_gather(g, build_reshape(g, x, rows), build_reshape(g, order, rows)),
+                       x->shape);
+}
+
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options) {
   if (!device->target.narrows_sorts || !(has_primitive(in, PRIM_SORT) || has_primitive(in, PRIM_ARGSORT)))
     return in;
-  Places *read = NEW_ARRAY(cx, Places, in->nodes.count); // by the id of a sort
+  Places *read = NEW_ARRAY(cx, Places, in->nodes.count);
   const uint32_t *consumers = count_consumers(cx, in);
   FOR_EACH (output, &in->outputs) note_read(read, NULL, output->node);
   FOR_EACH (node, &in->nodes)
     for (int i = 0; consumers[(*node)->id] && i < (*node)->operand_count; i++)
       note_read(read, *node, (*node)->operands[i]);
-  static Rule *const rules[] = {slice_narrower_sort, NULL};
+  Sorts sorts = {read, NEW_ARRAY(cx, bool, in->nodes.count)};
   FOR_EACH (node, &in->nodes)
-    if (is_partly_read(read, *node))
-      return rewrite(cx, in, (Rewriter){.device = device, .options = options, .rules = rules, .state = read});
+    if ((*node)->prim == PRIM_ARGSORT && is_wholly_read(read, *node))
+      sorts.is_ordered[(*node)->operands[0]->id] = true;
+  static Rule *const rules[] = {slice_narrower_sort, gather_by_order, NULL};
+  FOR_EACH (node, &in->nodes)
+    if (is_partly_read(read, *node) || is_gathered(&sorts, *node))
+      return rewrite(cx, in,
+                     (Rewriter){.device = device, .options = options, .rules = rules, .state = &sorts});
   return in;
 }

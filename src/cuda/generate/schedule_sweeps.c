@@ -128,7 +128,8 @@ static void schedule_columns(Scheduler *self) {
   s->frame.reduces_columns = true;
   choose_width(self, k->is_split && has_one_inner_axis(k));
   if (s->frame.peeled && k->extents[0] % s->frame.width) choose_width(self, false);
-  s->interleaves_parts = k->is_split;
+  // A warp that spans several short rows wants them next to each other.
+  s->interleaves_parts = k->is_split && (s->frame.peeled || k->extents[k->vector_axis] >= WARP);
   choose_share(self);
 
   // A warp reads one stretch of memory, unless that would leave multiprocessors idle.
