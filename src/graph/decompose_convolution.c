@@ -60,8 +60,12 @@ bool convolution_is_stencil(const Node *node) {
 
 // As in the gradient of weights, which has images in the place of channels, though they are outermost in
 // memory.
-static bool sums_over_images(const Node *w) {
-  return w->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, w)->order[w->shape.rank - 1] == 0;
+static bool sums_over_images(const Node *node) {
+  const Node *w = node->operands[1];
+  int last = w->shape.rank - 1;
+  Axes spatial = axes_below(last) & ~axis_bit(0);
+  return w->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, w)->order[last] == 0 &&
+         shape_size_of(w->shape, spatial) > shape_size_of(node->shape, spatial);
 }
 
 bool convolution_is_product(const Node *node) {
@@ -78,7 +82,7 @@ bool convolution_is_product(const Node *node) {
   double windows =
       (double)node_size(node) * (double)node_size(w) / (double)node_dim(w, 0) / (double)node_dim(w, 0);
   return has_one_tap || has_one_window ||
-         (sums_over_images(w) && node_dim(w, 0) > 1 &&
+         (sums_over_images(node) && node_dim(w, 0) > 1 &&
           windows <= STORED_WINDOWS * (double)max64(node_size(x), node_size(w)));
 }
 
@@ -282,8 +286,8 @@ void decompose_convolution(Graph *g, const Node *node, Node *const *operands, No
   c.filters = node_dim(node, -1) / c.attrs->groups;
   c.w = build_widened(g, operands[1]);
   if (convolution_is_product(node) && !convolution_is_stencil(node)) {
-    results[0] = (sums_over_images(node->operands[1]) ? product_over_images : single_product)(&c, operands[0],
-                                                                                              operands[1]);
+    results[0] =
+        (sums_over_images(node) ? product_over_images : single_product)(&c, operands[0], operands[1]);
     return;
   }
   c.x = build_widened(g, operands[0]);

@@ -59,7 +59,7 @@ Node *squares_by_columns(Graph *g, Node *x, Axes axes, Axes columns) {
 
 // The axes of a BROADCAST that repeat it beyond its short runs, if it has any.
 static Axes repeats_beyond_short_runs(const Target *target, const Node *node) {
-  if (node->prim != PRIM_BROADCAST) return 0;
+  if (node->prim != PRIM_BROADCAST || node->shape.rank < 3) return 0;
   Axes repeated = 0;
   Shape from = node->operands[0]->shape;
   for (int axis = 0, at = from.rank - node->shape.rank; axis < node->shape.rank; axis++, at++)
