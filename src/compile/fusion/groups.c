@@ -1,7 +1,7 @@
 // Groups, storages, and the order between them.
 #include "compile/fusion/groups.h"
 
-enum { RECENT_USES = 8, LONGEST_SEARCH = 256 };
+enum { RECENT_USES = 8, LONGEST_SEARCH = 256, MANY_PIECES = 32 };
 
 Group *group_new(Fusion *f, const Node *node, const char *boundary) {
   Group *group = NEW(f->cx, Group);
@@ -99,9 +99,22 @@ void storage_add_reader(Fusion *f, Storage *storage, Group *reader) {
   if (!readers->count || readers->items[readers->count - 1] != reader) PUSH(f->cx, readers, reader);
 }
 
+// The writer of the latest value, which no other needs, waits for them all.
+static Group *join_writers(Fusion *f, GroupList writers) {
+  Group *last = writers.items[0];
+  FOR_EACH (writer, &writers)
+    if ((*writer)->stores.items[0].value->id > last->stores.items[0].value->id) last = *writer;
+  FOR_EACH (writer, &writers)
+    if (*writer != last) PUSH(f->cx, &last->producers, *writer);
+  return last;
+}
+
 void storage_connect(Fusion *f, Storage *storage) {
+  GroupList awaited = storage->writers;
+  Group *last = awaited.count > MANY_PIECES && storage->readers.count > MANY_PIECES ? join_writers(f, awaited) : NULL;
+  if (last) awaited = (GroupList){&last, 1, 1};
   FOR_EACH (reader, &storage->readers)
-    FOR_EACH (writer, &storage->writers) PUSH(f->cx, &group_resolve(*reader)->producers, *writer);
+    FOR_EACH (writer, &awaited) PUSH(f->cx, &group_resolve(*reader)->producers, *writer);
 }
 
 Storage *storage_resolve(Storage *storage) {

@@ -6,6 +6,7 @@ enum {
   TOO_SMALL_TO_REUSE = 4096, // sharing these would save little, and keep branches from running side by side
   PLACES_TRIED = 64,
   LONGEST_RUN = 64,
+  MANY_USERS = 32,
 };
 #define MAX_PLAN_BYTES (1LL << 62)
 
@@ -96,13 +97,16 @@ static int64_t add_bytes(const Arena *a, int64_t total, int64_t bytes) {
   return total + bytes;
 }
 
-// Several steps may write one buffer, and each must wait for what lay there before.
+// Several steps may write one buffer, and each must wait for what lay there before. If that had many users,
+// they wait for the first writer instead, so that the edges stay few.
 static void make_writers_wait(Arena *a, BufferId id, StepList earlier) {
+  StepId *first = a->lives[id].users.items;
   FOR_EACH (at, &a->lives[id].users) {
     Step *user = &a->plan->steps.items[*at];
-    bool writes = at == a->lives[id].users.items;
+    bool writes = at == first;
     FOR_EACH (written, &user->writes) writes |= *written == id;
     for (size_t i = 0; writes && i < earlier.count; i++) PUSH(a->cx, &user->after, earlier.items[i]);
+    if (earlier.count > MANY_USERS) earlier = (StepList){first, 1, 1};
   }
 }
 
