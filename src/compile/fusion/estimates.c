@@ -12,6 +12,7 @@ enum {
   MOST_COPIES = 8,       // of a value that is not free, over different kernels
   MOST_UNPACKINGS = 512, // of one packed value: a group of weights, times a few rows
   SATURATED = 4096,
+  LONG_CHAIN = 64,
 };
 
 bool is_widening_cast(const Node *node) {
@@ -128,6 +129,23 @@ static const Node *largest_source(const Fusion *f, const Node *node) {
   return largest;
 }
 
+static NodeFacts *tallest_operand(const Fusion *f, const Node *node) {
+  NodeFacts *tallest = NULL;
+  for (int i = 0; is_fusable(node) && i < node->operand_count; i++) {
+    NodeFacts *operand = facts_of(f, node->operands[i]);
+    if (!tallest || operand->estimate.height > tallest->estimate.height) tallest = operand;
+  }
+  return tallest;
+}
+
+static void mark_links(Fusion *f) {
+  for (size_t id = f->graph->nodes.count; id-- > 0;) {
+    f->facts[id].is_link |= f->facts[id].estimate.height > LONG_CHAIN;
+    NodeFacts *next = f->facts[id].is_link ? tallest_operand(f, f->graph->nodes.items[id]) : NULL;
+    if (next) next->is_link = true;
+  }
+}
+
 void estimate_nodes(Fusion *f) {
   FOR_EACH (node, &f->graph->nodes) {
     NodeFacts *facts = facts_of(f, *node);
@@ -135,7 +153,10 @@ void estimate_nodes(Fusion *f) {
     facts->estimate = estimate_node(f, *node);
     facts->estimate.product = product_followed(f, *node);
     facts->estimate.largest = largest_source(f, *node);
+    const NodeFacts *tallest = tallest_operand(f, *node);
+    facts->estimate.height = (tallest ? tallest->estimate.height : 0) + (node_kind(*node) == KIND_MAP);
   }
+  mark_links(f);
 }
 
 bool worth_assembling(const Fusion *f, const Node *node) {

@@ -1,4 +1,5 @@
 // The walk from the outputs to the inputs.
+#include <stdlib.h>
 #include <string.h>
 
 #include "compile/fusion/groups.h"
@@ -102,6 +103,19 @@ static void place_all(Fusion *f) {
   }
 }
 
+static int compare_stores(const void *left, const void *right) {
+  const Store *a = left, *b = right;
+  if (a->value != b->value) return a->value->id < b->value->id ? -1 : 1;
+  if (a->storage != b->storage) return a->storage->id - b->storage->id;
+  return !a->to ? 0 : (a->to->offset > b->to->offset) - (a->to->offset < b->to->offset);
+}
+
+// Groups that came to the same work by different merges then have the same kernel.
+static void sort_stores(Fusion *f) {
+  FOR_EACH (group, &f->groups)
+    qsort((*group)->stores.items, (*group)->stores.count, sizeof(Store), compare_stores);
+}
+
 Fusion *fuse(Context *cx, const Graph *graph, Device *device, CompileOptions options) {
   Fusion *f = NEW(cx, Fusion);
   *f = (Fusion){.cx = cx,
@@ -120,6 +134,7 @@ Fusion *fuse(Context *cx, const Graph *graph, Device *device, CompileOptions opt
   for (size_t i = 0; i < graph->outputs.count; i++)
     f->outputs[i] = require_output(f, graph->outputs.items[i].node);
   place_all(f);
+  sort_stores(f);
   decide_precision(f);
   return f;
 }

@@ -111,7 +111,8 @@ static Group *join_writers(Fusion *f, GroupList writers) {
 
 void storage_connect(Fusion *f, Storage *storage) {
   GroupList awaited = storage->writers;
-  Group *last = awaited.count > MANY_PIECES && storage->readers.count > MANY_PIECES ? join_writers(f, awaited) : NULL;
+  Group *last =
+      awaited.count > MANY_PIECES && storage->readers.count > MANY_PIECES ? join_writers(f, awaited) : NULL;
   if (last) awaited = (GroupList){&last, 1, 1};
   FOR_EACH (reader, &storage->readers)
     FOR_EACH (writer, &awaited) PUSH(f->cx, &group_resolve(*reader)->producers, *writer);

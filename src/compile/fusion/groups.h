@@ -59,6 +59,7 @@ struct Group {
   bool may_resweep; // its rows are not split, so what a reduction finds can return to them
   bool resweeps;    // and does
   bool has_scan;
+  int sweeps; // reductions and scans
   VEC(Store) stores;
   VEC(Use *) uses;
   int instructions, arguments; // against the limits of a kernel; arguments counts open uses too
@@ -74,6 +75,7 @@ typedef struct {
   float operations, bytes;
   int64_t row_length; // of the reduction that it follows elementwise, or 0
   int view_depth;
+  int height;          // the most elementwise nodes on a fusable chain that ends in it
   const Node *product; // the contraction that it follows by scaling and adding alone, or NULL
   const Node *largest; // of the arrays that it is likely to be computed from, inputs apart; or NULL
   bool has_function;   // some primitive in it is far dearer than an addition
@@ -88,6 +90,7 @@ typedef struct {
   uint32_t consumers;
   bool is_loaded;   // groups other than its owner load it; a stored view is still seen through
   bool is_unrolled; // a reduction made of scalar ops
+  bool is_link;     // of a long chain, as a loop's state is
   bool is_variant;  // with feedback: it depends on the state
   // How it is computed, the same wherever that happens:
   bool stays_wide;    // a 16-bit float that is not rounded
@@ -181,7 +184,7 @@ void place_fusable(Fusion *f, const Node *node);
 void load_at_uses(Fusion *f, Storage *storage, const Group *except);
 // The node's distinct uses, into Fusion.current.
 void collect_uses(Fusion *f, const Node *node);
-bool groups_fit_together(const Group *a, const Group *b);
+bool groups_fit_together(const Fusion *f, const Group *a, const Group *b);
 
 // writers.c
 // The array that a call would read for this operand, and where in it. The layout has no buffer.

@@ -7,6 +7,7 @@
 enum { MAX_INSTRUCTIONS = 512, MAX_USES = 1536, MAX_ARGUMENTS = 96, MAX_INDEX_WEIGHT = 24 };
 // A long chain of views is stored rather than followed anew for each of many uses.
 enum { LONG_VIEW_CHAIN = 16, MANY_USES = 16, OWNERS_TRIED = 3 };
+enum { FEW_SWEEPS = 8, FEW_OPERATIONS = 16 };
 #define SMALL_BYTES (1 << 20)
 
 static int compare_uses(const void *left, const void *right) {
@@ -38,7 +39,22 @@ void collect_uses(Fusion *f, const Node *node) {
   f->current.count = kept;
 }
 
-bool groups_fit_together(const Group *a, const Group *b) {
+// Each reduction takes a GPU's compiler tens of milliseconds, which a kernel that is all launch never repays.
+static bool has_enough_sweeps(const Fusion *f, const Group *group, int sweeps) {
+  return sweeps >= FEW_SWEEPS && (double)group->size * FEW_OPERATIONS <= f->device->target.launch_operations;
+}
+
+// An unrolled loop is cut between its turns before the kernel is full. Its kernels then come out alike, and
+// are compiled once.
+static bool ends_turn(const Fusion *f, const Group *group, const Node *node) {
+  const NodeFacts *facts = facts_of(f, node);
+  return facts->is_link && facts->consumers > 1 && node_kind(node) == KIND_MAP &&
+         (group->instructions >= MAX_INSTRUCTIONS * 7 / 8 || group->arguments >= MAX_ARGUMENTS * 7 / 8 ||
+          has_enough_sweeps(f, group, group->sweeps));
+}
+
+bool groups_fit_together(const Fusion *f, const Group *a, const Group *b) {
+  if (a->sweeps && b->sweeps && has_enough_sweeps(f, a, a->sweeps + b->sweeps - 1)) return false;
   return a->instructions + b->instructions < MAX_INSTRUCTIONS && a->uses.count + b->uses.count < MAX_USES &&
          a->arguments + b->arguments < MAX_ARGUMENTS;
 }
@@ -74,6 +90,7 @@ static const char *obstacle(Fusion *f, const Use *use, const Node *node) {
     return "its consumer's kernel is full";
   if (group->arguments + node->operand_count > MAX_ARGUMENTS && node->operand_count > 1)
     return "its consumer's kernel has too many arguments";
+  if (ends_turn(f, group, node)) return "its consumer's kernel holds enough turns of a loop";
   if (node == group->stored_first[0] || node == group->stored_first[1])
     return "an update is quicker if it is stored";
   if (holds_too_much(f, group, node)) return "its consumer's kernel would keep large arrays alive";

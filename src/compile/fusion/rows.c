@@ -63,6 +63,7 @@ bool rows_admit(Fusion *f, const Use *use, const Node *sweep) {
 
 void rows_take(Fusion *f, const Use *use, const Node *sweep) {
   Group *group = use->group;
+  group->sweeps++;
   group->has_scan |= sweep->prim == PRIM_SCAN;
   group->resweeps |= group->inner && use->in_sweep;
   if (group->inner) return;

@@ -54,6 +54,7 @@ static void absorb(Fusion *f, Group *owner, Group *sibling, const Index *positio
   FOR_EACH (producer, &sibling->producers) PUSH(f->cx, &owner->producers, *producer);
   owner->has_scan |= sibling->has_scan;
   owner->resweeps |= sibling->resweeps;
+  owner->sweeps += sibling->sweeps;
   owner->instructions += sibling->instructions;
   owner->arguments += sibling->arguments;
   if (sibling->last_node > owner->last_node) owner->last_node = sibling->last_node;
@@ -62,7 +63,7 @@ static void absorb(Fusion *f, Group *owner, Group *sibling, const Index *positio
 
 static bool try_merge(Fusion *f, const Node *node, const Use *owner_use, const Use *sibling_use) {
   Group *owner = owner_use->group, *sibling = sibling_use->group;
-  if (owner->is_invariant != sibling->is_invariant || !groups_fit_together(owner, sibling) ||
+  if (owner->is_invariant != sibling->is_invariant || !groups_fit_together(f, owner, sibling) ||
       make_too_much_together(owner, sibling))
     return false;
   // Either all of the sibling lies over the node, or the node is a value per row of both.

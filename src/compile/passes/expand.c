@@ -189,17 +189,17 @@ static Node *expand_scatter(Rewriter *rw, const Node *node) {
 // A kernel for each of many small pieces would be all launches, so they are joined a kernel's worth at a
 // time.
 static Node *join_in_stages(Rewriter *rw, const Node *node) {
-  enum { OPERATIONS_PER_PIECE = 8 };
+  enum { OPERATIONS_PER_PIECE = 8, RUN = MAX_FUSED_PIECES / 2 };
   int count = node->operand_count, axis = (int)ATTRS(ConcatenateAttrs, node)->axis;
   double piece_size = (double)node_size(node) / count;
   if (count <= MAX_FUSED_PIECES ||
       piece_size * MAX_FUSED_PIECES * OPERATIONS_PER_PIECE > rw->device->target.launch_operations)
     return NULL;
-  int64_t run_count = ceil_div(count, MAX_FUSED_PIECES);
+  int64_t run_count = ceil_div(count, RUN);
   Node **runs = NEW_ARRAY(rw->g->cx, Node *, run_count);
-  for (int first = 0; first < count; first += MAX_FUSED_PIECES)
-    runs[first / MAX_FUSED_PIECES] = build_concatenate(rw->g, node->operands + first,
-                                                       (size_t)min64(count - first, MAX_FUSED_PIECES), axis);
+  for (int first = 0; first < count; first += RUN)
+    runs[first / RUN] =
+        build_concatenate(rw->g, node->operands + first, (size_t)min64(count - first, RUN), axis);
   return build_concatenate(rw->g, runs, (size_t)run_count, axis);
 }
 
