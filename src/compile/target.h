@@ -18,6 +18,7 @@ typedef struct {
   int64_t gemv_rows;          // up to this many rows, decoding weights for each costs less than storing them
   int64_t split_cache_tokens; // with fewer queries than this, its attention calls take appended keys
   bool has_fma;
+  bool compiles_kernels;     // so each one that differs from the rest costs time
   bool has_fast_float64;     // at half the speed of float32, or near it
   bool swaps_attention_axes; // its attention calls follow the strides of their results
   bool correlates_depthwise; // its depthwise convolutions take very many taps, with the groups innermost

@@ -79,6 +79,7 @@ static Target target_of(const GpuModel *model) {
       .launch_operations = cycles_per_second * model->lanes * SECONDS_PER_STEP,
       .gemv_rows = 8,
       .has_fma = true,
+      .compiles_kernels = true,
       .has_fast_float64 = model->limits.arch == 80 || model->limits.arch == 90 || model->limits.arch == 100,
       .narrows_sorts = true,
       .correlates_depthwise = true,

@@ -86,6 +86,7 @@ static void *hold(Resident *resident, Tensor t) {
 }
 
 static void *share_constant(Residents *residents, Program *program, const Buffer *buffer) {
+  if (!buffer->node) return NULL;
   Tensor t = {buffer->node->dtype, buffer->node->shape, buffer->data};
   if (buffer->bytes < LEAST_SHARED_CONSTANT || is_read_in_place(residents->device, t)) return NULL;
   Resident *resident = use(residents, program, XXH3_128bits_withSeed(t.data, tensor_bytes(t), 2));

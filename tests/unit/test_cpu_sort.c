@@ -89,6 +89,16 @@ TEST(threads_share_a_long_row_and_keep_ties_in_order) {
                  places[i]);
 }
 
+TEST(middle_places_are_selected_whatever_the_spread) {
+  for (DType dtype = 0; dtype < DT_COUNT; dtype++) assert_sorts(cx, drawn(cx, dtype, 2, 5003), "2500:2502");
+  static const char *const rows[] = {
+      "x = input('x', mx.float32, [9001], uniform=[1000, 1001])",
+      "x = input('x', mx.uint32, [9001], uniform=[0, 0x7f000000]).view(mx.float32)",
+      "x = input('x', mx.float32, [9001], data=[0.0, -0.0, mx.inf, 1e-40, -3.0, 0.0, mx.nan] * 1285 + [1.0] * 6)",
+      "x = input('x', mx.int64, [9001], data=[2 ** (i % 63) + i for i in range(9001)])"};
+  for (size_t i = 0; i < COUNT_OF(rows); i++) assert_sorts(cx, rows[i], "4490:4510");
+}
+
 TEST(threads_share_out_many_rows) {
   assert_sorts(cx, drawn(cx, DT_FLOAT32, 20001, 5), ":");
   assert_sorts(cx, drawn(cx, DT_FLOAT32, 41, 4201), "-3:");

@@ -412,3 +412,26 @@ TEST(short_runs_that_lie_apart_are_reduced_down_columns_first) {
         assert_true(node_size((*member)->operands[0]) / node_size(*member) <= 2200);
   assert_matches_reference_on(cx, g, gpu);
 }
+
+static size_t count_sources(Context *cx, const char *loop, int turns) {
+  Graph *g = graph_from_text(
+      cx,
+      "T = %d\n"
+      "x, h = input('x', mx.float32, [T, 3], normal=1.0), input('h', mx.float32, [3], normal=1.0)\n"
+      "ids = input('ids', mx.int32, [T], uniform=[0, T])\n"
+      "for t in range(T): h = mx.sort(%s)\n"
+      "output('h', h)",
+      turns, loop);
+  Device *gpu = require_gpu(cx);
+  assert_matches_reference_on(cx, g, gpu);
+  SourceFile *files;
+  return gpu->backend->sources(gpu->backend->prepare(cx, gpu, compile(cx, g, gpu, (CompileOptions){0})),
+                               &files);
+}
+
+TEST(turns_that_differ_only_in_constants_or_offsets_share_a_kernel) {
+  static const char *const loops[] = {"h * (0.3 + t / 100) + x[t] - x[T - 1 - t]",
+                                      "h / (t + 3.5) + x[ids[t]]",
+                                      "h + mx.pad(x[:, 0], (2, 2))[t : t + 3] * mx.arange(T + 3)[t : t + 3]"};
+  for (size_t i = 0; i < COUNT_OF(loops); i++) assert_in_range(count_sources(cx, loops[i], 24), 2, 7);
+}

@@ -41,7 +41,9 @@ void collect_uses(Fusion *f, const Node *node) {
 
 // Each reduction takes a GPU's compiler tens of milliseconds, which a kernel that is all launch never repays.
 static bool has_enough_sweeps(const Fusion *f, const Group *group, int sweeps) {
-  return sweeps >= FEW_SWEEPS && (double)group->size * FEW_OPERATIONS <= f->device->target.launch_operations;
+  const Target *target = &f->device->target;
+  return target->compiles_kernels && sweeps >= FEW_SWEEPS &&
+         (double)group->size * FEW_OPERATIONS <= target->launch_operations;
 }
 
 // An unrolled loop is cut between its turns before the kernel is full. Its kernels then come out alike, and

@@ -186,13 +186,26 @@ static Node *expand_scatter(Rewriter *rw, const Node *node) {
   return build_scatter(g, x, index, updates, (ScatterAttrs){SCATTER_SET, true});
 }
 
+// Whether most pieces are a loop's state, which a kernel computes whole in any case and can write into place.
+static bool joins_states(const Rewriter *rw, const Node *node) {
+  const Node *written = rw->current;
+  if (written->prim != PRIM_CONCATENATE || written->operand_count != node->operand_count) return false;
+  int states = 0;
+  for (int i = 0; i < written->operand_count; i++) {
+    const Node *piece = written->operands[i];
+    while (piece->prim == PRIM_RESHAPE) piece = piece->operands[0];
+    states += node_kind(piece) == KIND_MAP && rw->consumers[piece->id] > 1;
+  }
+  return states >= node->operand_count - 1;
+}
+
 // A kernel for each of many small pieces would be all launches, so they are joined a kernel's worth at a
 // time.
 static Node *join_in_stages(Rewriter *rw, const Node *node) {
   enum { OPERATIONS_PER_PIECE = 8, RUN = MAX_FUSED_PIECES / 2 };
   int count = node->operand_count, axis = (int)ATTRS(ConcatenateAttrs, node)->axis;
   double piece_size = (double)node_size(node) / count;
-  if (count <= MAX_FUSED_PIECES ||
+  if (count <= MAX_FUSED_PIECES || joins_states(rw, node) ||
       piece_size * MAX_FUSED_PIECES * OPERATIONS_PER_PIECE > rw->device->target.launch_operations)
     return NULL;
   int64_t run_count = ceil_div(count, RUN);

@@ -12,6 +12,10 @@ GroupList order_groups(Fusion *f);
 // bytes. Drops from `order` the copies that this saves.
 void update_in_place(Fusion *f, GroupList *order);
 
+// Makes the kernels of steps equal where they differ only in numbers.
+void share_kernels(Context *cx, const Target *target, Plan *plan);
+void mark_fixed_arguments(const Plan *plan, Kernel *k);
+
 // Gives each arena buffer its offset, and each step the earlier ones whose memory it reuses.
 void place_buffers(Context *cx, Plan *plan);
 

@@ -1,7 +1,9 @@
 // Groups as steps over buffers.
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/numbers.h"
+#include "base/text.h"
 #include "compile/plan/planner.h"
 
 enum { NEARBY_STEPS = 16 };
@@ -39,13 +41,23 @@ static BufferId buffer_of(Planner *p, BufferId storage_id) {
   return p->buffers[storage->id] = add_buffer(p, buffer);
 }
 
+// Faults that would be reported alike are one, so that the kernels of a loop's turns can be too.
 static void list_faults(Planner *p) {
+  Map known = {0};
   FOR_EACH (at, &p->f->graph->nodes) {
     const Node *node = *at;
     NodeFacts *facts = facts_of(p->f, node);
     const char *message = facts->consumers ? fault_message(p->cx, node) : NULL;
-    facts->fault = message ? (uint32_t)p->plan->faults.count : NO_FAULT;
-    if (message) PUSH(p->cx, &p->plan->faults, (Fault){node->at, message});
+    facts->fault = NO_FAULT;
+    if (!message) continue;
+    const char *key = format_string(p->cx, "%p %u %u %s", (const void *)node->at.source, node->at.line,
+                                    node->at.column, message);
+    void **number = map_slot(p->cx, &known, key, strlen(key));
+    if (!*number) {
+      *number = COPY_ARRAY(p->cx, &(uint32_t){(uint32_t)p->plan->faults.count}, 1);
+      PUSH(p->cx, &p->plan->faults, (Fault){node->at, message});
+    }
+    facts->fault = *(uint32_t *)*number;
   }
 }
 
@@ -64,16 +76,22 @@ static bool follows_large_write(const Planner *p, const Step *step) {
 
 static bool is_fixed(const Buffer *buffer) { return buffer->kind != BUFFER_ARENA && !buffer->is_state; }
 
+void mark_fixed_arguments(const Plan *plan, Kernel *k) {
+  for (KernelArgument *argument = k->arguments; argument < k->arguments + k->argument_count; argument++)
+    argument->is_fixed =
+        core_of_sums(argument->buffer) < 0 && is_fixed(&plan->buffers.items[argument->buffer]);
+}
+
 static void describe_step(Planner *p, Step *step) {
   for (int i = 0; i < step->operand_count; i++) {
     const Buffer *buffer = &p->plan->buffers.items[step->operands[i].buffer];
     step->operands[i].is_fixed = is_fixed(buffer);
     PUSH(p->cx, &step->reads, step->operands[i].buffer);
   }
+  if (step->kernel) mark_fixed_arguments(p->plan, step->kernel);
   for (int i = 0; step->kernel && i < step->kernel->argument_count; i++) {
     KernelArgument *argument = &step->kernel->arguments[i];
     if (core_of_sums(argument->buffer) >= 0) continue;
-    argument->is_fixed = is_fixed(&p->plan->buffers.items[argument->buffer]);
     if (argument->is_read) PUSH(p->cx, &step->reads, argument->buffer);
     if (argument->is_written) PUSH(p->cx, &step->writes, argument->buffer);
   }
@@ -322,6 +340,7 @@ Plan *make_plan(Fusion *f) {
   }
   list_faults(&p);
   add_steps(&p, order);
+  if (f->device->target.compiles_kernels) share_kernels(cx, &f->device->target, plan);
   FOR_EACH (step, &plan->steps) lower_step(&p, step); // only now, as later work may join an earlier step
   place_buffers(cx, plan);
   FOR_EACH (step, &plan->steps) drop_repeated_edges(step);

@@ -91,3 +91,11 @@ int64_t selection_bytes(const Order *order, int parts);
 double selection_cycles(const Order *order);
 #define sort_by_selection ISA_NAME(sort_by_selection)
 void sort_by_selection(const Order *order, int parts, const char *input, char *result, char *scratch);
+
+// Likewise, for places at any depth.
+#define buckets_bytes ISA_NAME(buckets_bytes)
+int64_t buckets_bytes(const Order *order, int parts);
+#define buckets_cycles ISA_NAME(buckets_cycles)
+double buckets_cycles(const Order *order);
+#define sort_by_buckets ISA_NAME(sort_by_buckets)
+void sort_by_buckets(const Order *order, int parts, const char *input, char *result, char *scratch);

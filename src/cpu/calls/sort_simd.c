@@ -7,7 +7,15 @@
 #define LEAST_PART 32768
 #define HUGE_ROW (1 << 22) // always shared, so that there is one copy of the scratch memory
 
-typedef enum { BY_RADIX, BY_NETWORK, BY_SELECTION } Method;
+typedef enum { BY_RADIX, BY_NETWORK, BY_SELECTION, BY_BUCKETS } Method;
+
+// Those that take a row at a time.
+static const struct {
+  int64_t (*bytes)(const Order *order, int parts);
+  void (*sort)(const Order *order, int parts, const char *input, char *result, char *scratch);
+} row_methods[] = {[BY_RADIX] = {radix_bytes, sort_by_radix},
+                   [BY_SELECTION] = {selection_bytes, sort_by_selection},
+                   [BY_BUCKETS] = {buckets_bytes, sort_by_buckets}};
 
 typedef struct {
   Order order;
@@ -31,8 +39,7 @@ static void sort_rows(void *argument, int64_t task, int thread) {
     if (sort->method == BY_NETWORK)
       sort_by_network(order, sort->network, min64(sort->batch_rows, end - row), input, result, scratch);
     else
-      (sort->method == BY_RADIX ? sort_by_radix : sort_by_selection)(order, sort->parts, input, result,
-                                                                     scratch);
+      row_methods[sort->method].sort(order, sort->parts, input, result, scratch);
   }
 }
 
@@ -44,8 +51,9 @@ static double choose_method(Sort *sort) {
   double cycles[] = {[BY_RADIX] = rows * radix_cycles(order),
                      [BY_NETWORK] =
                          order->length <= LONGEST_NETWORK ? vectors * network_cycles(order) : INFINITY,
-                     [BY_SELECTION] = can_select ? rows * selection_cycles(order) : INFINITY};
-  for (Method method = BY_RADIX; method <= BY_SELECTION; method++)
+                     [BY_SELECTION] = can_select ? rows * selection_cycles(order) : INFINITY,
+                     [BY_BUCKETS] = order->length <= UINT32_MAX ? rows * buckets_cycles(order) : INFINITY};
+  for (Method method = BY_RADIX; method <= BY_BUCKETS; method++)
     if (cycles[method] < cycles[sort->method]) sort->method = method;
   return cycles[sort->method];
 }
@@ -55,7 +63,7 @@ static int count_parts(const Sort *sort) {
   int64_t length = sort->order.length, parts = min64(pool_threads(), length / LEAST_PART);
   if (sort->method == BY_SELECTION)
     parts = min64(parts, (int64_t)sqrt((double)length / (64.0 * (double)selection_depth(&sort->order))));
-  return parts > sort->rows || (sort->method == BY_RADIX && length >= HUGE_ROW) ? (int)parts : 1;
+  return parts > sort->rows || (sort->method != BY_SELECTION && length >= HUGE_ROW) ? (int)parts : 1;
 }
 
 static const void *lower_sort(Context *cx, Step *step) {
@@ -77,7 +85,7 @@ static const void *lower_sort(Context *cx, Step *step) {
     sort->batch_rows = min64(sort->rows, round_up(ceil_div(NETWORK_BATCH, order->length), LANES));
     sort->scratch_bytes = network_bytes(order, sort->batch_rows);
   } else {
-    sort->scratch_bytes = (sort->method == BY_RADIX ? radix_bytes : selection_bytes)(order, sort->parts);
+    sort->scratch_bytes = row_methods[sort->method].bytes(order, sort->parts);
   }
   int64_t most_tasks = min64(ceil_div(sort->rows, sort->batch_rows), 8 * pool_threads());
   sort->tasks = sort->parts > 1 ? 1 : (int64_t)fmax(1, fmin(cycles / TASK_CYCLES, (double)most_tasks));

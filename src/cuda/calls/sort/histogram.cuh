@@ -11,8 +11,8 @@ template <class F, class Loader> static INLINE void histogram(const Loader &load
   constexpr i64 ITEMS = F::BATCH * F::SLOTS * F::WIDTH, STEP = F::THREADS * Loader::WIDTH;
   constexpr bool SHARES_BINS = F::BATCH * F::ROWS * F::WIDTH > F::BINS;
   constexpr u32 NO_OWNER = ~0u;
-  __shared__ Atom bins[F::BINS];
-  __shared__ u32 owners[SHARES_BINS ? F::BINS : 1];
+  Atom *bins = (Atom *)dynamic_shared();
+  u32 *owners = (u32 *)(bins + F::BINS);
   for (int i = threadIdx.x; i < F::BINS; i += F::THREADS) {
     bins[i] = F::identity();
     if (SHARES_BINS) owners[i] = NO_OWNER;

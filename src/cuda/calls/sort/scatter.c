@@ -15,9 +15,9 @@ enum { AXIS_BATCH, AXIS_SLOT, AXIS_WIDTH };
 #define LANES_FOR_COALESCING 32
 // From this many updates to each row of the table, threads go by rows and not by updates.
 #define DENSE 2
-#define HISTOGRAM_THREADS 512
-#define BIN_BYTES (48 << 10) // all the static shared memory
-#define SHARED_BINS 4093     // a prime, so that strided elements spread over them
+#define HISTOGRAM_THREADS 1024
+#define SHARED_BINS 4093        // a prime, so that strided elements spread over them
+#define UPDATES_TO_FILL_BINS 16 // to each element of a table, for each to have a bin in every block
 
 static int64_t extent_of(const Step *step, int axis) {
   return node_dim(step->call->operands[SCATTER_UPDATES], axis);
@@ -96,16 +96,22 @@ static void add_histogram(Lowering *lowering) {
   const Step *step = lowering->step;
   const Node *call = step->call;
   GpuLoader loader = generate_loader(lowering->cx, step->kernel, RUNS_IN_FLIGHT, longest_vector(call->dtype));
-  int64_t bins = node_bytes(call) <= BIN_BYTES ? node_size(call) : SHARED_BINS;
+  const GpuLimits *gpu = &lowering->device->limits;
+  bool has_own_bins =
+      node_size(call) <= SHARED_BINS || (node_bytes(call) <= gpu->shared_bytes_per_block &&
+                                         kernel_rows(step->kernel) >= UPDATES_TO_FILL_BINS * node_size(call));
+  int64_t bins = has_own_bins ? node_size(call) : SHARED_BINS;
+  int64_t bytes = bins * (dtype_size(call->dtype) + (has_own_bins ? 0 : (int64_t)sizeof(uint32_t)));
   int64_t blocks = kernel_rows(step->kernel) / max64(bins, RUNS_IN_FLIGHT * loader.width * HISTOGRAM_THREADS);
   Text form = start_form(lowering->cx, step);
   form_add_number(&form, "BINS", bins);
   form_add_number(&form, "THREADS", HISTOGRAM_THREADS);
   add_atomics(&form, call);
-  const GpuLimits *gpu = &lowering->device->limits;
-  int resident = gpu->threads_per_multiprocessor / HISTOGRAM_THREADS;
+  int64_t resident =
+      min64(gpu->threads_per_multiprocessor / HISTOGRAM_THREADS, gpu->shared_bytes_per_block / bytes);
   TemplateLaunch launch = {"histogram.cuh", "histogram<Form, Loader>",
-                           clamp64(blocks, 1, resident * gpu->multiprocessors), .threads = HISTOGRAM_THREADS};
+                           clamp64(blocks, 1, resident * gpu->multiprocessors), .threads = HISTOGRAM_THREADS,
+                           .shared_bytes = (int)bytes};
   add_loader_launch(lowering, launch, &form, &loader, PLACES(result_place(0)));
 }
 
