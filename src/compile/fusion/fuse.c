@@ -110,10 +110,11 @@ static int compare_stores(const void *left, const void *right) {
   return !a->to ? 0 : (a->to->offset > b->to->offset) - (a->to->offset < b->to->offset);
 }
 
-// Groups that came to the same work by different merges then have the same kernel.
+// Groups that came to the same work by different merges then have the same kernel. The first store, which
+// the axes are cut for, stays.
 static void sort_stores(Fusion *f) {
   FOR_EACH (group, &f->groups)
-    qsort((*group)->stores.items, (*group)->stores.count, sizeof(Store), compare_stores);
+    qsort((*group)->stores.items + 1, (*group)->stores.count - 1, sizeof(Store), compare_stores);
 }
 
 Fusion *fuse(Context *cx, const Graph *graph, Device *device, CompileOptions options) {
