@@ -53,6 +53,13 @@ TEST(a_chain_of_row_reductions_is_one_kernel) {
       "z = x.sum(1, keepdims=True)\nfor i in range(20):\n  z = (z + y).mean(1, keepdims=True)\noutput('z', z)");
 }
 
+TEST(reductions_of_several_large_shared_values_are_one_kernel) {
+  Graph *g =
+      graph_from_text(cx, "ps = [mx.exp(mx.sin(input(name, mx.float32, [4096, 512]))) for name in 'abc']\n"
+                          "output('z', sum([p.max(1) / p.sum(1) for p in ps]))");
+  assert_int_equal(compile(cx, g, open_cpu(cx), (CompileOptions){0})->steps.count, 1);
+}
+
 TEST(a_scan_takes_work_before_and_after_it) {
   assert_one_kernel(cx, "output('z', mx.sqrt(mx.cumsum(x * x, 1, reverse=True)) + y)");
 }

@@ -115,18 +115,21 @@ static Estimate estimate_node(const Fusion *f, const Node *node) {
 }
 
 // Of two as large, the later.
-static const Node *largest_source(const Fusion *f, const Node *node) {
-  PrimKind kind = node_kind(node);
-  if (kind != KIND_SOURCE && !is_fusable(node)) return node;
-  const Node *largest = NULL;
-  for (int i = 0; i < node->operand_count; i++) {
+static const Node *larger(const Node *a, const Node *b) {
+  if (!a || !b) return a ? a : b;
+  return (node_bytes(a) != node_bytes(b) ? node_bytes(a) > node_bytes(b) : a->id > b->id) ? a : b;
+}
+
+static void find_largest_sources(const Fusion *f, const Node *node, Estimate *estimate) {
+  bool is_stored = node_kind(node) != KIND_SOURCE && !is_fusable(node);
+  estimate->largest_stored = estimate->largest_shared = is_stored ? node : NULL;
+  for (int i = 0; !is_stored && i < node->operand_count; i++) {
     const Node *operand = node->operands[i];
-    const Node *source = is_dear_and_shared(f, operand) ? operand : facts_of(f, operand)->estimate.largest;
-    if (source && (!largest || node_bytes(source) > node_bytes(largest) ||
-                   (node_bytes(source) == node_bytes(largest) && source->id > largest->id)))
-      largest = source;
+    const Estimate *its = &facts_of(f, operand)->estimate;
+    estimate->largest_stored = larger(estimate->largest_stored, its->largest_stored);
+    estimate->largest_shared =
+        larger(estimate->largest_shared, is_dear_and_shared(f, operand) ? operand : its->largest_shared);
   }
-  return largest;
 }
 
 static NodeFacts *tallest_operand(const Fusion *f, const Node *node) {
@@ -152,7 +155,7 @@ void estimate_nodes(Fusion *f) {
     if (!facts->consumers) continue;
     facts->estimate = estimate_node(f, *node);
     facts->estimate.product = product_followed(f, *node);
-    facts->estimate.largest = largest_source(f, *node);
+    find_largest_sources(f, *node, &facts->estimate);
     const NodeFacts *tallest = tallest_operand(f, *node);
     facts->estimate.height = (tallest ? tallest->estimate.height : 0) + (node_kind(*node) == KIND_MAP);
   }

@@ -77,8 +77,10 @@ typedef struct {
   int view_depth;
   int height;          // the most elementwise nodes on a fusable chain that ends in it
   const Node *product; // the contraction that it follows by scaling and adding alone, or NULL
-  const Node *largest; // of the arrays that it is likely to be computed from, inputs apart; or NULL
-  bool has_function;   // some primitive in it is far dearer than an addition
+  // Of the arrays that it is computed from, inputs apart: the largest that must be stored, and the largest if
+  // shared values are too. Either may be NULL.
+  const Node *largest_stored, *largest_shared;
+  bool has_function; // some primitive in it is far dearer than an addition
 } Estimate;
 
 typedef struct {
@@ -151,9 +153,9 @@ bool worth_recomputing(Fusion *f, const Node *node, bool has_owner);
 bool worth_laying_out(Fusion *f, const Node *view);
 
 // held.c
-// Whether computing the node in this group would keep too many large arrays alive until it runs.
-bool holds_too_much(const Fusion *f, const Group *group, const Node *node);
-void note_held(Fusion *f, Group *group, const Node *node);
+// Whether computing the node at this use would keep too many large arrays alive until its group runs.
+bool holds_too_much(const Fusion *f, const Use *use, const Node *node);
+void note_held(Fusion *f, const Use *use, const Node *node);
 bool make_too_much_together(const Group *a, const Group *b);
 
 // rows.c

@@ -3,34 +3,51 @@
 // Likewise all its results come to life at once, which limits how many siblings it takes in.
 #include "compile/fusion/groups.h"
 
-enum { FAR_SMALLER = 16, RESULTS_FREE_TO_HOLD = 5, BYTES_FREE_TO_HOLD = 8 << 20 };
+enum { FAR_SMALLER = 16, FEW_USES = 8, RESULTS_FREE_TO_HOLD = 5, BYTES_FREE_TO_HOLD = 8 << 20 };
 
 static bool shrinks(const Node *node) {
   return node_bytes(node->operands[0]) / FAR_SMALLER >= node_bytes(node);
 }
 
+// A shared value that only this group has asked for may well be computed in it, and never stored. An index
+// map comes to be placed before other groups have asked.
+static const Node *source_of(const Fusion *f, const Group *group, const Node *node) {
+  const Estimate *estimate = &facts_of(f, node)->estimate;
+  if (!estimate->largest_shared || node_kind(node) == KIND_VIEW || node_kind(node) == KIND_PICK)
+    return estimate->largest_shared;
+  int looked_at = 0;
+  for (const Use *use = facts_of(f, estimate->largest_shared)->uses; use && looked_at++ < FEW_USES;
+       use = use->next)
+    if (use->group != group) return estimate->largest_shared;
+  return estimate->largest_stored;
+}
+
 // A link in a chain over arrays about as large as itself.
-static bool is_running_total(const Fusion *f, const Node *node, const Node *source) {
+static bool is_running_total(const Fusion *f, const Group *group, const Node *node, const Node *source) {
   if (node_kind(node) != KIND_MAP || node->operand_count != 2 || node_bytes(source) / 2 > node_bytes(node))
     return false;
-  const Node *first = facts_of(f, node->operands[0])->estimate.largest;
-  const Node *second = facts_of(f, node->operands[1])->estimate.largest;
+  const Node *first = source_of(f, group, node->operands[0]),
+             *second = source_of(f, group, node->operands[1]);
   return first && second && first != second && node_bytes(first) == node_bytes(second);
 }
 
-// The array that the group would start to hold for this node, or NULL.
-static const Node *newly_held(const Fusion *f, const Group *group, const Node *node) {
-  const Node *source = facts_of(f, node)->estimate.largest;
-  if (!source || source == node || !(shrinks(node) || is_running_total(f, node, source))) return NULL;
-  FOR_EACH (held, &group->held)
+// The array that the use's group would start to hold for this node, or NULL. A reduction that returns to its
+// rows is of one that the group reads anyway.
+static const Node *newly_held(const Fusion *f, const Use *use, const Node *node) {
+  const Node *source = source_of(f, use->group, node);
+  if (!source || source == node || (node->prim == PRIM_REDUCE && use->in_sweep) ||
+      !(shrinks(node) || is_running_total(f, use->group, node, source)))
+    return NULL;
+  FOR_EACH (held, &use->group->held)
     if (*held == source) return NULL;
   return source;
 }
 
 // Reductions of a pair of arrays, as for a cosine, gain from sharing a pass.
-bool holds_too_much(const Fusion *f, const Group *group, const Node *node) {
+bool holds_too_much(const Fusion *f, const Use *use, const Node *node) {
+  const Group *group = use->group;
   size_t free_to_hold = node->prim == PRIM_REDUCE ? 2 : 1;
-  const Node *source = group->held.count >= free_to_hold ? newly_held(f, group, node) : NULL;
+  const Node *source = group->held.count >= free_to_hold ? newly_held(f, use, node) : NULL;
   if (!source) return false;
   double held_bytes = (double)node_bytes(source), made_bytes = 0;
   FOR_EACH (held, &group->held) held_bytes += (double)node_bytes(*held);
@@ -55,7 +72,7 @@ bool make_too_much_together(const Group *a, const Group *b) {
   return of_a && of_b && of_a + of_b > RESULTS_FREE_TO_HOLD && bytes > BYTES_FREE_TO_HOLD;
 }
 
-void note_held(Fusion *f, Group *group, const Node *node) {
-  const Node *source = newly_held(f, group, node);
-  if (source) PUSH(f->cx, &group->held, source);
+void note_held(Fusion *f, const Use *use, const Node *node) {
+  const Node *source = newly_held(f, use, node);
+  if (source) PUSH(f->cx, &use->group->held, source);
 }

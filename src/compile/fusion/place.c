@@ -95,7 +95,7 @@ static const char *obstacle(Fusion *f, const Use *use, const Node *node) {
   if (ends_turn(f, group, node)) return "its consumer's kernel holds enough turns of a loop";
   if (node == group->stored_first[0] || node == group->stored_first[1])
     return "an update is quicker if it is stored";
-  if (holds_too_much(f, group, node)) return "its consumer's kernel would keep large arrays alive";
+  if (holds_too_much(f, use, node)) return "its consumer's kernel would keep large arrays alive";
   if (node->prim == PRIM_CONTRACTION) return epilogue_obstacle(f, use, node);
   if (node->prim == PRIM_CHECK_INDEX && use->is_guarded) return "its indices must all be checked";
   if (is_sweep(f, node) && !rows_admit(f, use, node)) return "its rows do not suit its consumer's kernel";
@@ -107,7 +107,7 @@ static void compute_at(Fusion *f, Use *use, const Node *node) {
   Group *group = use->group;
   bool sweeps = is_sweep(f, node);
   if (sweeps) rows_take(f, use, node);
-  note_held(f, group, node);
+  note_held(f, use, node);
   Access accesses[MAX_ACCESSES];
   int count = node_accesses(&f->indexes, node, use->index, sweeps ? group->inner : NULL, accesses);
   use->is_handled = true;
