@@ -50,6 +50,14 @@ int isa_lanes(void) { return 4; }
 
 static Isa chosen;
 
+static Isa usual_choice(Isa best) {
+#ifdef __x86_64__
+  // Intel's VDPBF16PS does half the work of its FMAs in the same time.
+  if (best == ISA_AVX512_BF16 && __builtin_cpu_is("intel")) return ISA_AVX512_VNNI;
+#endif
+  return best;
+}
+
 static const char *list_names(Context *cx) {
   Text text = {.cx = cx};
   for (Isa isa = 0; isa < ISA_COUNT; isa++)
@@ -58,13 +66,14 @@ static const char *list_names(Context *cx) {
 }
 
 void isa_choose(Context *cx) {
-  chosen = isa_supported();
+  Isa best = isa_supported();
+  chosen = usual_choice(best);
   const char *name = getenv("MLXRUN_CPU_ISA");
   if (!name || !*name) return;
   Isa forced = ISA_BASELINE;
   while (forced < ISA_COUNT && strcasecmp(name, isa_names[forced]) != 0) forced++;
   if (forced == ISA_COUNT) fail(cx, (Loc){0}, "MLXRUN_CPU_ISA must be %s", list_names(cx));
-  if (forced > chosen)
+  if (forced > best)
     fail_machine(cx, "MLXRUN_CPU_ISA asks for %s, which this processor lacks", isa_names[forced]);
   chosen = forced;
 }

@@ -26,9 +26,9 @@ typedef enum {
 
 extern const char *const isa_names[ISA_COUNT];
 
-// The best that this processor has.
+// The last that this processor has.
 Isa isa_supported(void);
-// Chooses the one that $MLXRUN_CPU_ISA names, else the best. Fails if it is unknown or the processor lacks
+// Chooses the one that $MLXRUN_CPU_ISA names, else the fastest. Fails if it is unknown or the processor lacks
 // it.
 void isa_choose(Context *cx);
 Isa isa_chosen(void);

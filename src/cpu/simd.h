@@ -97,7 +97,7 @@ SIMD Mask is_equal(Floats a, Floats b) { return _mm512_cmp_ps_mask(a, b, _CMP_EQ
 SIMD Mask is_nan(Floats x) { return _mm512_cmp_ps_mask(x, x, _CMP_UNORD_Q); }
 SIMD Mask is_less_int(Ints a, Ints b) { return _mm512_cmplt_epi32_mask((Longs)a, (Longs)b); }
 SIMD Floats choose(Mask mask, Floats yes, Floats no) { return _mm512_mask_blend_ps(mask, no, yes); }
-SIMD bool any_lane(Mask mask) { return mask != 0; }
+SIMD uint32_t lane_bits(Mask mask) { return mask; }
 #else
 typedef Ints Mask;
 SIMD Mask is_less(Floats a, Floats b) { return a < b; }
@@ -106,14 +106,23 @@ SIMD Mask is_nan(Floats x) { return x != x; } // NOLINT(misc-redundant-expressio
 SIMD Mask is_less_int(Ints a, Ints b) { return a < b; }
 #if LANES == 8
 SIMD Floats choose(Mask mask, Floats yes, Floats no) { return _mm256_blendv_ps(no, yes, (Floats)mask); }
-SIMD bool any_lane(Mask mask) { return _mm256_movemask_ps((Floats)mask) != 0; }
+SIMD uint32_t lane_bits(Mask mask) { return (uint32_t)_mm256_movemask_ps((Floats)mask); }
 #else
 SIMD Floats choose(Mask mask, Floats yes, Floats no) {
   return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
 }
-SIMD bool any_lane(Mask mask) { return ((Longs)mask)[0] | ((Longs)mask)[1]; }
+SIMD uint32_t lane_bits(Mask mask) {
+#if defined __SSE2__
+  return (uint32_t)_mm_movemask_ps((Floats)mask);
+#elif defined __aarch64__
+  return vaddvq_u32((Words)mask & (Words){1, 2, 4, 8});
+#else
+  return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
+#endif
+}
 #endif
 #endif
+SIMD bool any_lane(Mask mask) { return lane_bits(mask) != 0; }
 // Of lanes whose bits are 0 or 1.
 SIMD Mask is_true(Floats x) { return is_less_int((Ints){0}, (Ints)x); }
 SIMD Mask first_lanes(int count) { return is_less_int(lane_numbers(), count + (Ints){0}); }
@@ -186,6 +195,25 @@ SIMD Floats permute_pair(Floats a, Floats b, Ints from) {
 #endif
 }
 
+#if LANES == 8
+// Only the last round crosses the halves of a vector, which is slow.
+SIMD void transpose_square(Floats rows[LANES]) {
+  Floats pairs[LANES], fours[LANES];
+  FOR_UNROLLED (int i = 0; i < LANES; i += 2) {
+    pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
+    pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
+  }
+  FOR_UNROLLED (int i = 0; i < LANES; i += 2) {
+    int first = i / 4 * 4 + i / 2 % 2;
+    fours[i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
+    fours[i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xee);
+  }
+  FOR_UNROLLED (int i = 0; i < LANES / 2; i++) {
+    rows[i] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x20);
+    rows[i + 4] = _mm256_permute2f128_ps(fours[i], fours[i + 4], 0x31);
+  }
+}
+#else
 // Interleaving the two halves of the rows once per bit of a lane's number transposes them.
 SIMD void transpose_square(Floats rows[LANES]) {
   Ints low = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES, high = low + LANES / 2;
@@ -201,6 +229,7 @@ SIMD void transpose_square(Floats rows[LANES]) {
     for (int i = 0; i < LANES; i++) rows[i] = next[i];
   }
 }
+#endif
 
 // Keeps a loaded vector, which the compiler would rather load again for each use or copy with a call.
 SIMD Floats in_register(Floats x) {
@@ -274,13 +303,22 @@ SIMD void store_float16(void *at, Floats x) {
 
 // These keep the low bits of each lane.
 SIMD void store_halves(void *at, Words x) {
+#if LANES == 8
+  Longs low = (Longs)(x & 0xffff);
+  __m128i packed = _mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1));
+#else
   Halves packed = __builtin_convertvector(x, Halves);
+#endif
   memcpy(at, &packed, sizeof packed);
 }
 SIMD void store_bytes(void *at, Words x) {
   typedef uint8_t Bytes __attribute__((vector_size(LANES)));
 #if LANES == 16
   Bytes packed = (Bytes)_mm512_cvtepi32_epi8((Longs)x);
+#elif LANES == 8
+  Longs fours = _mm256_shuffle_epi8((Longs)x, _mm256_set1_epi32(0x0c080400));
+  Bytes packed =
+      (Bytes)_mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1))[0];
 #else
   Bytes packed = __builtin_convertvector(__builtin_convertvector(x, Halves), Bytes);
 #endif

@@ -194,3 +194,15 @@ TEST(constant_weights_are_packed_ahead_and_give_the_same_bits) {
       "mx.conv2d(x([1, 9, 9, 3], 'bfloat16'), fixed([70, 3, 3, 3], mx.bfloat16), padding=1)"};
   for (size_t i = 0; i < COUNT_OF(expressions); i++) assert_prepacked_alike(cx, expressions[i]);
 }
+
+TEST(a_few_rows_meet_large_weights_where_they_lie) {
+  static const char *const types[] = {"float32", "bfloat16", "float16"};
+  static const int rows[] = {2, 7, 10};
+  for (size_t i = 0; i < COUNT_OF(types) * COUNT_OF(rows); i++)
+    check_call(cx, TEXT("nn.relu(x([%2$d, 1056], '%1$s') @ x([67, 1060], '%1$s')[::-1, 3:-1].T)",
+                        types[i % 3], rows[i / 3]));
+  check_call(cx, "x([2, 5, 256], 'bfloat16') @ x([2, 30, 256], 'bfloat16').swapaxes(1, 2)");
+  check_call(cx, "x([3, 256]) @ x([256, 260])");
+  check_fused(cx, 2, EPILOGUE_POINTWISE,
+              "(lambda h: (h @ x([33, 256]).T) * (h @ x([33, 256]).T))(x([5, 256]))");
+}

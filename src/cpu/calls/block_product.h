@@ -10,6 +10,19 @@
 #define BLOCK_VECTORS (REGISTERS / 8)
 #define BLOCK_COLUMNS (BLOCK_VECTORS * LANES)
 
+// sums + a * b, in the register that has the sums. Left to choose, GCC moves them about and spills some.
+SIMD Floats accumulate(Floats a, Floats b, Floats sums) {
+#ifdef INTRINSIC
+  __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  return sums;
+#else
+  return multiply_add(a, b, sums);
+#endif
+}
+
+// Hides a variable's value, so that each step of an unrolled loop does not get a register for its own copy.
+#define FORGET(variable) __asm__ volatile("" : "+r"(variable))
+
 // Where a row of `a` starts, and the row of `c` that it is for.
 typedef struct ListedRow {
   int64_t a_offset, c_row;

@@ -2,7 +2,7 @@
 
 SIMD Floats first_sums(UNUSED const char *row, UNUSED int64_t depth) { return splat(0); }
 SIMD Floats load_across(const char *at) { return load_floats(at); }
-SIMD Floats add_terms(Floats a, Floats b, Floats sums) { return multiply_add(a, b, sums); }
+SIMD Floats add_terms(Floats a, Floats b, Floats sums) { return accumulate(a, b, sums); }
 SIMD Floats as_float32(Floats sums) { return sums; }
 
 #include "cpu/calls/block_tiles.h"

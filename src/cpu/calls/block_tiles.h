@@ -8,7 +8,7 @@
 
 #include "cpu/calls/block_product.h"
 
-#define TURN_STEPS 4
+#define TURN_STEPS 8
 
 typedef Floats Sums[BLOCK_ROWS][BLOCK_VECTORS];
 
@@ -39,8 +39,11 @@ SIMD void multiply_tile(int rows, int vectors, const BlockProduct *p, int64_t ro
   int64_t a_step = 4 * p->a_column_stride, b_step = 4 * p->b_pitch, k = 0, left = p->depth;
   for (; left >= TURN_STEPS; left -= TURN_STEPS) {
     prefetch_turn(ahead);
-    FOR_UNROLLED (int i = 0; i < TURN_STEPS; i++, k += a_step, b += b_step)
+    FOR_UNROLLED (int i = 0; i < TURN_STEPS; i++, k += a_step, b += b_step) {
+      FORGET(k);
+      FORGET(b);
       add_step(rows, vectors, sums, a, k, b);
+    }
   }
   _Pragma("GCC unroll 1") for (; left > 0; left--, k += a_step, b += b_step)
       add_step(rows, vectors, sums, a, k, b);

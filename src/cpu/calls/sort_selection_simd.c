@@ -3,7 +3,9 @@
 // the keys are inverted and the row is read backwards.
 #include "cpu/calls/sort.h"
 
-#define BLOCK 1024 // keys are made this many at a time
+#define BLOCK 1024    // keys are made this many at a time
+#define SPAN 64       // and compared with the bound this many
+#define FEW_GROUPS 32 // whose minima are ranked by counting
 
 typedef struct {
   Order order;
@@ -21,12 +23,15 @@ static int64_t *count_of_part(const Selection *s, int64_t part) {
 }
 
 static Selection lay_out(const Order *order, int parts) {
-  Selection s = {.order = *order, .parts = parts, .depth = selection_depth(order), .groups = 64};
+  Selection s = {.order = *order,
+                 .parts = parts,
+                 .depth = selection_depth(order),
+                 .groups = order->length <= BLOCK ? FEW_GROUPS : 2 * FEW_GROUPS};
   s.from_end = s.depth < order->first + order->count;
   while (s.groups < 2 * s.depth) s.groups *= 2;
   // Keys below the bound lie in fewer than k groups, and keys equal to it stop counting after k candidates.
   int64_t length = ceil_div(order->length, parts);
-  s.capacity = min64(length, (s.depth - 1) * ceil_div(length, s.groups) + s.depth + LANES);
+  s.capacity = min64(length, (s.depth - 1) * ceil_div(length, s.groups) + s.depth + SPAN);
   reserve(&s.part_bytes, 1, sizeof(int64_t));
   s.minima_at = reserve(&s.part_bytes, s.groups, key_size(order));
   s.found_at = reserve(&s.part_bytes, s.capacity + 1, sizeof(uint32_t));
@@ -49,6 +54,32 @@ double selection_cycles(const Order *order) {
 }
 
 #define SELECTION_FUNCTIONS(bits, Key)                                                                       \
+  static Key bisect_minima_##bits(const Selection *s, const Key *minima) {                                   \
+    Key bound = 0;                                                                                           \
+    for (Key bit = (Key)1 << (8 * s->order.size - 1); bit; bit >>= 1) {                                      \
+      Key below = 0;                                                                                         \
+      for (int64_t i = 0; i < s->groups; i++) below += minima[i] < (bound | bit);                            \
+      bound |= (int64_t)below < s->depth ? bit : 0;                                                          \
+    }                                                                                                        \
+    return bound;                                                                                            \
+  }                                                                                                          \
+                                                                                                             \
+  static Key rank_minima_##bits(const Selection *s, const Key *minima) {                                     \
+    typedef Key Keys __attribute__((vector_size(VECTOR_BYTES)));                                             \
+    enum { WIDTH = sizeof(Keys) / sizeof(Key), VECTORS = FEW_GROUPS / WIDTH };                               \
+    Keys below[VECTORS] = {0};                                                                               \
+    for (int other = 0; other < FEW_GROUPS; other++)                                                         \
+      FOR_UNROLLED (int i = 0; i < VECTORS; i++)                                                             \
+        below[i] -= (Keys)(minima[other] < LOAD_VECTOR(Keys, minima + i * WIDTH));                           \
+    Key counts[FEW_GROUPS], bound = 0, depth = (Key)s->depth;                                                \
+    memcpy(counts, below, sizeof counts);                                                                    \
+    _Pragma("GCC unroll 1") for (int i = 0; i < FEW_GROUPS; i++) {                                           \
+      Key candidate = minima[i] & -(Key)(counts[i] < depth);                                                 \
+      bound = candidate > bound ? candidate : bound;                                                         \
+    }                                                                                                        \
+    return bound;                                                                                            \
+  }                                                                                                          \
+                                                                                                             \
   static Key find_bound_##bits(const Selection *s, int64_t first, int64_t end, Key flip,                     \
                                Key *restrict minima) {                                                       \
     Key keys[BLOCK];                                                                                         \
@@ -65,33 +96,39 @@ double selection_cycles(const Order *order) {
         }                                                                                                    \
       }                                                                                                      \
     }                                                                                                        \
-    Key bound = 0;                                                                                           \
-    for (Key bit = (Key)1 << (8 * s->order.size - 1); bit; bit >>= 1) {                                      \
-      Key below = 0;                                                                                         \
-      for (int64_t i = 0; i < groups; i++) below += minima[i] < (bound | bit);                               \
-      bound |= (int64_t)below < s->depth ? bit : 0;                                                          \
+    return groups == FEW_GROUPS ? rank_minima_##bits(s, minima) : bisect_minima_##bits(s, minima);           \
+  }                                                                                                          \
+                                                                                                             \
+  SIMD uint64_t places_within_##bits(const Key *keys, int64_t count, Key flip, Key limit) {                  \
+    typedef Key Keys __attribute__((vector_size(VECTOR_BYTES)));                                             \
+    enum { WIDTH = sizeof(Keys) / sizeof(Key) };                                                             \
+    uint64_t places = 0;                                                                                     \
+    int64_t i = 0;                                                                                           \
+    for (; i + WIDTH <= count; i += WIDTH) {                                                                 \
+      uint64_t lanes =                                                                                       \
+          lane_bits(is_less_int((Ints)((LOAD_VECTOR(Keys, keys + i) ^ flip) <= limit), (Ints){0}));          \
+      if (bits == 32) places |= lanes << i;                                                                  \
+      for (int j = 0; bits == 64 && lanes && j < WIDTH; j++) places |= (lanes >> 2 * j & 1) << (i + j);      \
     }                                                                                                        \
-    return bound;                                                                                            \
+    for (; i < count; i++) places |= (uint64_t)((keys[i] ^ flip) <= limit) << i;                             \
+    return places;                                                                                           \
   }                                                                                                          \
                                                                                                              \
   static int64_t find_candidates_##bits(const Selection *s, int64_t first, int64_t end, void *minima,        \
                                         uint32_t *restrict found) {                                          \
-    typedef Key Keys __attribute__((vector_size(VECTOR_BYTES)));                                             \
-    enum { WIDTH = sizeof(Keys) / sizeof(Key) };                                                             \
     Key keys[BLOCK], flip = s->from_end ? (Key)-1 >> (bits - 8 * s->order.size) : 0;                         \
     Key bound = find_bound_##bits(s, first, end, flip, minima), limit = bound;                               \
     int64_t total = 0, step = s->from_end ? -1 : 1;                                                          \
     for (int64_t done = 0; done < end - first; done += BLOCK) {                                              \
       int64_t count = min64(BLOCK, end - first - done), at = step < 0 ? end - done - count : first + done;   \
       encode_keys(&s->order, s->input + at * s->order.size, count, keys);                                    \
-      for (int64_t left = count; left > 0; left -= WIDTH) {                                                  \
-        int64_t start = step < 0 ? left - WIDTH : count - left;                                              \
-        if (left >= WIDTH &&                                                                                 \
-            !any_lane(is_less_int((Ints)((LOAD_VECTOR(Keys, keys + start) ^ flip) <= limit), (Ints){0})))    \
-          continue;                                                                                          \
-        for (int64_t n = min64(left, WIDTH), i = step < 0 ? left - 1 : start; n > 0; n--, i += step) {       \
-          found[total] = (uint32_t)(at + i);                                                                 \
-          total += (keys[i] ^ flip) <= limit;                                                                \
+      for (int64_t left = count; left > 0; left -= SPAN) {                                                   \
+        int64_t start = step < 0 ? max64(left - SPAN, 0) : count - left;                                     \
+        for (uint64_t places = places_within_##bits(keys + start, min64(left, SPAN), flip, limit);           \
+             places;) {                                                                                      \
+          int i = step < 0 ? SPAN - 1 - __builtin_clzll(places) : __builtin_ctzll(places);                   \
+          places ^= 1ULL << i;                                                                               \
+          found[total++] = (uint32_t)(at + start + i);                                                       \
         }                                                                                                    \
         if (total < s->depth) continue;                                                                      \
         if (!bound) return total;                                                                            \

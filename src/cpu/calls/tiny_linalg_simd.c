@@ -1,108 +1,155 @@
-// LU and TRIANGULAR_SOLVE of real matrices so small that a call of LAPACK would cost more than the work. They
-// stay row-major, and a task takes many.
-#include <math.h>
-#include <string.h>
-
+// LU and TRIANGULAR_SOLVE of real matrices so small that a call of LAPACK would cost more than the work. Each
+// lane of a vector has a matrix of its own.
 #include "cpu/calls/calls.h"
+#include "cpu/loops/loops.h"
+#include "cpu/simd.h"
 
 #define MATRICES_PER_TASK 64
 
-// Both give false if a pivot is zero. Rows are padded to the full side, so that each update is whole vectors.
-#define TINY_ROUTINES(T)                                                                                     \
-  static bool factor_##T(int m, int n, const T *a, T *packed, uint32_t *pivots, uint32_t *order) {           \
-    T rows[TINY_SIDE][TINY_SIDE];                                                                            \
-    bool is_regular = true;                                                                                  \
-    for (int i = 0; i < m; i++) {                                                                            \
-      for (int j = 0; j < TINY_SIDE; j++) rows[i][j] = j < n ? a[i * n + j] : 0;                             \
-      order[i] = (uint32_t)i;                                                                                \
-    }                                                                                                        \
-    for (int j = 0; j < m && j < n; j++) {                                                                   \
-      int best = j;                                                                                          \
-      double largest = fabs((double)rows[order[j]][j]);                                                      \
-      for (int i = j + 1; i < m; i++) {                                                                      \
-        double size = fabs((double)rows[order[i]][j]);                                                       \
-        best = size > largest ? i : best;                                                                    \
-        largest = size > largest ? size : largest;                                                           \
-      }                                                                                                      \
-      uint32_t chosen = order[best];                                                                         \
-      order[best] = order[j];                                                                                \
-      order[j] = chosen;                                                                                     \
-      pivots[j] = (uint32_t)best;                                                                            \
-      T above[TINY_SIDE], pivot = rows[chosen][j];                                                           \
-      memcpy(above, rows[chosen], sizeof above);                                                             \
-      is_regular &= pivot != 0;                                                                              \
-      for (int i = j + 1; i < m; i++) {                                                                      \
-        T *row = rows[order[i]], factor = pivot != 0 ? row[j] / pivot : row[j];                              \
-        _Pragma("GCC unroll 1") for (int c = 0; c < TINY_SIDE; c++) {                                        \
-          T updated = row[c] - factor * above[c];                                                            \
-          row[c] = c > j ? updated : c == j ? factor : row[c];                                               \
-        }                                                                                                    \
-      }                                                                                                      \
-    }                                                                                                        \
-    for (int i = 0; i < m; i++)                                                                              \
-      for (int j = 0; j < n; j++) packed[i * n + j] = rows[order[i]][j];                                     \
-    return is_regular;                                                                                       \
+// Both give false if a pivot of the first `count` lanes is zero.
+#define TINY_ROUTINES(Vector, Bits)                                                                          \
+  SIMD void swap_##Vector(Bits where, Vector *a, Vector *b) {                                                \
+    Bits difference = ((Bits)*a ^ (Bits)*b) & where;                                                         \
+    *a = (Vector)((Bits)*a ^ difference);                                                                    \
+    *b = (Vector)((Bits)*b ^ difference);                                                                    \
   }                                                                                                          \
                                                                                                              \
-  static bool substitute_##T(const LinalgAttrs *attrs, int n, int k, const T *a, const T *b,                 \
-                             T *restrict x) {                                                                \
-    bool is_regular = true;                                                                                  \
+  SIMD bool none_##Vector(Bits is_zero, int count) {                                                         \
+    for (int lane = 0; lane < count; lane++)                                                                 \
+      if (is_zero[lane]) return false;                                                                       \
+    return true;                                                                                             \
+  }                                                                                                          \
+                                                                                                             \
+  /* The first of the largest in column j, from row j on. */                                                 \
+  SIMD Bits find_pivot_##Vector(const Vector *a, int m, int n, int j) {                                      \
+    Bits sign = (Bits) - (Vector){0}, best = (Bits){0} + j;                                                  \
+    Vector largest = (Vector)((Bits)a[j * n + j] & ~sign);                                                   \
+    for (int i = j + 1; i < m; i++) {                                                                        \
+      Vector size = (Vector)((Bits)a[i * n + j] & ~sign);                                                    \
+      Bits is_larger = size > largest;                                                                       \
+      best = (best & ~is_larger) | (i & is_larger);                                                          \
+      swap_##Vector(is_larger, &largest, &size);                                                             \
+    }                                                                                                        \
+    return best;                                                                                             \
+  }                                                                                                          \
+                                                                                                             \
+  static bool factor_##Vector(int m, int n, int count, Vector *a, uint32_t *pivots, uint32_t *order) {       \
+    Bits is_zero = {0};                                                                                      \
+    Vector rows[TINY_SIDE];                                                                                  \
+    int steps = m < n ? m : n;                                                                               \
+    for (int i = 0; i < m; i++) rows[i] = (Vector)((Bits){0} + i);                                           \
+    for (int j = 0; j < steps; j++) {                                                                        \
+      Bits best = find_pivot_##Vector(a, m, n, j);                                                           \
+      for (int lane = 0; lane < count; lane++) pivots[lane * steps + j] = (uint32_t)best[lane];              \
+      for (int i = j + 1; i < m; i++) {                                                                      \
+        Bits is_best = best == i;                                                                            \
+        if (!any_lane(is_less_int((Ints)is_best, (Ints){0}))) continue;                                      \
+        for (int c = 0; c < n; c++) swap_##Vector(is_best, &a[j * n + c], &a[i * n + c]);                    \
+        swap_##Vector(is_best, &rows[j], &rows[i]);                                                          \
+      }                                                                                                      \
+      Vector pivot = a[j * n + j], one = (Vector){0} + 1;                                                    \
+      is_zero |= pivot == 0;                                                                                 \
+      swap_##Vector(pivot == 0, &pivot, &one);                                                               \
+      for (int i = j + 1; i < m; i++) {                                                                      \
+        Vector factor = a[i * n + j] /= pivot;                                                               \
+        for (int c = j + 1; c < n; c++) a[i * n + c] -= factor * a[j * n + c];                               \
+      }                                                                                                      \
+    }                                                                                                        \
+    for (int lane = 0; lane < count; lane++)                                                                 \
+      for (int i = 0; i < m; i++) order[lane * m + i] = (uint32_t)((Bits)rows[i])[lane];                     \
+    return none_##Vector(is_zero, count);                                                                    \
+  }                                                                                                          \
+                                                                                                             \
+  static bool substitute_##Vector(const LinalgAttrs *attrs, int n, int k, int count, const Vector *a,        \
+                                  Vector *x) {                                                               \
+    Bits is_zero = {0};                                                                                      \
     for (int turn = 0; turn < n; turn++) {                                                                   \
       int i = attrs->upper ? n - 1 - turn : turn, first = attrs->upper ? i + 1 : 0;                          \
-      T diagonal = attrs->unit_diagonal ? 1 : a[i * n + i];                                                  \
-      is_regular &= diagonal != 0;                                                                           \
+      Vector diagonal = attrs->unit_diagonal ? (Vector){0} + 1 : a[i * n + i];                               \
+      is_zero |= diagonal == 0;                                                                              \
       for (int c = 0; c < k; c++) {                                                                          \
-        T rest = b[i * k + c];                                                                               \
+        Vector rest = x[i * k + c];                                                                          \
         for (int j = first; j < first + turn; j++) rest -= a[i * n + j] * x[j * k + c];                      \
         x[i * k + c] = rest / diagonal;                                                                      \
       }                                                                                                      \
     }                                                                                                        \
-    return is_regular;                                                                                       \
+    return none_##Vector(is_zero, count);                                                                    \
   }
-TINY_ROUTINES(float)
-TINY_ROUTINES(double)
+TINY_ROUTINES(Floats, Ints)
+TINY_ROUTINES(Doubles, Longs)
+
+// An element of each matrix in each vector.
+typedef union {
+  Floats floats[TINY_SIDE * TINY_SIDE];
+  Doubles doubles[TINY_SIDE * TINY_SIDE];
+} Matrices;
+
+// Some neighbours in the batch.
+typedef struct {
+  const Call *call;
+  int64_t first;
+  int count, size;
+} Batch;
+
+static View stored_view(const Batch *b, const void *matrices, int elements) {
+  return (View){(char *)matrices + b->first * elements * b->size, (int64_t)elements * b->size, b->size};
+}
+
+static void load_matrices(const Batch *b, int operand, int elements, Matrices *to) {
+  View from = stored_view(b, b->call->operands[operand], elements);
+  if (b->count * b->size < VECTOR_BYTES) memset(to, 0, (size_t)elements * VECTOR_BYTES);
+  copy_loop(b->size)(&(View){(char *)to, b->size, VECTOR_BYTES}, &from, NULL, NULL, b->count, elements);
+}
+
+static void store_matrices(const Batch *b, int elements, Matrices *from) {
+  View to = stored_view(b, b->call->results[0], elements);
+  copy_loop(b->size)(&to, &(View){(char *)from, b->size, VECTOR_BYTES}, NULL, NULL, b->count, elements);
+}
+
+static bool factor(const Batch *b) {
+  const Call *call = b->call;
+  int m = (int)layout_dim(call->step->operands, -2), n = (int)layout_dim(call->step->operands, -1);
+  uint32_t *pivots = (uint32_t *)call->results[1] + b->first * min64(m, n),
+           *order = (uint32_t *)call->results[2] + b->first * m;
+  Matrices a;
+  load_matrices(b, 0, m * n, &a);
+  bool is_regular = b->size == sizeof(float) ? factor_Floats(m, n, b->count, a.floats, pivots, order)
+                                             : factor_Doubles(m, n, b->count, a.doubles, pivots, order);
+  store_matrices(b, m * n, &a);
+  return is_regular || !ATTRS(LinalgAttrs, call->step->call)->must_be_regular;
+}
+
+static bool substitute(const Batch *b) {
+  const Step *step = b->call->step;
+  int n = (int)layout_dim(&step->operands[1], -2), k = (int)layout_dim(&step->operands[1], -1);
+  Matrices a, x;
+  load_matrices(b, 0, n * n, &a);
+  load_matrices(b, 1, n * k, &x);
+  bool is_regular = b->size == sizeof(float)
+                        ? substitute_Floats(step->call->attrs, n, k, b->count, a.floats, x.floats)
+                        : substitute_Doubles(step->call->attrs, n, k, b->count, a.doubles, x.doubles);
+  store_matrices(b, n * k, &x);
+  return is_regular;
+}
 
 static int64_t count_matrices(const Layout *layout) {
   return shape_size_of(layout->shape, axes_below(layout->shape.rank - 2));
 }
 
-// Of one matrix of the batch.
-static bool factor(const Call *call, int64_t at) {
-  const Layout *a = call->step->operands;
-  int m = (int)layout_dim(a, -2), n = (int)layout_dim(a, -1);
-  int64_t offset = at * m * n * dtype_size(a->dtype);
-  const void *from = (const char *)call->operands[0] + offset;
-  void *to = (char *)call->results[0] + offset;
-  uint32_t *pivots = (uint32_t *)call->results[1] + at * min64(m, n),
-           *order = (uint32_t *)call->results[2] + at * m;
-  bool is_regular = a->dtype == DT_FLOAT32 ? factor_float(m, n, from, to, pivots, order)
-                                           : factor_double(m, n, from, to, pivots, order);
-  return is_regular || !ATTRS(LinalgAttrs, call->step->call)->must_be_regular;
-}
-
-static bool substitute(const Call *call, int64_t at) {
-  const Layout *sides = &call->step->operands[1];
-  const LinalgAttrs *attrs = call->step->call->attrs;
-  int n = (int)layout_dim(sides, -2), k = (int)layout_dim(sides, -1);
-  int64_t offset = at * n * dtype_size(sides->dtype);
-  const void *a = (const char *)call->operands[0] + offset * n,
-             *b = (const char *)call->operands[1] + offset * k;
-  void *x = (char *)call->results[0] + offset * k;
-  return sides->dtype == DT_FLOAT32 ? substitute_float(attrs, n, k, a, b, x)
-                                    : substitute_double(attrs, n, k, a, b, x);
-}
-
-static void solve_some(void *argument, int64_t task, __attribute__((unused)) int thread) {
+static void solve_some(void *argument, int64_t task, UNUSED int thread) {
   const Call *call = argument;
   int64_t end = min64((task + 1) * MATRICES_PER_TASK, count_matrices(call->step->operands));
-  for (int64_t at = task * MATRICES_PER_TASK; at < end; at++)
-    if (!(call->step->call->prim == PRIM_LU ? factor : substitute)(call, at))
+  Batch b = {call, task * MATRICES_PER_TASK, .size = dtype_size(call->step->operands->dtype)};
+  for (; b.first < end; b.first += b.count) {
+    b.count = (int)min64(end - b.first, VECTOR_BYTES / b.size);
+    if (!(call->step->call->prim == PRIM_LU ? factor : substitute)(&b))
       record_fault(call->fault, call->step->fault);
+  }
 }
 
 static void run_tiny(const Call *call) {
   const Layout *a = call->step->operands;
-  run_tasks(threads_for((double)shape_size(a->shape) * TINY_SIDE),
+  run_tasks(threads_for((double)shape_size(a->shape) * TINY_SIDE / 4),
             ceil_div(count_matrices(a), MATRICES_PER_TASK), solve_some, (void *)call);
 }
 

@@ -98,5 +98,5 @@ SIMD void multiply_squares(bool is_int8, const BlockProduct *p) {
 static void multiply_bfloat16(const BlockProduct *product) { multiply_squares(false, product); }
 static void multiply_int8(const BlockProduct *product) { multiply_squares(true, product); }
 
-const DotProduct amx_bfloat16_dots = {DT_BFLOAT16, 2, SIDE, SIDE, SIDE, multiply_bfloat16};
-const DotProduct amx_int8_dots = {DT_INT8, 4, SIDE, SIDE, SIDE, multiply_int8};
+const DotProduct amx_bfloat16_dots = {DT_BFLOAT16, 2, SIDE, SIDE, SIDE, true, multiply_bfloat16};
+const DotProduct amx_int8_dots = {DT_INT8, 4, SIDE, SIDE, SIDE, true, multiply_int8};

@@ -12,4 +12,4 @@ SIMD Floats as_float32(Floats sums) { return sums; }
 
 static void multiply(const BlockProduct *product) { multiply_tiles(product); }
 
-const DotProduct avx512_bfloat16_dots = {DT_BFLOAT16, 2, BLOCK_ROWS, 64, 48, multiply};
+const DotProduct avx512_bfloat16_dots = {DT_BFLOAT16, 2, BLOCK_ROWS, 64, 48, .multiply = multiply};

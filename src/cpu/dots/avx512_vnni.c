@@ -24,4 +24,4 @@ SIMD Floats as_float32(Floats sums) { return __builtin_convertvector((Ints)sums,
 
 static void multiply(const BlockProduct *product) { multiply_tiles(product); }
 
-const DotProduct avx512_int8_dots = {DT_INT8, 4, BLOCK_ROWS, 64, 48, multiply};
+const DotProduct avx512_int8_dots = {DT_INT8, 4, BLOCK_ROWS, 64, 48, .multiply = multiply};

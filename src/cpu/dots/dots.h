@@ -13,6 +13,7 @@ typedef struct {
   int terms;                    // in a word
   int row_unit;                 // the rows that it takes at once
   int strip_lines, group_lines; // the columns and rows that it is best given in one call
+  bool has_tiles;               // so it is many times as fast as vectors, even with most of a tile empty
   // Takes rows of `a` whose words lie together. They are not listed.
   void (*multiply)(const BlockProduct *product);
 } DotProduct;

@@ -20,11 +20,11 @@ typedef struct {
 
 // Assembly, because GCC's intrinsics move the sums between registers, and hide the tiles' use of memory.
 SIMD Floats dot_bfloat16(Floats sums, Floats a, Floats b) {
-  __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
 SIMD Ints dot_uint8_int8(Ints sums, Words a, Words b) {
-  __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+  __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
 

@@ -69,6 +69,43 @@ SIMD Winners candidates(Order order, const View *a, const View *b, int x, int y,
   return (Winners){choose_ints(is_inside, all.rank, NO_RANK), choose_ints(is_inside, all.place, NO_RANK)};
 }
 
+// For whole vectors of floats, which need no ranks unless one is NaN. False if that is so.
+SIMD bool find_best_float(Order order, View a, View b, int y, int width, int least, Winners *found) {
+  const char *row = view_at(&a, 0, y);
+  Floats best[2] = {load_floats(row), load_floats(row)};
+  Mask has_nan = first_lanes(0);
+  for (int64_t x = 0; x < width; x += 2 * LANES)
+    FOR_UNROLLED (int i = 0; i < 2; i++) {
+      Floats next = load_floats(row + (x + i * LANES) * a.step);
+      best[i] = order.wants_least ? smaller(best[i], next) : larger(best[i], next);
+      has_nan |= is_nan(next);
+    }
+  if (any_lane(has_nan)) return false;
+  found->rank = highest_lane(higher(rank_of(order, best[0]), rank_of(order, best[1])));
+  if (found->rank[0] < least) return true;
+  Floats top = value_of(order, found->rank);
+  for (int64_t x = 0; x < width; x += LANES)
+    found->place =
+        higher(found->place, choose_ints(is_equal(load_floats(row + x * a.step), top),
+                                         rank_of(POSITIONS, load_floats(view_at(&b, x, y))), NO_RANK));
+  return true;
+}
+
+// Gives no places if the rank is below `least`.
+SIMD void find_best(Order order, View a, View b, int y, int rows, int width, int least, Winners *found) {
+  if (order.type == DT_FLOAT32 && rows == 1 && width % (2 * LANES) == 0 &&
+      find_best_float(order, a, b, y, width, least, found))
+    return;
+  for (int row = y; row < y + rows; row++)
+    for (int x = 0; x < width; x += LANES)
+      found->rank = higher(found->rank, candidates(order, &a, &b, x, row, width).rank);
+  found->rank = highest_lane(found->rank);
+  for (int row = y; row < y + rows && found->rank[0] >= least; row++)
+    for (int x = 0; x < width; x += LANES)
+      found->place =
+          higher(found->place, place_if_top(candidates(order, &a, &b, x, row, width), found->rank));
+}
+
 // A state is a value and a position. Rows share theirs if the pitch of the states is 0.
 SIMD void across(Order order, View out, View a, View b, int width, int height) {
   for (int y = 0, rows = out.pitch ? 1 : height; y < height; y += rows) {
@@ -76,14 +113,8 @@ SIMD void across(Order order, View out, View a, View b, int width, int height) {
     Winners best = {rank_of(order, repeat_element(4, state)),
                     rank_of(POSITIONS, repeat_element(4, state + 4))};
     Winners found = {NO_RANK, NO_RANK};
-    for (int row = y; row < y + rows; row++)
-      for (int x = 0; x < width; x += LANES)
-        found.rank = higher(found.rank, candidates(order, &a, &b, x, row, width).rank);
-    found.rank = highest_lane(found.rank);
+    find_best(order, a, b, y, rows, width, best.rank[0], &found);
     if (found.rank[0] < best.rank[0]) continue;
-    for (int row = y; row < y + rows; row++)
-      for (int x = 0; x < width; x += LANES)
-        found.place = higher(found.place, place_if_top(candidates(order, &a, &b, x, row, width), found.rank));
     found.place = highest_lane(found.place);
     best = join(best, found);
     Ints fields = {((Ints)value_of(order, best.rank))[0], ((Ints)value_of(POSITIONS, best.place))[0]};

@@ -9,7 +9,7 @@
 
 MapLoops ISA_NAME(arithmetic_loops) = {
 #define PRIM(...)
-#define ENTRY(DT, T, ID, rule, cost) [PRIM_##ID][DT] = IS_ARITHMETIC(ID, DT, cost) ? rule##_##T##_loop : NULL,
+#define ENTRY(DT, T, ID, rule, cost) [PRIM_##ID][DT] = IS_ARITHMETIC(DT, cost) ? rule##_##T##_loop : NULL,
 #define MAP(ID, Name, rule, arity, types, cost) EACH_##types(ENTRY, ID, rule, cost)
 #include "graph/primitives.def"
 };

@@ -50,7 +50,28 @@ SIMD Floats load_strided(int size, int stride, const char *first) {
   return picked;
 }
 
+#ifdef INTRINSIC
+// Every other one of narrow elements, a whole vector of them. The second load ends at the last.
+SIMD Floats load_alternate(int size, const char *first) {
+  typedef uint16_t Pairs __attribute__((vector_size(VECTOR_BYTES)));
+  Floats low = load_floats(first), high = load_floats(first + VECTOR_BYTES - size);
+  Longs evens = size == 1 ? (Longs)((Pairs)low & 0xff) : (Longs)((Words)low & 0xffff);
+  Longs odds = size == 1 ? (Longs)((Pairs)high >> 8) : (Longs)((Words)high >> 16);
+  Longs mixed = size == 1 ? INTRINSIC(packus_epi16)(evens, odds) : INTRINSIC(packus_epi32)(evens, odds);
+  Ints pair = lane_numbers() >> 1;
+  return permute((Floats)mixed, pair % (LANES / 4) * 4 + pair / (LANES / 4) * 2 + (lane_numbers() & 1));
+}
+#endif
+
 SIMD void copy_short_stride(int size, View to, View from, int width, int height) {
+#ifdef INTRINSIC
+  if (size < 4 && from.step == 2 * size && width * size >= VECTOR_BYTES) {
+    for (int y = 0; y < height; y++, to.at += to.pitch, from.at += from.pitch)
+      FOR_VECTORS (at, width * size, VECTOR_BYTES)
+        store_floats(to.at + at, load_alternate(size, from.at + 2 * at));
+    return;
+  }
+#endif
 #pragma GCC unroll 8
   for (int stride = 2; stride <= longest_short_stride(LANES); stride++)
     for (int y = 0; y < height && from.step == stride * size; y++, to.at += to.pitch, from.at += from.pitch)

@@ -42,6 +42,49 @@ static void float_remainder_loop(LOOP_PARAMETERS) {
   }
 }
 
+SIMD Words half_of_lanes(const char *at, int64_t step, int is_high) {
+  return (Words)permute_pair(load_floats(at), load_floats(at + step * (LANES / 2)),
+                             2 * lane_numbers() + is_high);
+}
+
+// The scalar rule's rounds, on vectors of the low and the high words. Each round waits for the last, so
+// several vectors take it together.
+SIMD void threefry_vectors(int count, char *to, View keys, View counters) {
+  static const int turns[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
+  Words k[GROUP][3], p[GROUP], q[GROUP];
+  EACH_OF_GROUP {
+    for (int word = 0; word < 2; word++)
+      k[i][word] = half_of_lanes(view_at(&keys, i * LANES, 0), keys.step, word);
+    k[i][2] = k[i][0] ^ k[i][1] ^ 0x1BD11BDAU;
+    p[i] = half_of_lanes(view_at(&counters, i * LANES, 0), counters.step, 0) + k[i][0];
+    q[i] = half_of_lanes(view_at(&counters, i * LANES, 0), counters.step, 1) + k[i][1];
+  }
+  FOR_UNROLLED (int block = 1; block <= 5; block++) {
+    FOR_UNROLLED (int round = 0; round < 4; round++) EACH_OF_GROUP {
+        int bits = turns[(block - 1) % 2][round];
+        p[i] += q[i];
+        q[i] = (q[i] << bits | q[i] >> (32 - bits)) ^ p[i];
+      }
+    EACH_OF_GROUP p[i] += k[i][block % 3], q[i] += k[i][(block + 1) % 3] + block;
+  }
+  Ints low = (lane_numbers() >> 1) + (lane_numbers() & 1) * LANES;
+  EACH_OF_GROUP for (int half = 0; half < 2; half++) store_floats(
+      to + (2 * i + half) * VECTOR_BYTES, permute_pair((Floats)p[i], (Floats)q[i], low + half * LANES / 2));
+}
+
+SIMD View view_from(const View *view, int x, int y) { return (View){view_at(view, x, y), view->step, 0}; }
+
+static void threefry_loop(LOOP_PARAMETERS) {
+  enum { VECTORS = 4 };
+  for (int y = 0; y < height; y++) {
+    int x = 0;
+    for (; x + VECTORS * LANES <= width; x += VECTORS * LANES)
+      threefry_vectors(VECTORS, view_at(out, x, y), view_from(a, x, y), view_from(b, x, y));
+    for (; x < width; x += LANES)
+      threefry_vectors(1, view_at(out, x, y), view_from(a, x, y), view_from(b, x, y));
+  }
+}
+
 MapLoops ISA_NAME(function_loops) = {
     [PRIM_EXP][DT_FLOAT32] = exp_loop,
     [PRIM_LOG][DT_FLOAT32] = log_loop,
@@ -52,6 +95,7 @@ MapLoops ISA_NAME(function_loops) = {
     [PRIM_RSQRT][DT_FLOAT32] = rsqrt_loop,
     [PRIM_LOGADDEXP][DT_FLOAT32] = logaddexp_loop,
     [PRIM_REMAINDER][DT_FLOAT32] = float_remainder_loop,
+    [PRIM_THREEFRY][DT_UINT64] = threefry_loop,
     [PRIM_DIVIDE][DT_INT32] = divide_loop,
     [PRIM_FLOOR_DIVIDE][DT_INT32] = floor_divide_loop,
     [PRIM_REMAINDER][DT_INT32] = remainder_loop,

@@ -46,7 +46,7 @@ EACH_ON_ALL(LANE_TYPE, )
   static void name(LOOP_PARAMETERS) { FOR_LANES(arity, LANES) statement; }
 
 // Whether a MAP row is plain enough for the compiler to vectorise.
-#define IS_ARITHMETIC(ID, DT, cost) (((cost) < 10 || PRIM_##ID == PRIM_THREEFRY) && DT != DT_COMPLEX64)
+#define IS_ARITHMETIC(DT, cost) ((cost) < 10 && DT != DT_COMPLEX64)
 
 // What reductions start from.
 #define ZERO(T) i32_to_##T(0)

@@ -75,7 +75,15 @@ SIMD Floats fma_floats(Floats a, Floats b, Floats c) {
 #endif
 }
 
-SIMD Floats as_bools(Mask mask) { return choose(mask, (Floats)((Ints){0} + 1), splat(0)); }
+SIMD Floats as_bools(Mask mask) {
+#if LANES == 16
+  return choose(mask, (Floats)((Ints){0} + 1), splat(0));
+#else
+  return (Floats)((Words)mask >> 31);
+#endif
+}
+
+SIMD Floats load_bools(const void *at) { return as_bools(is_true((Floats)load_bytes(at))); }
 
 SIMD Words shifted_right(Words x, Words count) {
 #ifdef INTRINSIC

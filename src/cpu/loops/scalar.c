@@ -9,7 +9,7 @@
 
 MapLoops scalar_loops = {
 #define PRIM(...)
-#define ENTRY(DT, T, ID, rule, cost) [PRIM_##ID][DT] = IS_ARITHMETIC(ID, DT, cost) ? NULL : rule##_##T##_loop,
+#define ENTRY(DT, T, ID, rule, cost) [PRIM_##ID][DT] = IS_ARITHMETIC(DT, cost) ? NULL : rule##_##T##_loop,
 #define MAP(ID, Name, rule, arity, types, cost) EACH_##types(ENTRY, ID, rule, cost)
 #include "graph/primitives.def"
 };

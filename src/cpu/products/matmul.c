@@ -10,6 +10,7 @@
 #define FEW_ROWS 4
 #define SMALL_MATRIX_OPERATIONS 512
 #define SMALL_PRODUCT_OPERATIONS 40000
+#define LARGE_WEIGHTS (1 << 16)
 #define GATHERED_SUMS 4096
 
 typedef struct {
@@ -26,8 +27,11 @@ typedef struct {
 
 static const Matmul *matmul_of(const ProductRun *run) { return (const Matmul *)run->product; }
 
-// A kernel shares the weights among rows only if they lie transposed, as they usually do.
+// A kernel shares the weights among rows only if they lie transposed, as they usually do. Bands are better at
+// that if the weights are large.
 static int64_t most_fused_rows(const Node *node) {
+  Contraction c = contraction_of(node);
+  if (c.k % WEIGHT_UNIT == 0 && c.k >= LEAST_PLAIN_DEPTH && c.n * c.k >= LARGE_WEIGHTS) return 1;
   const Node *weights = node->operands[CONTRACTION_WEIGHTS];
   if (weights->prim == PRIM_ASTYPE) weights = weights->operands[0];
   return weights->prim == PRIM_TRANSPOSE || ATTRS(ContractionAttrs, node)->is_transposed ? FEW_ROWS : 1;

@@ -26,6 +26,11 @@ struct ProductMethod {
 extern const ProductMethod panel_method, band_method;
 ISA_DECLARE(const ProductMethod, depthwise_method);
 
+// With a shorter depth, bands spend too long adding up the lanes of their sums.
+#define LEAST_PLAIN_DEPTH 256
+// Whether bands could multiply these weights where they lie, with no decoder.
+bool has_plain_rows(const Step *step);
+
 static inline void finish_sums(const ProductRun *run, const SumsBlock *block, int thread) {
   epilogue_finish(&run->product->epilogue, run->call, run->arguments, block, thread);
 }

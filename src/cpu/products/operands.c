@@ -98,5 +98,7 @@ PackedMatrix packed_matrix(const Call *call, const Contraction *c, const Decoder
                            int64_t expert) {
   StoredRows parts[MAX_PACKED_PARTS] = {0};
   for (int i = 0; i < c->part_count; i++) parts[i] = stored_rows(call, first_part(call, core) + i, expert);
+  if (!decoder)
+    parts[0].stride = weights_matrix(call, c, core, expert).line_stride * dtype_size(parts[0].dtype);
   return (PackedMatrix){c->attrs, decoder, parts[0], parts[1], parts[2]};
 }

@@ -5,12 +5,23 @@
 
 // With more rows to a matrix, packing them costs less than decoding the weights for each band.
 #define MOST_BANDED_ROWS MAX_PANEL_ROWS
+#define MOST_ROWS_BESIDE_TILES 20
+// Likewise for plain weights.
+#define MOST_FLOAT32_ROWS 10
+#define MOST_16_BIT_ROWS 24
+
+static bool has_tiles(const Contraction *c) {
+  const DotProduct *dots = dot_product_for(c->attrs->operand_type);
+  return dots && dots->has_tiles;
+}
 
 static const ProductMethod *method_of(const Node *node) {
   Contraction c = contraction_of(node);
   bool is_depthwise = c.attrs->windows.filter.groups > c.batch;
   if (c.attrs->windows.axes) return is_depthwise ? ISA_PICK(depthwise_method) : &panel_method;
-  return c.m <= MOST_BANDED_ROWS && band_method.claims(node) ? &band_method : &panel_method;
+  return c.m <= (has_tiles(&c) ? MOST_ROWS_BESIDE_TILES : MOST_BANDED_ROWS) && band_method.claims(node)
+             ? &band_method
+             : &panel_method;
 }
 
 bool product_claims(const Node *node) { return method_of(node)->claims(node); }
@@ -37,8 +48,18 @@ int64_t product_parts(const Step *step) {
   return grid.kind == EPILOGUE_REDUCES_N ? grid.column_panels : grid.row_panels;
 }
 
+// Only the step shows how plain weights lie.
+static bool streams_plain_rows(const Step *step, const Contraction *c) {
+  bool is_float32 = step->operands[CONTRACTION_WEIGHTS].dtype == DT_FLOAT32;
+  return c->m <= (is_float32 ? MOST_FLOAT32_ROWS : MOST_16_BIT_ROWS) && c->k >= LEAST_PLAIN_DEPTH &&
+         c->attrs->grouping == GROUPING_NONE && !c->attrs->windows.axes &&
+         c->attrs->x_format == PACKED_PLAIN && !has_tiles(c) && epilogue_kind(step) == EPILOGUE_POINTWISE &&
+         has_plain_rows(step);
+}
+
 const Product *product_lower(Context *cx, Step *step) {
   Product common = {method_of(step->call), contraction_of(step->call), .cores = step_cores(step)};
+  if (streams_plain_rows(step, &common.c)) common.method = &band_method;
   if (common.c.attrs->windows.axes) common.windows = describe_windows(cx, step);
   return common.method->lower(cx, step, common);
 }

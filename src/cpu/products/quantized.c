@@ -1,5 +1,5 @@
-// Products of few rows to a matrix of packed weights or of an expert. Rows that take the same matrix are
-// brought together, and each task multiplies such a band of rows by some of that matrix's columns.
+// Products of few rows to a matrix of weights, which are read as they are stored. Rows that take the same
+// matrix are brought together, and each task multiplies such a band of rows by some of that matrix's columns.
 #include <math.h>
 #include <string.h>
 
@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
   Product base;
   const Decoder *decoder;
+  bool splits_pairs;
   int64_t rows, experts; // without an index, each matrix of the batch is an expert
   int64_t band_rows, panel_columns, panels;
   int64_t x_pitch;
@@ -54,6 +55,13 @@ static bool accepts(UNUSED const Node *node, int operand, const Layout *layout) 
   return operand == CONTRACTION_X || is_decodable(layout);
 }
 
+bool has_plain_rows(const Step *step) {
+  Contraction c = contraction_of(step->call);
+  const Layout *weights = &step->operands[CONTRACTION_WEIGHTS];
+  return dtype_widens_to_float32(weights->dtype) && c.attrs->rounding == DT_BOOL && c.k % WEIGHT_UNIT == 0 &&
+         stride_from_end(weights, c.attrs->is_transposed ? 1 : 2) == 1;
+}
+
 // Panels are as wide as their sums allow, unless the threads need more of them.
 static void choose_panels(Banded *p, const Node *node) {
   const Contraction *c = &p->base.c;
@@ -61,7 +69,7 @@ static void choose_panels(Banded *p, const Node *node) {
   double operations = (double)(p->rows + DECODING_COST * bands) * (double)c->n * (double)c->k * p->base.cores;
   int64_t tasks =
       (int64_t)fmin(operations / (16.0 * POOL_WORTHY_OPERATIONS), TASKS_PER_THREAD * pool_threads());
-  int64_t unit = c->attrs->is_transposed ? PANEL_COLUMN_UNIT : decoding_unit(node);
+  int64_t unit = !p->decoder || c->attrs->is_transposed ? PANEL_COLUMN_UNIT : decoding_unit(node);
   p->threads = tasks > 1 ? pool_threads() : 1;
   p->band_rows = min64(c->groups ? p->rows : c->m, MAX_PANEL_ROWS);
   int64_t panels = ceil_div(c->n, MAX_PANEL_SUMS / p->band_rows / unit * unit);
@@ -75,8 +83,10 @@ static int64_t core_sums(const Banded *p) { return p->band_rows * p->panel_colum
 static const Product *lower(Context *cx, Step *step, Product common) {
   const Contraction *c = &common.c;
   Banded *p = NEW(cx, Banded);
-  *p = (Banded){common, decoder_of(step->call), .rows = c->batch * c->m,
+  *p = (Banded){common, has_plain_rows(step) ? NULL : decoder_of(step->call), .rows = c->batch * c->m,
                 .experts = c->groups ? node_dim(step->call->operands[CONTRACTION_WEIGHTS], 0) : c->batch};
+  p->splits_pairs = p->decoder ? c->attrs->is_transposed && p->decoder->splits_pairs
+                               : step->operands[CONTRACTION_WEIGHTS].dtype == DT_BFLOAT16;
   choose_panels(p, step->call);
   // An odd number of cache lines, so that rows do not compete for the same places in the cache.
   p->x_pitch = round_up(c->k, BLOCK) | BLOCK;
@@ -121,7 +131,7 @@ static void arrange_band(void *argument, int64_t index, UNUSED int thread) {
     Operand x = x_matrix(work->run->call, c, row / c->m);
     float *to = work->x + place * p->x_pitch;
     widen_row(x.dtype, to, x.at + row % c->m * x.line_stride * dtype_size(x.dtype), x.depth_stride, c->k);
-    if (c->attrs->is_transposed && p->decoder->splits_pairs) ISA_PICK(panel_loops)->split_pairs(to, c->k);
+    if (p->splits_pairs) ISA_PICK(panel_loops)->split_pairs(to, c->k);
   }
 }
 

@@ -43,7 +43,7 @@ typedef struct {
 // Its rows are N if it is transposed, and otherwise K.
 typedef struct {
   const ContractionAttrs *attrs;
-  const Decoder *decoder;
+  const Decoder *decoder; // NULL for floats that lie along the depth and need no rounding
   StoredRows codes, scales, biases;
 } PackedMatrix;
 

@@ -4,15 +4,14 @@
 #include "cpu/calls/block_product.h"
 #include "cpu/products/quantized.h"
 #include "cpu/products/quantized_lanes.h"
+#include "cpu/products/row_sums.h"
 
 // Tiles for one row of x, for several, and for weights that are not transposed.
 enum { LONE_ROWS = 16, LONE_LENGTH = 4096 };
-enum { SHARED_ROWS = 4, SHARED_LENGTH = 1024 };
+enum { SHARED_LENGTH = 1024 };
 enum { UPRIGHT_ROWS = 32, UPRIGHT_LENGTH = 256 };
 enum { LEAST_GROUP = 16, MAX_TILE_GROUPS = LONE_ROWS * LONE_LENGTH / LEAST_GROUP };
 
-// So many rows of x, times SHARED_ROWS, are summed in registers.
-#define X_ROWS (LANES == 16 ? 6 : 3)
 // So many floats of x stay in the second-level cache while the panel's columns go by.
 #define CACHED_FLOATS (MAX_PANEL_ROWS * SHARED_LENGTH)
 #define PREFETCH_BYTES 2048
@@ -74,49 +73,20 @@ static void multiply_one_row(const WeightPanel *p, Scratch *scratch, float *sums
     }
 }
 
-// The sums of a's neighbouring lanes, and then those of b's.
-SIMD Floats add_neighbours(Floats a, Floats b) {
-  return permute_pair(a, b, 2 * lane_numbers()) + permute_pair(a, b, 2 * lane_numbers() + 1);
-}
-
-SIMD void add_lane_sums(const Floats vectors[SHARED_ROWS], float *sums) {
-  typedef float Four __attribute__((vector_size(16)));
-  Floats all = add_neighbours(add_neighbours(vectors[0], vectors[1]), add_neighbours(vectors[2], vectors[3]));
-  FOR_UNROLLED (int left = LANES; left > SHARED_ROWS; left /= 2) all = add_neighbours(all, all);
-  Four total = LOAD_VECTOR(Four, sums) + (Four){all[0], all[1], all[2], all[3]};
-  memcpy(sums, &total, sizeof total);
-}
-
-SIMD void multiply_rows(int rows, const float *x, int64_t x_pitch, const float *weights, int64_t length,
-                        float *sums, int64_t pitch) {
-  Floats partial[X_ROWS][SHARED_ROWS];
-  FOR_UNROLLED (int i = 0; i < rows; i++)
-    FOR_UNROLLED (int j = 0; j < SHARED_ROWS; j++) partial[i][j] = splat(0);
-  for (int64_t k = 0; k < length; k += LANES) {
-    Floats xs[X_ROWS];
-    FOR_UNROLLED (int i = 0; i < rows; i++) xs[i] = in_register(load_floats(x + i * x_pitch + k));
-    FOR_UNROLLED (int j = 0; j < SHARED_ROWS; j++) {
-      Floats w = in_register(load_floats(weights + j * SHARED_LENGTH + k));
-      FOR_UNROLLED (int i = 0; i < rows; i++) partial[i][j] = multiply_add(xs[i], w, partial[i][j]);
-    }
+// Plain weights are multiplied where they lie, and the next rows prefetched meanwhile.
+static WeightRows weight_rows(const WeightPanel *p, Scratch *scratch, int64_t column, int64_t k) {
+  const PackedMatrix *w = &p->weights;
+  int64_t count = min64(SHARED_ROWS, p->columns - column), length = min64(SHARED_LENGTH, p->depth - k);
+  if (!w->decoder) {
+    int64_t size = dtype_size(w->codes.dtype), pitch = w->codes.stride;
+    const char *at = (const char *)w->codes.at + (p->first_column + column) * pitch + k * size;
+    return (WeightRows){w->codes.dtype, at,     pitch,
+                        count,          length, {at + count * pitch, SHARED_ROWS, length * size, pitch}};
   }
-  FOR_UNROLLED (int i = 0; i < rows; i++) add_lane_sums(partial[i], sums + i * pitch);
-}
-
-// Inlined in a loop, it would lose registers to the constants of add_lane_sums.
-__attribute__((noinline)) static void multiply_some_rows(int64_t rows, const float *x, int64_t x_pitch,
-                                                         const float *weights, int64_t length, float *sums,
-                                                         int64_t pitch) {
-  FOR_UNROLLED (int count = 2; count <= X_ROWS; count++)
-    if (rows == count) multiply_rows(count, x, x_pitch, weights, length, sums, pitch);
-}
-
-static void multiply_decoded(const WeightPanel *p, const float *x, const float *weights, int64_t length,
-                             float *sums, int64_t pitch) {
-  for (int64_t left = p->rows, rows; left; left -= rows, x += rows * p->x_pitch, sums += rows * pitch) {
-    rows = left == X_ROWS + 1 ? left / 2 : min64(left, X_ROWS); // a single row would wait on its additions
-    multiply_some_rows(rows, x, p->x_pitch, weights, length, sums, pitch);
-  }
+  WeightTile tile = tile_at(w, scratch, p->first_column + column, count, k, length);
+  w->decoder->decode(&tile, scratch->weights, SHARED_LENGTH);
+  return (WeightRows){DT_FLOAT32, (const char *)scratch->weights, SHARED_LENGTH * sizeof(float), count,
+                      .length = length};
 }
 
 static void multiply_several_rows(const WeightPanel *p, Scratch *scratch, float *sums, int64_t pitch) {
@@ -124,13 +94,8 @@ static void multiply_several_rows(const WeightPanel *p, Scratch *scratch, float 
   for (int64_t start = 0; start < p->depth; start += slab)
     for (int64_t column = 0; column < p->columns; column += SHARED_ROWS)
       for (int64_t k = start; k < min64(start + slab, p->depth); k += SHARED_LENGTH) {
-        WeightTile tile =
-            tile_at(&p->weights, scratch, p->first_column + column, min64(SHARED_ROWS, p->columns - column),
-                    k, min64(SHARED_LENGTH, p->depth - k));
-        p->weights.decoder->decode(&tile, scratch->weights, SHARED_LENGTH);
-        for (int64_t row = tile.rows; row < SHARED_ROWS; row++)
-          memset(scratch->weights + row * SHARED_LENGTH, 0, (size_t)tile.length * sizeof(float));
-        multiply_decoded(p, p->x + k, scratch->weights, tile.length, sums + column, pitch);
+        WeightRows weights = weight_rows(p, scratch, column, k);
+        add_row_sums(&weights, p->x + k, p->x_pitch, p->rows, sums + column, pitch);
       }
 }
 
@@ -173,9 +138,9 @@ static void multiply_upright(const WeightPanel *p, Scratch *scratch, float *sums
 
 static void multiply(const WeightPanel *p, float *sums, int64_t pitch) {
   Scratch scratch;
-  if (!p->weights.attrs->is_transposed)
+  if (p->weights.decoder && !p->weights.attrs->is_transposed)
     multiply_upright(p, &scratch, sums, pitch);
-  else if (p->rows == 1)
+  else if (p->weights.decoder && p->rows == 1)
     multiply_one_row(p, &scratch, sums);
   else
     multiply_several_rows(p, &scratch, sums, pitch);

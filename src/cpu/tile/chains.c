@@ -2,26 +2,19 @@
 #include "cpu/tile/emit.h"
 
 LinkKind map_link(Prim prim, DType type) {
-  static const LinkKind on_floats[PRIM_COUNT] = {[PRIM_ABS] = LINK_ABS,
-                                                 [PRIM_NEGATIVE] = LINK_NEGATIVE,
-                                                 [PRIM_SQUARE] = LINK_SQUARE,
-                                                 [PRIM_SQRT] = LINK_SQRT,
-                                                 [PRIM_RSQRT] = LINK_RSQRT,
-                                                 [PRIM_EXP] = LINK_EXP,
-                                                 [PRIM_ERF] = LINK_ERF,
-                                                 [PRIM_LOG] = LINK_LOG,
-                                                 [PRIM_TANH] = LINK_TANH,
-                                                 [PRIM_SIGMOID] = LINK_SIGMOID,
-                                                 [PRIM_ADD] = LINK_ADD,
-                                                 [PRIM_SUBTRACT] = LINK_SUBTRACT,
-                                                 [PRIM_MULTIPLY] = LINK_MULTIPLY,
-                                                 [PRIM_DIVIDE] = LINK_DIVIDE,
-                                                 [PRIM_MAXIMUM] = LINK_MAXIMUM,
-                                                 [PRIM_MINIMUM] = LINK_MINIMUM,
-                                                 [PRIM_LESS] = LINK_LESS,
-                                                 [PRIM_GREATER] = LINK_GREATER,
-                                                 [PRIM_FMA] = LINK_FMA};
-  static const LinkKind on_int32[PRIM_COUNT] = {[PRIM_LESS] = LINK_LESS_INT32,
+  static const LinkKind on_floats[PRIM_COUNT] = {
+      [PRIM_ABS] = LINK_ABS,           [PRIM_NEGATIVE] = LINK_NEGATIVE,
+      [PRIM_SQUARE] = LINK_SQUARE,     [PRIM_SQRT] = LINK_SQRT,
+      [PRIM_RSQRT] = LINK_RSQRT,       [PRIM_EXP] = LINK_EXP,
+      [PRIM_ERF] = LINK_ERF,           [PRIM_LOG] = LINK_LOG,
+      [PRIM_TANH] = LINK_TANH,         [PRIM_SIGMOID] = LINK_SIGMOID,
+      [PRIM_ADD] = LINK_ADD,           [PRIM_SUBTRACT] = LINK_SUBTRACT,
+      [PRIM_MULTIPLY] = LINK_MULTIPLY, [PRIM_DIVIDE] = LINK_DIVIDE,
+      [PRIM_MAXIMUM] = LINK_MAXIMUM,   [PRIM_MINIMUM] = LINK_MINIMUM,
+      [PRIM_LESS] = LINK_LESS,         [PRIM_GREATER] = LINK_GREATER,
+      [PRIM_EQUAL] = LINK_EQUAL,       [PRIM_FMA] = LINK_FMA};
+  static const LinkKind on_int32[PRIM_COUNT] = {[PRIM_ADD] = LINK_ADD_INT32,
+                                                [PRIM_LESS] = LINK_LESS_INT32,
                                                 [PRIM_GREATER] = LINK_GREATER_INT32,
                                                 [PRIM_LESS_EQUAL] = LINK_AT_MOST_INT32,
                                                 [PRIM_GREATER_EQUAL] = LINK_AT_LEAST_INT32,
@@ -44,6 +37,7 @@ LinkKind cast_link(DType from, DType to) {
 }
 
 const StoredLinks stored_links[DT_COUNT] = {
+    [DT_BOOL] = {.widen = LINK_LOAD_BOOL},
     [DT_UINT8] = {.widen = LINK_LOAD_UINT8},
     [DT_INT8] = {.narrow = LINK_NARROW_INT8},
     [DT_FLOAT16] = {LINK_LOAD_FLOAT16, LINK_STORE_FLOAT16, LINK_NARROW_FLOAT16},
@@ -129,6 +123,8 @@ static LinkKind link_at(LinkKind kind, int place) {
   switch (kind) {
   case LINK_ADD:
   case LINK_MULTIPLY:
+  case LINK_EQUAL:
+  case LINK_ADD_INT32:
   case LINK_EQUAL_INT32:
   case LINK_SUM_PRODUCTS:
   case LINK_AND:
