@@ -258,7 +258,7 @@ static void open_device(void *cx) { open_cpu(cx); }
 
 TEST(an_unknown_instruction_set_is_refused) {
   setenv("MLXRUN_CPU_ISA", "mmx", true);
-  assert_fails(cx, open_device, cx, STATUS_BAD_INPUT, "baseline, avx2 or avx512");
+  assert_fails(cx, open_device, cx, STATUS_BAD_INPUT, "must be baseline");
   unsetenv("MLXRUN_CPU_ISA");
 }
 

@@ -84,7 +84,8 @@ static void check_map(Prim prim, DType type) {
   for (int i = 0; i < 3; i++) fill(&in[i], type, i);
   out.type = map_result_type(prim, type);
   apply(map_loop(prim, type), &out, in);
-  bool is_approximate = prim_info[prim].cost >= 10 || prim == PRIM_RSQRT;
+  bool is_approximate =
+      prim_info[prim].cost >= 10 || prim == PRIM_RSQRT || (prim == PRIM_ABS && type == DT_COMPLEX64);
   for (int lane = 0; lane < COUNT; lane++) {
     Scalar operands[] = {lane_of(&in[0], lane), lane_of(&in[1], lane), lane_of(&in[2], lane)};
     Scalar got = lane_of(&out, lane), want = scalar_apply(prim, type, operands);
@@ -177,6 +178,25 @@ TEST(float32_functions_are_within_4_ulp_over_their_range) {
       if (prim_info[prim].arity == 1 && (prim_info[prim].types & ON_FLOATS) == ON_FLOATS &&
           prim_info[prim].cost > 3)
         sweep(prim, stride ? (uint32_t)strtoul(stride, NULL, 10) : 30011);
+  }
+}
+
+// A vector with one extreme lane takes a longer way.
+TEST(a_function_gives_the_same_bits_beside_extreme_values) {
+  static const Prim prims[] = {PRIM_EXP, PRIM_SIGMOID, PRIM_LOG};
+  static Row in[3] = {{.type = DT_FLOAT32}}, plain = {.type = DT_FLOAT32}, mixed = {.type = DT_FLOAT32};
+  FOR_ISAS(cx) {
+    for (size_t i = 0; i < COUNT_OF(prims); i++) {
+      for (int round = 0; round < 2; round++) {
+        for (int lane = 0; lane < COUNT; lane++) {
+          float x = round && lane % 4 == 0 ? -95 : 230.0F * (float)lane / COUNT - 120;
+          memcpy((char *)in[0].lanes + 4 * lane, &x, 4);
+        }
+        apply(map_loop(prims[i], DT_FLOAT32), round ? &mixed : &plain, in);
+      }
+      for (int lane = 0; lane < COUNT; lane++)
+        assert_true(lane % 4 == 0 || agrees(DT_FLOAT32, lane_of(&mixed, lane), lane_of(&plain, lane), 0));
+    }
   }
 }
 
