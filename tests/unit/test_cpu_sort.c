@@ -4,11 +4,10 @@
 
 // `places` is a slice of the last axis.
 static void assert_sorts(Context *cx, const char *x, const char *places) {
-  assert_call_matches_reference(
-      cx, PRIM_SORT,
-      graph_from_text(cx,
-                      "%s\noutput('values', mx.sort(x)[..., %s])\noutput('order', mx.argsort(x)[..., %s])", x,
-                      places, places));
+  assert_call_matches_reference(cx, PRIM_SORT,
+                                graph_from_text(cx, "%s\noutput('y', mx.sort(x)[..., %s])", x, places));
+  assert_call_matches_reference(cx, PRIM_ARGSORT,
+                                graph_from_text(cx, "%s\noutput('y', mx.argsort(x)[..., %s])", x, places));
 }
 
 static const char *drawn(Context *cx, DType dtype, int rows, int length) {
@@ -37,6 +36,13 @@ TEST(networks_of_any_length_sort) {
   static const int lengths[] = {127, 128, 129, 257, 385, 700, 1025};
   for (int length = 2; length <= 34; length++) assert_sorts(cx, drawn(cx, DT_FLOAT32, 33, length), ":");
   for (size_t i = 0; i < COUNT_OF(lengths); i++) assert_sorts(cx, drawn(cx, DT_INT32, 16, lengths[i]), ":");
+}
+
+TEST(a_few_places_of_short_rows_are_selected) {
+  for (DType dtype = 0; dtype < DT_COUNT; dtype++) {
+    assert_sorts(cx, drawn(cx, dtype, 3, 259), ":8");
+    assert_sorts(cx, drawn(cx, dtype, 3, 1000), "-16:");
+  }
 }
 
 TEST(every_type_selects_from_both_ends) {
