@@ -72,18 +72,18 @@ bool convolution_is_product(const Node *node) {
   const ConvolutionAttrs *attrs = node->attrs;
   const Node *x = node->operands[0], *w = node->operands[1];
   if (attrs->groups > 1 || convolution_is_spread(node) || convolution_is_mostly_padding(node)) return false;
-  bool has_one_tap = true, has_one_window = true;
+  bool tiles_input =
+      true; // with its windows, as one tap does, one window, or the patches of a vision transformer
   for (int i = 0; i < node->shape.rank - 2; i++) {
     int64_t inputs = node_dim(x, i + 1), taps = node_dim(w, i + 1), outputs = node_dim(node, i + 1);
-    has_one_tap &= !attrs->pad_low[i] && taps == 1 && attrs->stride[i] == 1 && outputs == inputs;
-    has_one_window &= !attrs->pad_low[i] && taps == inputs && attrs->tap_dilation[i] == 1 && outputs == 1;
+    tiles_input &= !attrs->pad_low[i] && taps * outputs == inputs &&
+                   (taps == 1 || attrs->tap_dilation[i] == 1) && (outputs == 1 || attrs->stride[i] == taps);
   }
   // Storing few windows costs less than turning both operands round.
   double windows =
       (double)node_size(node) * (double)node_size(w) / (double)node_dim(w, 0) / (double)node_dim(w, 0);
-  return has_one_tap || has_one_window ||
-         (sums_over_images(node) && node_dim(w, 0) > 1 &&
-          windows <= STORED_WINDOWS * (double)max64(node_size(x), node_size(w)));
+  return tiles_input || (sums_over_images(node) && node_dim(w, 0) > 1 &&
+                         windows <= STORED_WINDOWS * (double)max64(node_size(x), node_size(w)));
 }
 
 static Node *padded_input(const Convolution *c, Node *x) {
@@ -162,8 +162,21 @@ static Node *product_over_images(const Convolution *c, Node *x, Node *w) {
   return build_swap_axes(g, build_reshape(g, y, (Shape){last + 1, dims + c->axes}), 0, last);
 }
 
+// From [images, (position, tap)..., channels] to [images, positions..., taps..., channels].
+static Node *patch_by_patch(const Convolution *c, Node *x, const Node *w) {
+  int last = 2 * c->axes + 1, order[MAX_RANK] = {0};
+  int64_t dims[MAX_RANK] = {node_dim(x, 0)};
+  for (int i = 1; i <= c->axes; i++) {
+    dims[order[i] = 2 * i - 1] = c->result.dims[i];
+    dims[order[c->axes + i] = 2 * i] = node_dim(w, i);
+  }
+  dims[order[last] = last] = c->channels;
+  return build_transpose(c->g, build_reshape(c->g, x, (Shape){last + 1, dims}), order);
+}
+
 static Node *single_product(const Convolution *c, Node *x, Node *w) {
   int64_t terms = node_size(w) / c->filters;
+  if (terms > c->channels && c->places > node_dim(x, 0)) x = patch_by_patch(c, x, w);
   w = build_matrix_transpose(c->g, build_reshape(c->g, w, SHAPE(c->filters, terms)));
   return build_reshape(c->g, build_matmul(c->g, build_reshape(c->g, x, SHAPE(c->places, terms)), w),
                        c->result);

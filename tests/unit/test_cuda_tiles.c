@@ -223,6 +223,13 @@ TEST(convolutions_that_see_each_input_once_are_products) {
               "pull_back(mx.conv2d, [normal(bf16, 3, 5, 6, 32), normal(bf16, 24, 1, 1, 32)])\n");
 }
 
+TEST(patches_that_tile_an_image_are_a_product) {
+  check_calls(cx, PRIM_CONTRACTION, 3,
+              "convolve(f16, [2, 12, 15, 3], [24, 4, 5, 3], stride=[4, 5])\n"
+              "convolve(f32, [3, 4, 14, 5], [16, 4, 2, 5], stride=[1, 2], flip=True)\n"
+              "convolve(bf16, [2, 4, 3, 6, 4], [16, 2, 1, 3, 4], stride=[2, 1, 3])\n");
+}
+
 TEST(many_filters_and_places_are_shared_out) {
   check_calls(cx, PRIM_CONVOLUTION, 2,
               "convolve(f32, [1, 5, 8], [301, 2, 8])\n"
