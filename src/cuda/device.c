@@ -77,6 +77,7 @@ static Target target_of(const GpuModel *model) {
       .cache_bytes = model->limits.l2_bytes,
       .operations_per_byte = cycles_per_second * model->lanes / model->bytes_per_second,
       .launch_operations = cycles_per_second * model->lanes * SECONDS_PER_STEP,
+      .part_terms = 512,
       .gemv_rows = 8,
       .has_fma = true,
       .compiles_kernels = true,

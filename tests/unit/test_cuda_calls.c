@@ -50,11 +50,11 @@ TEST(products_read_transposed_sliced_and_broadcast_operands_in_place) {
 
 TEST(products_copy_operands_that_the_library_cannot_read) {
   check_calls(cx, PRIM_CONTRACTION, 3,
-              DRAW "a = draw('a', [2, 12, 3, 12])\n"
+              DRAW "a = draw('a', [2, 24, 3, 24])\n"
                    "heads = mx.transpose(a, [0, 2, 1, 3])\n"
                    "output('heads', heads @ mx.swapaxes(heads, 2, 3))\n"
                    "output('flipped', a[::-1, :, 0] @ a[:, ::-1, 1])\n"
-                   "output('spaced', a[0, ::2, 0, ::2] @ a[1, :6, 1])\n");
+                   "output('spaced', a[0, ::2, 0, ::2] @ a[1, :12, 1])\n");
 }
 
 TEST(products_add_a_row_a_column_or_a_matrix) {
@@ -139,6 +139,27 @@ TEST(zeros_keep_their_order_and_nans_sort_last) {
               "    output(f'bits{n}', mx.sort(mx.tile(odd, n))[:n * 6].view(mx.uint32))\n");
 }
 
+TEST(a_tiny_result_of_many_terms_is_a_batch_and_a_sum) {
+  Graph *g = graph_from_text(
+      cx,
+      DRAW "output('gram', draw('x', [20011, 17]).T @ draw('y', [20011, 9]))\n"
+           "output('half', draw('a', [2, 20, 20480], mx.bfloat16) @ draw('b', [20480, 5], mx.bfloat16))\n");
+  Device *gpu = require_gpu(cx);
+  gpu->target.cores = 132;
+  const Plan *plan = compile(cx, g, gpu, (CompileOptions){0});
+  int batches = 0;
+  FOR_EACH (step, &plan->steps) batches += is_contraction(step) && contraction_of(step->call).batch >= 32;
+  assert_int_equal(batches, 2);
+  assert_matches_reference_on(cx, g, gpu);
+}
+
+TEST(so_is_one_with_two_tiny_extents) {
+  check_calls(cx, PRIM_CONTRACTION, 0,
+              DRAW "x = draw('x', [5000, 3])\n"
+                   "output('moved', x @ draw('w', [3, 4]))\n"
+                   "output('gram', x.T @ x)\n");
+}
+
 TEST(scatters_combine_repeated_indices) {
   check_calls(cx, PRIM_SCATTER, 6,
               DRAW "i = input('i', mx.int32, [50], uniform=[-7, 7])\n"
@@ -151,6 +172,23 @@ TEST(scatters_combine_repeated_indices) {
                    "y = x * 2\n"
                    "y[i] = u\n"
                    "output('set', y)\n");
+}
+
+TEST(the_last_of_many_assignments_wins_without_a_sort) {
+  int64_t launches = check_calls(
+      cx, PRIM_SCATTER, 1,
+      DRAW
+      "i = input('i', mx.int32, [2, 9000], uniform=[-7000, 7000])\n"
+      "output('y', mx.put_along_axis(draw('x', [2, 7000], mx.float16), i, draw('u', [2, 9000], mx.float16), 1))\n");
+  assert_true(launches <= 3);
+}
+
+TEST(a_scatter_along_a_short_axis_is_elementwise) {
+  check_calls(cx, PRIM_SCATTER, 0,
+              DRAW "i, x = input('i', mx.int32, [900, 4], uniform=[-3, 3]), draw('x', [900, 3], mx.float16)\n"
+                   "u = draw('u', [900, 4], mx.float16)\n"
+                   "output('set', mx.put_along_axis(x, i, u, 1))\n"
+                   "output('add', mx.vjp(lambda x: mx.take_along_axis(x, i, 1), [x], [u])[1][0])\n");
 }
 
 TEST(scatters_take_an_index_for_each_column) {

@@ -9,6 +9,8 @@ Rule drop_trivial;
 Rule expand_for_target;
 // Its part for a transposed convolution with too few filters for the target: a plain one with more.
 Rule as_subpixel_convolution;
+// Its part for a MATMUL with a tiny result and very many terms.
+Rule split_terms;
 // Its part for the ARGSORT of an ARGSORT, which is a scatter.
 Rule invert_permutation;
 // Its part for a REDUCE over short runs that lie apart, as in a channels-last group norm: the axes that this

@@ -9,7 +9,7 @@
 
 #define SHARING_SLACK 1.15 // about what a small product pays for a launch of its own
 #define LARGEST_GROUP 256
-#define TINY_EXTENT 8 // products no larger than this in every axis unroll into fused kernels
+#define TINY_EXTENT 8 // products no larger than this in two axes unroll into fused kernels
 
 static bool is_packed(const Problem *p) { return p->weights.form.format > PACKED_FP8; }
 
@@ -23,7 +23,8 @@ static bool has_decoder(const Problem *p) {
 // A fused multiply and sum reads a vector's operands as fast, and takes in their producers too.
 static bool is_better_fused(const Problem *p) {
   if (p->grouping != GROUPING_NONE) return p->n < TINY_EXTENT || p->k < 2 * TINY_EXTENT;
-  return min64(min64(p->m, p->n), p->k) <= 1 || max64(max64(p->m, p->n), p->k) <= TINY_EXTENT;
+  int tiny_extents = (p->m <= TINY_EXTENT) + (p->n <= TINY_EXTENT) + (p->k <= TINY_EXTENT);
+  return min64(min64(p->m, p->n), p->k) <= 1 || tiny_extents >= 2;
 }
 
 // The time with both operands first converted and stored, for whatever is then fastest.
