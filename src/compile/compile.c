@@ -62,7 +62,7 @@ static const struct {
     {"expand", expand, ALWAYS},
     {"dequantize", dequantize, ALWAYS},
     {"gates", split_gates, PASS_EPILOGUES},
-    {"split-caches", split_caches, PASS_ATTENTION},
+    {"mask-functions", form_mask_functions, ALWAYS},
     {"narrow-sorts", narrow_sorts, PASS_SIMPLIFY},
     {"nested-reductions", stage_reductions, PASS_SIBLINGS},
 };

@@ -21,7 +21,8 @@ static Target cpu_target(void) {
     .launch_operations = 2000, .busy_rows = is_alone ? 1 : BUSY_TILES_PER_THREAD * threads,
     .busy_columns = is_alone ? 1 : 1024 * threads, .short_row = 1 << 14, .short_column = 64,
     .held_row = MAX_HELD_LANES, .busy_filters = 16, .long_run = 32, .narrows_sorts = true,
-    .has_fast_float64 = true, .gemv_rows = 8, .loads_windows = true, .multiplies_int8 = true,
+    .has_fast_float64 = true, .gemv_rows = 8, .few_tokens = 32, .loads_windows = true,
+    .multiplies_int8 = true,
 #if defined __x86_64__
     .has_fma = isa_chosen() != ISA_BASELINE,
 #elif defined FP_FAST_FMAF

@@ -50,9 +50,16 @@ static const char *template_source(Context *cx, TemplateLaunch launch, const Pla
   Text parameters = {.cx = cx}, values = {.cx = cx};
   for (int i = 0; i < count; i++) {
     const char *comma = i ? ", " : "";
-    bool is_number = arguments[i].kind == PLACE_NUMBER;
-    text_printf(&parameters, "%s%sa%d", comma, is_number ? "long long " : "void *", i);
-    text_printf(&values, is_number ? "%sa%d" : "%sAnyPointer{a%d}",
+    bool is_number = arguments[i].kind == PLACE_NUMBER, is_map = arguments[i].kind == PLACE_TENSOR_MAP;
+    text_printf(&parameters, "%s%sa%d", comma,
+                is_number ? "long long "
+                : is_map  ? "const __grid_constant__ TensorMap "
+                          : "void *",
+                i);
+    text_printf(&values,
+                is_number ? "%sa%d"
+                : is_map  ? "%s&a%d"
+                          : "%sAnyPointer{a%d}",
                 !i && launch.braced_arguments ? "{" : comma, i);
     if (i + 1 == launch.braced_arguments) text_append(&values, "}");
   }

@@ -89,7 +89,7 @@ void add_library_call(Lowering *lowering, LibraryCall call);
 void add_launch(Lowering *lowering, GpuKernel kernel, const Place *arguments, int argument_count);
 
 // A launch of a hand-written function, usually a template, from a .cuh file. A number arrives as a long long,
-// and any other place as whichever pointer the function takes.
+// a tensor map by its address, and any other place as whichever pointer the function takes.
 typedef struct {
   const char *header;   // "sort.cuh"
   const char *function; // "sort_rows<float, 256>"

@@ -85,7 +85,7 @@ static Target target_of(const GpuModel *model) {
       .narrows_sorts = true,
       .correlates_depthwise = true,
       .long_run = WARP,
-      .split_cache_tokens = 32, // from there on cuDNN takes over, and wants one array
+      .few_tokens = 32, // from there on cuDNN takes over, and wants one array
       .swaps_attention_axes = true,
       .peak_bytes_per_second = model->bytes_per_second,
       .peak_operations_per_second = cycles_per_second * model->matrix_operations,

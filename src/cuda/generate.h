@@ -59,6 +59,11 @@ typedef struct {
 } GpuLoader;
 GpuLoader generate_loader(Context *cx, const Kernel *given, int steps, int64_t width);
 
+// A static member of a form of attention, whose arrays have the layouts Array0, Array1 and so on. The
+// function's start at `first_array`. The caller may give it the element of `tiled_array`.
+const char *generate_score_function(Context *cx, const char *name, const struct ScoreFunction *f,
+                                    int first_array, int tiled_array);
+
 int64_t generate_parts(const GpuLimits *gpu, const Kernel *kernel);
 int64_t generate_bands(const GpuLimits *gpu, const Kernel *rows, const Kernel *columns);
 // Sets the fields of the target that follow from the schedules here: busy_, short_ and held_.

@@ -50,18 +50,28 @@ INTRINSIC void mbarrier_arrive_after_copies(Mbarrier *barrier) {
 // Lets wgmma see what threads have written to shared memory.
 INTRINSIC void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-// Loads the box at (x, y, 0, 0, z), innermost first, to the same place in each of BLOCKS blocks of the
+// Loads the box at (x, y, 0, w, z), innermost first, to the same place in each of BLOCKS blocks of the
 // cluster.
 template <int BLOCKS>
-INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mbarrier *barrier) {
+INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mbarrier *barrier, int w = 0) {
 #define TMA_LOAD "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-#define TMA_OPERANDS "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(z), "r"(shared_address(barrier))
+#define TMA_OPERANDS                                                                                         \
+  "r"(shared_address(to)), "l"(map), "r"(x), "r"(y), "r"(z), "r"(shared_address(barrier)), "r"(w)
   if constexpr (BLOCKS == 1)
-    asm volatile(TMA_LOAD " [%0], [%1, {%2, %3, 0, 0, %4}], [%5];" ::TMA_OPERANDS : "memory");
+    asm volatile(TMA_LOAD " [%0], [%1, {%2, %3, 0, %6, %4}], [%5];" ::TMA_OPERANDS : "memory");
   else
-    asm volatile(TMA_LOAD ".multicast::cluster [%0], [%1, {%2, %3, 0, 0, %4}], [%5], %6;" ::TMA_OPERANDS,
+    asm volatile(TMA_LOAD ".multicast::cluster [%0], [%1, {%2, %3, 0, %6, %4}], [%5], %7;" ::TMA_OPERANDS,
                  "h"((unsigned short)((1 << BLOCKS) - 1))
                  : "memory");
+}
+
+// The addresses and the count are multiples of 16.
+INTRINSIC void bulk_load(void *to, const void *from, unsigned bytes, Mbarrier *barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(
+          shared_address(to)),
+      "l"(from), "r"(bytes), "r"(shared_address(barrier))
+      : "memory");
 }
 
 INTRINSIC void tma_prefetch_to_l2(const TensorMap *map, int x, int y, int z) {
@@ -81,9 +91,9 @@ template <int REGISTERS> INTRINSIC void grow_registers() {
 }
 
 // The low word of the descriptor of a matrix in lines of 128 bytes with the 128-byte swizzle. Where lines run
-// along M or N, panels of them are 8,192 bytes apart. Adding n moves it on by 16 n bytes.
-INTRINSIC unsigned wgmma_descriptor(const void *at) {
-  return (shared_address(at) & 0x3ffff) >> 4 | 512 << 16;
+// along M or N, panels of them are `panel_bytes` apart. Adding n moves it on by 16 n bytes.
+INTRINSIC unsigned wgmma_descriptor(const void *at, unsigned panel_bytes = 8192) {
+  return (shared_address(at) & 0x3ffff) >> 4 | panel_bytes / 16 << 16;
 }
 
 INTRINSIC void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

@@ -203,25 +203,39 @@ typedef struct {
 // ATTENTION(q [B, H, L, D], k [B, Hk, S, D], v [B, Hk, S, Dv], extras...) has two results: [B, H, L, Dv], and
 // the log of each row's sum of exponentials, sink included, as [B, H, L, 1] in the widened type (-inf for a
 // row that sees nothing). With sinks a third, like the second, is the sink's share of each row. The extras
-// that are present come in this order: the mask [B, H, L, S], bool or added in q's type; sinks [H] in the
-// widened type; int32 offsets [B].
-// Query i stands at position i + offsets[b], or i + `offset` without them. With age = position - key,
-// `causal` hides age < 0 and a nonzero `window` hides age >= window. A nonzero `softcap` applies before the
-// mask.
+// that are present come in this order: the mask [B, H, L, S], bool or added, in q's type or the widened one;
+// sinks [H] in the widened type; int32 offsets [B]. Query i stands at position i + offsets[b], or i +
+// `offset` without them. With age = position - key, `causal` hides age < 0 and a nonzero `window` hides age
+// >= window. A nonzero `softcap` applies before the mask.
 //
 // ATTENTION_VJP(q, k, v, extras..., first result, second result, cotangent of the first) gives dq, dk, dv.
 // A logsumexp beyond LARGEST_EXACT_LOGSUMEXP, as under a mask of -1e9, has rounded away the logarithm of the
 // sum. Such a row's maximum and sum are worked out again, and kept apart.
 #define LARGEST_EXACT_LOGSUMEXP 64
+
+// How k and v lie. The further operands come last, each of the keys' before the values'.
+enum {
+  CACHE_WHOLE,
+  CACHE_APPENDED, // they are only the first rows, and two more operands hold the rest
+  CACHE_PAGED,  // they are pools [P, Hk, page, n], and int32 tables [B, S / page] name each sequence's pages
+  CACHE_PACKED, // they are codes in the affine form `packed`, with scales and biases of q's type
+};
+
 typedef struct {
   double scale, softcap;
   int64_t offset, window;
   int8_t causal, has_mask, has_sinks, has_offsets;
-  // Set by the compiler where the target allows: the results of rank 4, the logarithms aside, are stored with
-  // axes 1 and 2 swapped. The node has the swapped shapes, and its step the usual ones with strides to match.
-  int16_t tokens_first;
-  // Likewise: k and v are only the first keys and values, and two more operands at the end hold the rest.
-  int16_t has_appended;
+
+  // The rest is set by the compiler.
+  // The results of rank 4, the logarithms aside, are stored with axes 1 and 2 swapped. The node has the
+  // swapped shapes, and its step the usual ones with strides to match.
+  int8_t tokens_first;
+  int8_t hidden_rows_are_nan, zeroes_nan_rows; // as attention that is written out may have them
+  int8_t cache;
+  PackedForm packed;
+  int32_t unused; // so that equal attributes have equal bytes
+  // One gives the mask, and the other new scores from the scaled products. Their arrays stand in its place.
+  const struct ScoreFunction *mask_function, *score_function;
 } AttentionAttrs;
 
 // GATED_DELTA(q, k [B, T, Hk, Dk], v [B, T, Hv, Dv], g, beta [B, T, Hv], state [B, Hv, Dv, Dk]), all float32,

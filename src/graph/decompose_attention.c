@@ -1,6 +1,7 @@
 // Attention and its gradient with the score matrix written out, all in the widened type.
 #include <math.h>
 
+#include "graph/attention/operands.h"
 #include "graph/build.h"
 #include "graph/decompose.h"
 
@@ -9,19 +10,21 @@ typedef struct {
   const AttentionAttrs *attrs;
   Node *q, *k, *v;
   Node *mask, *sinks, *offsets; // NULL if absent
-  Node *const *rest;            // the operands after those
+  Node *const *score_arrays, *const *rest;
 } Attention;
 
 static Attention read_operands(Graph *g, const Node *node, Node *const *operands) {
-  Attention a = {.g = g, .attrs = node->attrs};
-  a.q = build_widened(g, *operands++);
-  a.k = build_widened(g, *operands++);
-  a.v = build_widened(g, *operands++);
-  if (a.attrs->has_mask) a.mask = *operands++;
-  if (a.attrs->has_sinks) a.sinks = *operands++;
-  if (a.attrs->has_offsets) a.offsets = *operands++;
-  a.rest = operands;
-  return a;
+  AttentionParts parts = attention_parts(node);
+  return (Attention){g,
+                     node->attrs,
+                     build_widened(g, operands[QUERIES]),
+                     build_widened(g, operands[KEYS]),
+                     build_widened(g, operands[VALUES]),
+                     parts.mask < 0 ? NULL : operands[parts.mask],
+                     parts.sinks < 0 ? NULL : operands[parts.sinks],
+                     parts.offsets < 0 ? NULL : operands[parts.offsets],
+                     parts.score_arrays < 0 ? NULL : operands + parts.score_arrays,
+                     operands + parts.rest};
 }
 
 // [B, H, L, n] as [B, Hk, H / Hk * L, n]: the query heads that share a key head become rows of one matrix.
@@ -63,6 +66,8 @@ static Node *key_ages(const Attention *a) {
 static Node *masked_scores(const Attention *a, Node *scores) {
   Graph *g = a->g;
   if (a->attrs->softcap) scores = build_with_number(g, PRIM_MULTIPLY, scores, a->attrs->softcap);
+  if (a->attrs->score_function)
+    scores = build_score_function(g, a->attrs->score_function, scores, a->score_arrays);
   Node *hidden = build_number(g, scores->dtype, -INFINITY);
   if (a->mask && a->mask->dtype == DT_BOOL) scores = build_select(g, a->mask, scores, hidden);
   if (a->mask && a->mask->dtype != DT_BOOL) scores = build_add(g, scores, build_widened(g, a->mask));
@@ -101,7 +106,7 @@ static Softmax softmax_of(const Attention *a, Node *raw) {
        *sink = sinks ? exp_of_difference(g, sinks, shift) : NULL;
   Node *total = build_reduce(g, REDUCER_SUM, weights, axis_bit(3));
   if (sink) total = build_add(g, total, sink);
-  total = replace_value(g, total, 0, 1); // a row that sees nothing
+  if (!a->attrs->hidden_rows_are_nan) total = replace_value(g, total, 0, 1);
   return (Softmax){build_divide(g, weights, total), build_add(g, top, build_unary(g, PRIM_LOG, total)),
                    sink ? build_divide(g, sink, total) : NULL};
 }
@@ -109,7 +114,11 @@ static Softmax softmax_of(const Attention *a, Node *raw) {
 void decompose_attention(Graph *g, const Node *node, Node *const *operands, Node **results) {
   Attention a = read_operands(g, node, operands);
   Softmax softmax = softmax_of(&a, raw_scores(&a));
-  results[0] = build_astype(g, rows_times(&a, softmax.weights, a.v), operands[0]->dtype);
+  Node *weights = softmax.weights;
+  if (a.attrs->zeroes_nan_rows)
+    weights = build_select(g, build_binary(g, PRIM_EQUAL, weights, weights), weights,
+                           build_number(g, weights->dtype, 0));
+  results[0] = build_astype(g, rows_times(&a, weights, a.v), operands[0]->dtype);
   results[1] = softmax.logsumexp;
   results[2] = softmax.sink_share;
 }
@@ -117,7 +126,7 @@ void decompose_attention(Graph *g, const Node *node, Node *const *operands, Node
 // With whole rows at hand it needs no saved logsumexp.
 void decompose_attention_vjp(Graph *g, const Node *node, Node *const *operands, Node **results) {
   Attention a = read_operands(g, node, operands);
-  Node *output = build_widened(g, a.rest[0]), *d_output = build_widened(g, a.rest[2]);
+  Node *output = build_widened(g, a.rest[OUT]), *d_output = build_widened(g, a.rest[D_OUT]);
   Node *raw = raw_scores(&a), *weights = softmax_of(&a, raw).weights;
   Node *d_weights = rows_times(&a, d_output, transposed(&a, a.v));
   Node *expected = build_reduce(g, REDUCER_SUM, build_multiply(g, d_output, output), axis_bit(3));

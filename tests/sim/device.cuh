@@ -67,6 +67,9 @@ template <class T> static T atomicAdd(T *at, decltype(+*at) value) { return atom
 template <class T> static T atomicCAS(T *at, decltype(+*at) expected, decltype(+*at) value) {
   return atomicExch(at, *at == expected ? value : *at);
 }
+static inline unsigned atomicInc(unsigned *at, unsigned last) {
+  return atomicExch(at, *at < last ? *at + 1 : 0);
+}
 template <class T> static T atomicOr(T *at, decltype(+*at) value) { return atomicExch(at, *at | value); }
 template <class T> static T atomicMin(T *at, decltype(+*at) value) {
   return atomicExch(at, value < *at ? value : *at);

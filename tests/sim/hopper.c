@@ -51,20 +51,20 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function
 // The swizzle works on the bits of the address itself.
 static char *swizzled(size_t address) { return sim_shared_base() + (address ^ (address >> 7 & 7) << 4); }
 
-unsigned sim_tma_load(void *to, const void *map, int x, int y, int z) {
+unsigned sim_tma_load(void *to, const void *map, int x, int y, int w, int z) {
   const Boxes *boxes = map;
   size_t start = (size_t)((char *)to - sim_shared_base());
   bool is_swizzled = boxes->size < 8;
   int64_t line_bytes = boxes->box[0] * boxes->size;
-  REQUIRE(start % (is_swizzled ? 1024 : 128) == 0 && x >= 0 && x * boxes->size % 16 == 0 && y >= 0 && z >= 0);
-  const int corner[RANK] = {x, y, 0, 0, z};
+  REQUIRE(start % (is_swizzled ? 1024 : 128) == 0 && x >= 0 && x * boxes->size % 16 == 0 && w >= 0 && z >= 0);
+  const int corner[RANK] = {x, y, 0, w, z};
   int64_t lines = (int64_t)boxes->box[1] * boxes->box[2] * boxes->box[3] * boxes->box[4];
   for (int64_t line = 0; line < lines; line++) {
     int64_t offset = x * boxes->size, left = (boxes->extents[0] - x) * boxes->size;
     for (int64_t axis = 1, rest = line; axis < RANK; rest /= boxes->box[axis++]) {
       int64_t position = corner[axis] + rest % boxes->box[axis];
       offset += position * boxes->strides[axis - 1];
-      if (position >= boxes->extents[axis]) left = 0;
+      if (position < 0 || position >= boxes->extents[axis]) left = 0;
     }
     for (int64_t byte = 0; byte < line_bytes; byte++)
       *(is_swizzled ? swizzled(start + line * line_bytes + byte) : (char *)to + line * line_bytes + byte) =

@@ -37,9 +37,15 @@ INTRINSIC void mbarrier_arrive_after_copies(Mbarrier *barrier) {
 }
 
 template <int BLOCKS>
-INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mbarrier *barrier) {
+INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mbarrier *barrier, int w = 0) {
   static_assert(BLOCKS == 1, "the simulated device has no clusters");
-  mbarrier_change(barrier, 0, -sim_tma_load(to, map, x, y, z));
+  mbarrier_change(barrier, 0, -sim_tma_load(to, map, x, y, w, z));
+}
+
+INTRINSIC void bulk_load(void *to, const void *from, unsigned bytes, Mbarrier *barrier) {
+  if ((shared_address(to) | (size_t)from | bytes) % 16) __builtin_trap();
+  memcpy(to, from, bytes);
+  mbarrier_change(barrier, 0, -bytes);
 }
 
 void mbarrier_arrive_in_block(Mbarrier *barrier, unsigned block), cluster_arrive(), cluster_wait();
@@ -49,7 +55,9 @@ INTRINSIC void prefetch_tensor_map(const TensorMap *) {}
 template <int REGISTERS> INTRINSIC void shrink_registers() {}
 template <int REGISTERS> INTRINSIC void grow_registers() {}
 
-INTRINSIC unsigned wgmma_descriptor(const void *at) { return shared_address(at) >> 4 | 512 << 16; }
+INTRINSIC unsigned wgmma_descriptor(const void *at, unsigned panel_bytes = 8192) {
+  return shared_address(at) >> 4 | panel_bytes / 16 << 16;
+}
 
 struct WgmmaQueue {
   static constexpr unsigned ROOM = 64;

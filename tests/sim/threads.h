@@ -25,7 +25,7 @@ char *sim_shared_base(void);
 // In hopper.c.
 float sim_e4m3(unsigned byte);
 // Gives the bytes of the box.
-unsigned sim_tma_load(void *to, const void *map, int x, int y, int z);
+unsigned sim_tma_load(void *to, const void *map, int x, int y, int w, int z);
 // One thread's share of a wgmma.
 typedef struct {
   float *sums;

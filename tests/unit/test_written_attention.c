@@ -103,6 +103,39 @@ TEST(rows_that_see_nothing_keep_their_results_on_the_gpu) {
     assert_non_null(assert_same_results(cx, gpu, "float32", hidden_rows[i]));
 }
 
+static const char *const score_functions[] = {
+    "y = soft(s * -1.0) @ v",
+    "y = soft(mx.where(coins, s, -5.0)) @ v",
+    "y = soft(mx.where(j <= i, s * normal('gain', H, 1, S), -mx.inf) * 0.7) @ v",
+    "y = soft(mx.tanh(s + normal('bias', S)) + added(padded, -mx.inf)) @ v",
+    "y = soft(s + s * mx.sigmoid(s) / (1 + mx.abs(i - j)).astype(dtype)) @ v",
+    "y = soft(mx.where(coins[:, :1], mx.maximum(s, 0), mx.minimum(s, -mx.inf))) @ v",
+    "y = guarded(soft(mx.log(mx.maximum(s, 0) * (i != 3)) * 4)) @ v",
+    "y = soft(s * (q @ T(v) * 0.2) * input('votes', mx.int8, [L, 1], uniform=[-1, 2])) @ v",
+};
+
+static void check_score_functions(Context *cx, Device *device, const char *dtype) {
+  for (size_t i = 0; i < COUNT_OF(score_functions); i++)
+    assert_non_null(
+        ATTRS(AttentionAttrs, assert_same_results(cx, device, dtype, score_functions[i]))->score_function);
+}
+
+TEST(any_elementwise_function_of_the_scores_fuses) {
+  check_score_functions(cx, open_cpu(cx), "float32");
+  check_score_functions(cx, open_cpu(cx), "float16");
+  assert_non_null(assert_same_results(
+      cx, open_cpu(cx), "float32", "y = soft(mx.floor(s * 64).astype(mx.bfloat16).astype(dtype) / 64) @ v"));
+}
+
+TEST(any_elementwise_function_of_the_scores_fuses_on_the_gpu) {
+  check_score_functions(cx, require_gpu(cx), "float32");
+}
+
+TEST(a_wider_mask_leaves_the_products_narrow) {
+  const char *form = "y = soft(s + input('bias', mx.float32, [L, S], normal=1.0)).astype(dtype) @ v";
+  assert_int_equal(assert_same_results(cx, open_cpu(cx), "bfloat16", form)->operands[0]->dtype, DT_BFLOAT16);
+}
+
 TEST(constant_masks_become_the_causal_rule_and_a_window) {
   static const struct {
     const char *scores;
@@ -121,7 +154,7 @@ TEST(constant_masks_become_the_causal_rule_and_a_window) {
     const Node *call = assert_same_results(cx, open_cpu(cx), "float32",
                                            format_string(cx, "y = soft(%s) @ v", cases[i].scores));
     const AttentionAttrs *attrs = call->attrs;
-    assert_false(attrs->has_mask);
+    assert_null(attrs->mask_function);
     assert_int_equal(attrs->causal, cases[i].causal);
     assert_int_equal(attrs->offset, cases[i].offset);
     assert_int_equal(attrs->window, cases[i].window);
@@ -135,7 +168,7 @@ TEST(masks_that_only_resemble_the_causal_rule_stay_masks) {
   for (size_t i = 0; i < COUNT_OF(masks); i++) {
     const Node *call = assert_same_results(
         cx, open_cpu(cx), "float32", format_string(cx, "y = soft(mx.where(%s, s, lowest)) @ v", masks[i]));
-    assert_true(ATTRS(AttentionAttrs, call)->has_mask);
+    assert_non_null(ATTRS(AttentionAttrs, call)->mask_function);
   }
 }
 
@@ -157,12 +190,10 @@ TEST(what_the_primitive_cannot_express_is_left_alone) {
   static const char *const others[] = {
       "output('scores', s); y = soft(s) @ v",
       "p = soft(s); output('weights', p); y = p @ v",
-      "y = soft(mx.where(coins, s, -5.0)) @ v",
       "y = mx.softmax(s, axis=-2) @ v",
-      "y = soft(s * -1.0) @ v",
-      "y = soft(s * normal('gain', S)) @ v",
-      "y = soft(mx.tanh(s + normal('bias', S))) @ v",
-      "y = soft(s.astype(mx.bfloat16).astype(dtype)) @ v",
+      "y = soft(mx.cumsum(s, -1)) @ v",
+      "y = soft(s / s.sum(-1, keepdims=True)) @ v",
+      "t = s * normal('gain', S); output('scores', t); y = soft(t) @ v",
       "y = mx.exp(s) / mx.exp(s).sum(-1, keepdims=True) @ v",
   };
   for (size_t i = 0; i < COUNT_OF(others); i++)
@@ -201,6 +232,37 @@ TEST(the_gradient_is_flash_attentions) {
   };
   for (size_t i = 0; i < COUNT_OF(differentiated); i++)
     assert_int_equal(count_gradient_calls(cx, differentiated[i]), 1);
+}
+
+// Gives how many gradient calls the backward pass that follows the weights `p` of `s` became.
+static int count_written_gradients(Context *cx, const char *weights, const char *backward) {
+  const char *form =
+      format_string(cx,
+                    "dy, kt, seen = normal('dy', B, H, L, D), T(k), mx.broadcast_to(j <= i, [B, H, L, S])\n"
+                    "s = q @ kt * 0.3\np = %s\ny = p @ v\ng = dy @ T(v)\npg = p * g\n"
+                    "mean = pg.sum(-1, keepdims=True)\n%s",
+                    weights, backward);
+  assert_same_results(cx, open_cpu(cx), "float32", form);
+  return count_calls(evaluate(cx, written(cx, "float32", form)).plan, PRIM_ATTENTION_VJP);
+}
+
+TEST(a_written_backward_pass_is_flash_attentions) {
+  static const char *const causal = "soft(mx.where(seen, s, lowest))";
+  assert_int_equal(
+      count_written_gradients(cx, causal,
+                              "d = (pg - p * mean) * seen * 0.3\n"
+                              "output('dq', d @ T(kt)); output('dk', T(q) @ d); output('dv', T(p) @ dy)"),
+      1);
+  assert_int_equal(count_written_gradients(cx, causal,
+                                           "d = mx.where(seen, p * (g - mean), 0) / 7\n"
+                                           "output('dk', T(d) @ q); output('dv', T(dy) @ p)"),
+                   1);
+  assert_int_equal(count_written_gradients(cx, causal, "output('dq', ((pg - p * mean) * coins) @ k)"), 0);
+  assert_int_equal(count_written_gradients(cx, "soft(s)", "output('dq', (pg - p * mean) @ v)"), 0);
+  assert_int_equal(
+      count_written_gradients(cx, "soft(s)", "output('dq', (pg - p * mean) @ k); output('dv', T(p) @ q)"), 0);
+  assert_int_equal(count_written_gradients(cx, "soft(mx.where(coins, s, lowest))", "output('dv', T(p) @ dy)"),
+                   0);
 }
 
 TEST(a_gradient_that_the_primitive_would_lose_is_left_alone) {

@@ -45,9 +45,11 @@ static Node *expand_in_one_pass(Rewriter *rw, const Node *node) {
   return build_astype(g, result, node->dtype);
 }
 
-// With few queries to use them, packed keys and values are decoded inside the products and never stored.
+// With few queries to use them, keys and values in other packed forms are decoded inside the products and
+// never stored.
 static bool reads_packed_cache(const Rewriter *rw, const Node *node) {
   return node->prim == PRIM_ATTENTION && pass_enabled(rw->options, PASS_FUSE) &&
+         !ATTRS(AttentionAttrs, node)->cache &&
          node_dim(node->operands[0], 2) <= rw->device->target.gemv_rows &&
          (is_decoded(node->operands[1]) || is_decoded(node->operands[2]));
 }
@@ -110,6 +112,8 @@ static Node *expand_composite(Rewriter *rw, const Node *node) {
   bool is_product = node->prim == PRIM_MATMUL || node->prim == PRIM_SEGMENTED_MATMUL;
   Node *contraction = is_product && !has_empty_operand(node) ? form_contraction(rw, node) : NULL;
   if (contraction) return contraction;
+  Node *in_place = read_cache_in_place(rw, node);
+  if (in_place) return in_place;
   bool has_windows = node->prim == PRIM_CONVOLUTION && rw->device->target.loads_windows;
   if (is_claimed(rw, node)) return has_windows ? contract_windows(rw, node) : keep_token_order(rw, node);
   bool has_one_pass_form =

@@ -171,20 +171,21 @@ Node *before_gather(Graph *g, Node *matrices, Node **places) {
   return build_reshape(g, source, SHAPE(node_dim(source, 1), rows, columns));
 }
 
-static bool is_decoded_within(const Node *node, int depth) {
+static bool is_decoded_within(const Node *node, int64_t size, int depth) {
+  enum { MOST_REPEATS = 16 }; // of what counts as a code: positions and scales serve more numbers
   node = beneath_views(node);
+  if (node_size(node) * MOST_REPEATS < size) return false;
   if (node->prim == PRIM_DEQUANTIZE) return true;
   bool is_computed = node_kind(node) == KIND_MAP || node_kind(node) == KIND_PICK;
   if (!is_computed || depth == 0) return false;
   if (node->prim == PRIM_ASTYPE && dtype_is_integer(node->operands[0]->dtype)) return true;
   if (node->prim == PRIM_GATHER && node_size(node) > node_size(node->operands[0])) return true;
   for (int i = 0; i < node->operand_count && i < 3; i++)
-    if (node_size(beneath_views(node->operands[i])) > 1 && is_decoded_within(node->operands[i], depth - 1))
-      return true;
+    if (is_decoded_within(node->operands[i], size, depth - 1)) return true;
   return false;
 }
 
 bool is_decoded(const Node *node) {
   enum { DEPTH = 6 };
-  return is_decoded_within(node, DEPTH);
+  return is_decoded_within(node, node_size(beneath_views(node)), DEPTH);
 }

@@ -19,6 +19,8 @@ Rule reduce_columns_first;
 Axes axes_beyond_short_runs(const Target *target, Shape shape, Axes axes);
 // The squares of a variance over `axes`, of which `columns` go first.
 Node *squares_by_columns(Graph *g, Node *x, Axes axes, Axes columns);
+// Its part for ATTENTION with few queries over keys and values that are joined, gathered or decoded.
+Rule read_cache_in_place;
 Rule fold_constants;
 Rule simplify;
 
@@ -54,5 +56,5 @@ const Graph *split_gates(Context *cx, const Graph *in, const Device *device, Com
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 
-// Where the target can, attention reads a cache and the keys that are appended to it from where they lie.
-const Graph *split_caches(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+// The back ends take the mask of attention only as a function.
+const Graph *form_mask_functions(Context *cx, const Graph *in, const Device *device, CompileOptions options);

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "compile/plan/planner.h"
+#include "graph/attention/operands.h"
 
 const char *step_label(Context *cx, const Step *step) {
   if (step->members.count == 0) return "Copy";
@@ -65,13 +66,10 @@ static int64_t distinct_bytes(const Layout *layout) {
 }
 
 static double attention_operations(const Node *call) {
-  const Node *q = call->operands[0], *v = call->operands[2];
-  double queries = (double)node_dim(q, 2), keys = (double)node_dim(v, 2);
-  if (ATTRS(AttentionAttrs, call)->has_appended)
-    keys += (double)node_dim(call->operands[call->operand_count - 1], 2);
+  AttentionParts a = attention_parts(call);
+  double queries = (double)a.tokens, keys = (double)a.keys;
   if (ATTRS(AttentionAttrs, call)->causal) keys -= fmin(queries, keys) / 2;
-  return 2 * (double)(node_dim(q, 0) * node_dim(q, 1)) * queries * keys *
-         (double)(node_dim(q, 3) + node_dim(v, 3));
+  return 2 * (double)(a.batch * a.key_heads * a.group) * queries * keys * (double)(a.key_size + a.value_size);
 }
 
 // The share of a convolution's taps that do not fall between the elements of a dilated input.

@@ -20,7 +20,7 @@ typedef struct {
 } RowPart;
 
 static int64_t part_bytes(const Attention *a) {
-  return (int64_t)sizeof(RowPart) + a->value_size * (int64_t)sizeof(float);
+  return (int64_t)sizeof(RowPart) + a->parts.value_size * (int64_t)sizeof(float);
 }
 
 // The softmax so far. With a width below LANES, `tops` and `totals` repeat to fill a vector, and `sums` is
@@ -55,8 +55,7 @@ typedef struct {
 static Stream stream_from(const Queries *queries, int operand, int64_t key) {
   const Layout *layout = &queries->call->step->operands[operand];
   int64_t size = dtype_size(layout->dtype);
-  return (Stream){operand_row(queries, operand, queries->key_head, key), layout->strides[2] * size,
-                  layout_dim(layout, 3) * size};
+  return (Stream){key_row(queries, operand, key), layout->strides[2] * size, layout_dim(layout, 3) * size};
 }
 
 SIMD void prefetch_row(Stream stream, int64_t row) {
@@ -94,7 +93,7 @@ static void score(Softmax *s, const Keys *keys) {
   Rows rows = load_keys(&s->queries, keys, KEYS, s->is_packed, s->spare);
   int width = s->queries.width;
   if (!s->is_packed)
-    multiply_into_tile(&s->queries, keys, rows, s->columns, a->size, s->scores);
+    multiply_into_tile(&s->queries, keys, rows, s->columns, a->parts.key_size, s->scores);
   else if (width == 1)
     score_packed(1, s, rows, keys);
   else if (width == 2)
@@ -115,7 +114,7 @@ static void rescale_sums(Softmax *s, int column, Floats factors) {
   int width = s->queries.width;
   for (int i = 0; s->is_packed && i < width; i++)
     for (int64_t j = 0; j < a->padded_value_size; j++) s->sums[i * a->padded_value_size + j] *= factors[i];
-  for (int64_t at = column; !s->is_packed && at < a->value_size * width; at += width)
+  for (int64_t at = column; !s->is_packed && at < a->parts.value_size * width; at += width)
     store_floats(s->sums + at, load_floats(s->sums + at) * factors);
 }
 
@@ -141,7 +140,8 @@ static void weigh(Softmax *s, int column, int64_t count) {
 static void add_values(Softmax *s, const Keys *keys) {
   const Attention *a = s->queries.attention;
   Rows values = load_keys(&s->queries, keys, VALUES, s->is_packed, s->spare);
-  if (!s->is_packed) return add_weighted_keys(&s->queries, keys, values, s->scores, a->value_size, s->sums);
+  if (!s->is_packed)
+    return add_weighted_keys(&s->queries, keys, values, s->scores, a->parts.value_size, s->sums);
   multiply_blocks(&(BlockProduct){.rows = s->queries.count,
                                   .columns = a->padded_value_size,
                                   .depth = keys->count,
@@ -171,12 +171,13 @@ static void begin_softmax(Softmax *s, bool takes_sinks) {
 static void store_row(const Call *call, int64_t row, float top, float total, float *sums) {
   const Attention *a = call->state;
   float factor = 1 / total;
-  for (int64_t j = 0; j < a->value_size; j++) sums[j] = total == 0 ? 0 : sums[j] * factor;
-  narrow_row(a->dtype, (char *)call->results[0] + row * a->value_size * dtype_size(a->dtype), 1, sums,
-             a->value_size);
+  bool is_zero = (total == 0 && !a->attrs.hidden_rows_are_nan) || (isnan(total) && a->attrs.zeroes_nan_rows);
+  for (int64_t j = 0; j < a->parts.value_size; j++) sums[j] = is_zero ? 0 : sums[j] * factor;
+  narrow_row(a->dtype, (char *)call->results[0] + row * a->parts.value_size * dtype_size(a->dtype), 1, sums,
+             a->parts.value_size);
   ((float *)call->results[1])[row] = top + logf(total);
   if (!a->attrs.has_sinks) return;
-  float sink = sink_of(call, a, row / a->length % (a->key_heads * a->group));
+  float sink = sink_of(call, a, row / a->parts.tokens % (a->parts.key_heads * a->parts.group));
   ((float *)call->results[2])[row] = total == 0 ? 0 : expf(sink - top) * factor;
 }
 
@@ -188,7 +189,7 @@ static RowPart *part_at(const Call *call, int64_t row, int64_t part) {
 static void finish_softmax(Softmax *s, int64_t part) {
   const Queries *queries = &s->queries;
   const Forward *f = queries->call->state;
-  int64_t size = f->a.value_size, pitch = f->a.padded_value_size;
+  int64_t size = f->a.parts.value_size, pitch = f->a.padded_value_size;
   if (!s->is_packed) transpose_block(s->spare, pitch, s->sums, queries->width, size, queries->count);
   for (int i = 0; i < queries->count; i++) {
     float *sums = (s->is_packed ? s->sums : s->spare) + i * pitch;
@@ -234,14 +235,14 @@ static void merge_parts(void *argument, int64_t row, int thread) {
   const Forward *f = call->state;
   float *values = (float *)(call->workspace + thread * f->scratch_bytes + f->spare_at), top = -INFINITY,
         total = 0;
-  memset(values, 0, (size_t)f->a.value_size * sizeof *values);
+  memset(values, 0, (size_t)f->a.parts.value_size * sizeof *values);
   for (int64_t part = 0; part < f->parts; part++) top = maximum_f32(top, part_at(call, row, part)->top);
   for (int64_t part = 0; part < f->parts; part++) {
     const RowPart *kept = part_at(call, row, part);
     if (kept->total == 0) continue;
     float weight = kept->top == top ? 1 : expf(kept->top - top);
     total += weight * kept->total;
-    for (int64_t j = 0; j < f->a.value_size; j++) values[j] += weight * kept->values[j];
+    for (int64_t j = 0; j < f->a.parts.value_size; j++) values[j] += weight * kept->values[j];
   }
   store_row(call, row, top, total, values);
 }
@@ -249,12 +250,12 @@ static void merge_parts(void *argument, int64_t row, int thread) {
 static const void *lower_attention(Context *cx, Step *step) {
   Forward *f = NEW(cx, Forward);
   const Attention *a = &f->a;
-  f->a = describe_attention(step);
+  f->a = describe_attention(cx, step);
   f->blocks = ceil_div(a->queries, TILE_QUERIES);
-  int64_t pairs = a->batches * a->key_heads, wanted = a->threads == 1 ? 1 : 4 * a->threads;
-  f->parts = clamp64(a->keys / LEAST_KEYS_PER_PART, 1, ceil_div(wanted, pairs * f->blocks));
+  int64_t pairs = a->parts.batch * a->parts.key_heads, wanted = a->threads == 1 ? 1 : 4 * a->threads;
+  f->parts = clamp64(a->parts.keys / LEAST_KEYS_PER_PART, 1, ceil_div(wanted, pairs * f->blocks));
   f->rows_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->padded_size, sizeof(float));
-  f->columns_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->size, sizeof(float));
+  f->columns_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->parts.key_size, sizeof(float));
   f->sums_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->padded_value_size, sizeof(float));
   f->spare_at =
       reserve(&f->scratch_bytes, TILE_KEYS * max64(a->padded_size, a->padded_value_size), sizeof(float));
@@ -266,10 +267,11 @@ static const void *lower_attention(Context *cx, Step *step) {
 
 static void run_attention(const Call *call) {
   const Forward *f = call->state;
-  int64_t pairs = f->a.batches * f->a.key_heads, rows = pairs * f->a.queries;
+  int64_t pairs = f->a.parts.batch * f->a.parts.key_heads, rows = pairs * f->a.queries;
   run_tasks(f->a.threads, pairs * f->blocks * f->parts, attend, (void *)call);
   if (f->parts > 1)
-    run_tasks(threads_for((double)(rows * f->parts * f->a.value_size)), rows, merge_parts, (void *)call);
+    run_tasks(threads_for((double)(rows * f->parts * f->a.parts.value_size)), rows, merge_parts,
+              (void *)call);
 }
 
 const CallRule ISA_NAME(attention_rule) = {

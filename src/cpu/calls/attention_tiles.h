@@ -5,19 +5,22 @@
 
 #include "cpu/calls/block_product.h"
 #include "cpu/calls/calls.h"
+#include "cpu/calls/score_function.h"
+#include "cpu/products/quantized.h"
+#include "graph/attention/operands.h"
 
 #define TILE_QUERIES BLOCK_COLUMNS
-#define TILE_KEYS 96 // a multiple of BLOCK_ROWS and of LANES
-
-enum { QUERIES, KEYS, VALUES };
+#define TILE_KEYS MOST_SCORE_KEYS // a multiple of BLOCK_ROWS and of LANES
 
 typedef struct {
   AttentionAttrs attrs;
   DType dtype;
-  int mask, sinks, offsets, extras_end; // places among the operands
-  int64_t batches, key_heads, group, length, keys;
-  int64_t size, value_size, padded_size, padded_value_size; // of a head; padded to whole vectors
-  int64_t queries;                                          // group * length
+  AttentionParts parts;
+  int64_t padded_size, padded_value_size; // of a head, in whole vectors
+  int64_t queries;                        // group * tokens
+  const ScoreLoops *mask_loops, *score_loops;
+  ContractionAttrs packing; // of a packed cache
+  const Decoder *decoder;
   int threads;
 } Attention;
 
@@ -55,7 +58,7 @@ typedef struct {
 #define load_keys ISA_NAME(load_keys)
 #define hide_scores ISA_NAME(hide_scores)
 
-Attention describe_attention(const Step *step);
+Attention describe_attention(Context *cx, const Step *step);
 bool claims_attention(const Node *node);
 bool attention_accepts(const Node *node, int operand, const Layout *layout);
 
@@ -68,8 +71,30 @@ void load_queries(const Queries *queries, int operand, float scale, float *rows,
 bool find_keys(const Queries *queries, int64_t first, int64_t end, Keys *keys);
 // The keys' rows of an operand, in place where they can be. With `is_padded` they are whole vectors long.
 Rows load_keys(const Queries *queries, const Keys *keys, int operand, bool is_padded, float *spare);
-// Applies the mask, the causal rule and the window, and hides the rest of the last vector.
+// Applies the score function, the mask, the causal rule and the window, and hides the rest of the last
+// vector.
 void hide_scores(const Queries *queries, const Keys *keys, float *scores);
+
+// A key's or a value's row, in any cache.
+static inline const char *key_row(const Queries *queries, int operand, int64_t key) {
+  const Attention *a = queries->attention;
+  const Layout *layouts = queries->call->step->operands;
+  int64_t batch = queries->batch, stored = layout_dim(&layouts[operand], 2);
+  int more = a->parts.rest + operand - KEYS;
+  if (a->attrs.cache == CACHE_PAGED) {
+    batch =
+        ((const int32_t *)queries->call
+             ->operands[more])[batch * layouts[more].strides[0] + key / stored * layouts[more].strides[1]];
+    key %= stored;
+  } else if (a->attrs.cache == CACHE_APPENDED && key >= stored) {
+    operand = more;
+    key -= stored;
+  }
+  const int64_t *strides = layouts[operand].strides;
+  return (const char *)queries->call->operands[operand] +
+         (batch * strides[0] + queries->key_head * strides[1] + key * strides[2]) *
+             dtype_size(layouts[operand].dtype);
+}
 
 static inline const char *operand_row(const Queries *queries, int operand, int64_t head, int64_t place) {
   const Layout *layout = &queries->call->step->operands[operand];
@@ -78,13 +103,15 @@ static inline const char *operand_row(const Queries *queries, int operand, int64
 }
 
 static inline float sink_of(const Call *call, const Attention *a, int64_t head) {
-  return ((const float *)call->operands[a->sinks])[head * call->step->operands[a->sinks].strides[0]];
+  return (
+      (const float *)call->operands[a->parts.sinks])[head * call->step->operands[a->parts.sinks].strides[0]];
 }
 
 // Where a query's row is in an array of [B, H, L, ...], in rows.
 static inline int64_t query_row(const Queries *queries, int i) {
   const Attention *a = queries->attention;
-  return (queries->batch * a->key_heads * a->group + queries->heads[i]) * a->length + queries->places[i];
+  return (queries->batch * a->parts.key_heads * a->parts.group + queries->heads[i]) * a->parts.tokens +
+         queries->places[i];
 }
 
 // tile [keys, width] = rows [keys, size] @ columns [size, width]

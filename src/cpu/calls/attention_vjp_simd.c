@@ -5,8 +5,6 @@
 #include "cpu/convert.h"
 #include "cpu/simd_math.h"
 
-// The operands after the extras.
-enum { OUTPUT, LOGSUMEXP, COTANGENT };
 enum {
   QUERY_ROWS,
   QUERY_COLUMNS,
@@ -41,9 +39,9 @@ static void begin_block(Tile *t) {
   const Attention *a = queries->attention;
   float *outputs = t->arrays[SPARE_VALUES], *cotangents = t->arrays[COTANGENT_ROWS];
   load_queries(queries, QUERIES, (float)a->attrs.scale, t->arrays[QUERY_ROWS], t->arrays[QUERY_COLUMNS]);
-  load_queries(queries, a->extras_end + COTANGENT, 1, cotangents, t->arrays[COTANGENT_COLUMNS]);
-  load_queries(queries, a->extras_end + LOGSUMEXP, 1, outputs, t->shifts);
-  load_queries(queries, a->extras_end + OUTPUT, 1, outputs, NULL);
+  load_queries(queries, a->parts.rest + D_OUT, 1, cotangents, t->arrays[COTANGENT_COLUMNS]);
+  load_queries(queries, a->parts.rest + LOGARITHMS, 1, outputs, t->shifts);
+  load_queries(queries, a->parts.rest + OUT, 1, outputs, NULL);
   for (int i = 0; i < queries->width; i++) {
     Floats sum = splat(0);
     for (int64_t at = i * a->padded_value_size; at < (i + 1) * a->padded_value_size; at += LANES)
@@ -52,7 +50,7 @@ static void begin_block(Tile *t) {
     if (t->shifts[i] == -INFINITY) t->shifts[i] = 0;
     t->log_totals[i] = 0;
   }
-  memset(t->arrays[QUERY_SUMS], 0, (size_t)(a->size * queries->width) * sizeof(float));
+  memset(t->arrays[QUERY_SUMS], 0, (size_t)(a->parts.key_size * queries->width) * sizeof(float));
 }
 
 // Puts the scores in `weights`, and gives the keys' rows.
@@ -60,7 +58,7 @@ static Rows score(Tile *t, const Keys *keys) {
   const Queries *queries = &t->queries;
   const Attention *a = queries->attention;
   Rows k = load_keys(queries, keys, KEYS, false, t->arrays[SPARE_KEYS]);
-  multiply_into_tile(queries, keys, k, t->arrays[QUERY_COLUMNS], a->size, t->weights);
+  multiply_into_tile(queries, keys, k, t->arrays[QUERY_COLUMNS], a->parts.key_size, t->weights);
   float cap = (float)a->attrs.softcap;
   for (int64_t at = 0; cap != 0 && at < keys->count * queries->width; at += LANES) {
     Floats capped = tanh_floats(load_floats(t->weights + at) / cap);
@@ -147,9 +145,9 @@ static void add_tile(Tile *t, const Keys *keys) {
   const Queries *queries = &t->queries;
   const Attention *a = queries->attention;
   Rows k = score(t, keys), v = load_keys(queries, keys, VALUES, false, t->arrays[SPARE_VALUES]);
-  multiply_into_tile(queries, keys, v, t->arrays[COTANGENT_COLUMNS], a->value_size, t->changes);
+  multiply_into_tile(queries, keys, v, t->arrays[COTANGENT_COLUMNS], a->parts.value_size, t->changes);
   differentiate_softmax(t, keys);
-  add_weighted_keys(queries, keys, k, t->changes, a->size, t->arrays[QUERY_SUMS]);
+  add_weighted_keys(queries, keys, k, t->changes, a->parts.key_size, t->arrays[QUERY_SUMS]);
   add_weighted_queries(t, keys, t->changes, t->arrays[QUERY_ROWS], a->padded_size, t->key_sums);
   add_weighted_queries(t, keys, t->weights, t->arrays[COTANGENT_ROWS], a->padded_value_size,
                        t->key_sums + a->padded_size);
@@ -166,7 +164,8 @@ static void finish_block(const Tile *t) {
   const Queries *queries = &t->queries;
   const Attention *a = queries->attention;
   float *rows = t->arrays[SPARE_KEYS], scale = (float)a->attrs.scale;
-  transpose_block(rows, a->padded_size, t->arrays[QUERY_SUMS], queries->width, a->size, queries->count);
+  transpose_block(rows, a->padded_size, t->arrays[QUERY_SUMS], queries->width, a->parts.key_size,
+                  queries->count);
   for (int64_t at = 0; at < queries->count * a->padded_size; at++) rows[at] *= scale;
   for (int i = 0; i < queries->count; i++)
     store_row(queries->call, QUERIES, query_row(queries, i), rows + i * a->padded_size);
@@ -185,8 +184,8 @@ static void store_keys(const Call *call, int64_t pair, float *sums, int64_t firs
     float *row = sums + key * pitch;
     for (int64_t part = 1; part < b->parts; part++)
       for (int64_t j = 0; j < pitch; j++) row[j] += row[part * b->sums_count + j];
-    store_row(call, KEYS, pair * b->a.keys + key, row);
-    store_row(call, VALUES, pair * b->a.keys + key, row + b->a.padded_size);
+    store_row(call, KEYS, pair * b->a.parts.keys + key, row);
+    store_row(call, VALUES, pair * b->a.parts.keys + key, row + b->a.padded_size);
   }
 }
 
@@ -208,24 +207,24 @@ static void differentiate(void *argument, int64_t task, int thread) {
       if (find_keys(&t.queries, first, t.queries.end_key, &keys)) add_tile(&t, &keys);
     finish_block(&t);
   }
-  if (b->parts == 1) store_keys(call, pair, t.key_sums, 0, b->a.keys);
+  if (b->parts == 1) store_keys(call, pair, t.key_sums, 0, b->a.parts.keys);
 }
 
 static void merge_parts(void *argument, int64_t task, __attribute__((unused)) int thread) {
   const Call *call = argument;
   const Backward *b = call->state;
   int64_t pair = task / b->parts, part = task % b->parts;
-  store_keys(call, pair, sums_of(call, pair * b->parts), part_start(b->a.keys, b->parts, part),
-             part_start(b->a.keys, b->parts, part + 1));
+  store_keys(call, pair, sums_of(call, pair * b->parts), part_start(b->a.parts.keys, b->parts, part),
+             part_start(b->a.parts.keys, b->parts, part + 1));
 }
 
 static const void *lower_attention_vjp(Context *cx, Step *step) {
   Backward *b = NEW(cx, Backward);
   const Attention *a = &b->a;
-  b->a = describe_attention(step);
-  int64_t pairs = a->batches * a->key_heads;
+  b->a = describe_attention(cx, step);
+  int64_t pairs = a->parts.batch * a->parts.key_heads;
   b->parts = min64(ceil_div(a->threads, pairs), ceil_div(a->queries, TILE_QUERIES));
-  b->sums_count = a->keys * sums_pitch(a);
+  b->sums_count = a->parts.keys * sums_pitch(a);
   reserve(&b->array_bytes, max64(TILE_KEYS, TILE_QUERIES) * max64(a->padded_size, a->padded_value_size),
           sizeof(float));
   reserve(&step->workspace_bytes, a->threads * ARRAY_COUNT, b->array_bytes);
@@ -236,7 +235,7 @@ static const void *lower_attention_vjp(Context *cx, Step *step) {
 
 static void run_attention_vjp(const Call *call) {
   const Backward *b = call->state;
-  int64_t tasks = b->a.batches * b->a.key_heads * b->parts;
+  int64_t tasks = b->a.parts.batch * b->a.parts.key_heads * b->parts;
   run_tasks(b->a.threads, tasks, differentiate, (void *)call);
   if (b->parts > 1) run_tasks(b->a.threads, tasks, merge_parts, (void *)call);
 }

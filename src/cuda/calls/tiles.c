@@ -40,6 +40,12 @@ Text form_begin(Context *cx, DType dtype) {
   return form;
 }
 
+Text form_copy(const Text *form) {
+  Text copy = {.cx = form->cx};
+  text_printf(&copy, "%s", text_string(form));
+  return copy;
+}
+
 // A local type can have enumerators, but no static members.
 void form_add_number(Text *form, const char *name, int64_t value) {
   text_printf(form, "    enum : %s { %s = %" PRId64 " };\n", abs64(value) <= INT32_MAX ? "int" : "i64", name,

@@ -15,6 +15,7 @@ struct Tiled_float16 {
   typedef raw_float16 Raw;
   static constexpr bool IS_BFLOAT = false;
   static INLINE f32 widen(Raw x) { return half_to_float(x); }
+  static INLINE f32 widen_half(unsigned pair, int which) { return widen(pair >> 16 * which); }
   static INLINE Raw pack(f32 x) { return float_to_half(x); }
   static INLINE unsigned pack(const f32 (&x)[2]) { return floats_to_halves(x[0], x[1]); }
 };
@@ -23,6 +24,9 @@ struct Tiled_bfloat16 {
   typedef raw_bfloat16 Raw;
   static constexpr bool IS_BFLOAT = true;
   static INLINE f32 widen(Raw x) { return bfloat_to_float(x); }
+  static INLINE f32 widen_half(unsigned pair, int which) {
+    return f32_from_bits(which ? pair & 0xffff0000 : pair << 16);
+  }
   static INLINE Raw pack(f32 x) { return float_to_bfloat(x); }
   static INLINE unsigned pack(const f32 (&x)[2]) { return floats_to_bfloats(x[0], x[1]); }
 };
@@ -125,11 +129,13 @@ static INLINE void run_pipeline(Stage (&stages)[STAGES], int steps, Fetch fetch,
 // unless it is 1.
 template <class Type, int M_FRAGMENTS, int N_FRAGMENTS> struct MmaFragments {
   typedef typename Type::Raw Raw;
+  static constexpr int DOWN = M_FRAGMENTS, ACROSS = N_FRAGMENTS;
   f32 sum[M_FRAGMENTS][N_FRAGMENTS][2] = {};
 
   static INLINE int lane() { return threadIdx.x % 32; }
   static INLINE int row(int m) { return m * 8 + lane() / 4; }
   static INLINE int column(int n) { return n * 8 + lane() % 4 * 2; }
+  INLINE f32 &at(int m, int n, int e) { return sum[m][n][e]; }
 
   // Calls visit(sum, m, column) on each of this lane's sums.
   template <class Visit> INLINE void each(Visit visit) {

@@ -19,6 +19,8 @@ bool suits_tiles(const Layout *layout);
 
 // The members of a form, starting with the `Type` of its elements.
 Text form_begin(Context *cx, DType dtype);
+// To add other members to.
+Text form_copy(const Text *form);
 void form_add_number(Text *form, const char *name, int64_t value);
 // Its type is a Strided. Its rows are read in runs that divide `row_length`.
 void form_add_array(Text *form, const char *name, const Layout *layout, int64_t row_length);

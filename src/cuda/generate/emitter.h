@@ -93,6 +93,7 @@ const char *guards_text(Emitter *e, const Instr *instr);
 void declare_load(Emitter *e, ValueId id);
 void emit_load(Emitter *e, ValueId id);
 void emit_prefetch(Emitter *e, ValueId id);
+const char *widened_text(Emitter *e, DType stored, const char *raw);
 const char *loaded_text(Emitter *e, ValueId id);
 // A store has a part before, in and after the loop over elements.
 void begin_store(Emitter *e, ValueId id);

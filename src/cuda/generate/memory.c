@@ -173,14 +173,17 @@ static const char *raw_text(Emitter *e, ValueId id) {
   return TEXT("v%d%s[%s]", id, subscripts(e, loops & ~LOOP_ELEMENT), place_in_vector(e, load));
 }
 
+const char *widened_text(Emitter *e, DType stored, const char *raw) {
+  if (stored == dtype_widened(stored) && stored != DT_BOOL) return raw;
+  return stored == DT_FLOAT16 ? TEXT("half_to_float(%s)", raw)
+                              : TEXT("widen_%s(%s)", dtype_name(stored), raw);
+}
+
 const char *loaded_text(Emitter *e, ValueId id) {
   if (core_of(e, id) >= 0)
     return TEXT("sums[%d][%s][%s]", core_of(e, id), e->values[id].loops & LOOP_STEP ? "u" : "0",
                 e->values[id].loops & LOOP_ELEMENT ? "e" : "0");
-  DType stored = e->k->instrs[id].stored;
-  if (stored == dtype_widened(stored) && stored != DT_BOOL) return raw_text(e, id);
-  if (stored == DT_FLOAT16) return TEXT("half_to_float(%s)", raw_text(e, id));
-  return TEXT("widen_%s(%s)", dtype_name(stored), raw_text(e, id));
+  return widened_text(e, e->k->instrs[id].stored, raw_text(e, id));
 }
 
 void emit_staging(Emitter *e) {

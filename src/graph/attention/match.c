@@ -1,84 +1,30 @@
 // Finding attention, from its result back to its first product.
 #include <math.h>
 
-#include "graph/attention/written.h"
+#include "graph/attention/matcher.h"
+#include "graph/attention/score_function.h"
 
 // With fewer keys there is nothing to save, and longer heads are better left to matrix products.
 enum { LEAST_KEYS = 16, MOST_FEATURES = 256, MOST_VISITS = 256 };
 
-typedef struct {
-  Folder *constants;
-  const Graph *g;
-  int visits;
-} Search;
-
-// Copied to try an alternative.
-typedef struct {
-  Search *search;
-  WrittenAttention found;
-
-} Match;
-
-bool is_constant_number(Folder *constants, const Graph *g, const Node *node, double *value) {
-  Tensor t;
-  node = beneath_views(node);
-  if (!fold_is_possible(constants, g, node) || (node_size(node) > 1 && node_kind(node) != KIND_MAP))
-    return false;
-  for (int i = 0; node_size(node) > 1 && i < node->operand_count; i++)
-    if (node_size(beneath_views(node->operands[i])) > 1) return false;
-  if (!fold_distinct(constants, g, node, &t) || shape_size(t.shape) != 1) return false;
-  *value = scalar_to_double(t.dtype, scalar_load(t.dtype, t.data));
-  return true;
+// The first product that x is an elementwise function of, and that is `wanted` unless that is NULL.
+static const Node *product_beneath(const Node *x, const Node *wanted, int *visits) {
+  if (x->prim == PRIM_MATMUL) return !wanted || x == wanted ? x : NULL;
+  if (++*visits > MOST_VISITS || !(is_score_op(x) || only_reshapes_rows(x))) return NULL;
+  const Node *product = NULL;
+  for (int i = x->operand_count - 1; i >= 0; i--) {
+    const Node *found = product_beneath(x->operands[i], wanted, visits);
+    if (found) product = found;
+  }
+  return product;
 }
 
-static bool is_number(const Match *m, const Node *node, double *value) {
-  return is_constant_number(m->search->constants, m->search->g, node, value);
-}
-
-static bool take(Match *m, const Node *node) {
-  for (int i = 0; i < m->found.inner_count; i++)
-    if (m->found.inner[i] == node) return true;
-  if (m->found.inner_count == MOST_INNER_NODES) return false;
-  m->found.inner[m->found.inner_count++] = node;
-  return true;
-}
-
-static int64_t row_length(const Node *x) { return x->shape.rank ? node_dim(x, -1) : 1; }
-
-static bool keeps_rows(const Node *x) {
-  if (x->prim == PRIM_ASTYPE) return dtype_is_float(x->operands[0]->dtype);
-  return x->prim == PRIM_COPY || x->prim == PRIM_STOP_GRADIENT ||
-         (x->prim == PRIM_RESHAPE && row_length(x) == row_length(x->operands[0]));
-}
-
-static const Node *past_casts(Match *m, const Node *x) {
-  while (keeps_rows(x) && take(m, x)) x = x->operands[0];
-  return x;
-}
-
-// Past the views that put one value for each row beside every element of that row.
-static const Node *per_row(Match *m, const Node *x) {
-  if (x->prim != PRIM_BROADCAST || row_length(x->operands[0]) != 1 ||
-      node_size(x->operands[0]) * row_length(x) != node_size(x) || !take(m, x))
-    return NULL;
-  for (x = x->operands[0]; (keeps_rows(x) || x->prim == PRIM_RESHAPE) && take(m, x);) x = x->operands[0];
-  return x;
-}
-
-static bool is_over_rows(Axes axes, const Node *x) {
-  return x->shape.rank >= 2 && axes == axis_bit(x->shape.rank - 1);
-}
-
-static bool reduces_rows_of(Match *m, const Node *node, Reducer reducer, const Node *x) {
-  return node && node->prim == PRIM_REDUCE && ATTRS(ReduceAttrs, node)->reducer == reducer && take(m, node) &&
-         is_over_rows(ATTRS(ReduceAttrs, node)->axes, node->operands[0]) &&
-         past_casts(m, node->operands[0]) == past_casts(m, x);
-}
+bool follows_from(const Node *x, const Node *product) { return product_beneath(x, product, &(int){0}); }
 
 static bool is_less_its_maximum(Match *m, const Node *x) {
   Match trial = *m;
   if (x->prim != PRIM_SUBTRACT ||
-      !reduces_rows_of(&trial, per_row(&trial, x->operands[1]), REDUCER_MAX, x->operands[0]))
+      !reduces_rows_of(&trial, past_row_spread(&trial, x->operands[1]), REDUCER_MAX, x->operands[0]))
     return false;
   *m = trial;
   return true;
@@ -113,9 +59,8 @@ static bool match_through(Match *m, const Node *x, int i) {
   }
 }
 
-static bool match_scores(Match *m, const Node *x) {
+static bool match_known_op(Match *m, const Node *x) {
   WrittenAttention *a = &m->found;
-  if (++m->search->visits > MOST_VISITS || !take(m, x)) return false;
   if (keeps_rows(x))
     return dtype_promote(x->dtype, x->operands[0]->dtype) == x->dtype && match_scores(m, x->operands[0]);
   if (!a->term_count && !a->softcap && !a->sinks && is_less_its_maximum(m, x))
@@ -126,6 +71,7 @@ static bool match_scores(Match *m, const Node *x) {
         !add_term(m, (ScoreTerm){TERM_ADDS, x->operands[2], a->scale * ATTRS(MatmulAttrs, x)->beta}))
       return false;
     a->scale *= ATTRS(MatmulAttrs, x)->alpha;
+    a->product = x;
     a->queries = x->operands[0];
     a->keys = x->operands[1];
     return true;
@@ -141,6 +87,10 @@ static bool match_scores(Match *m, const Node *x) {
     for (int i = x->operand_count - 2; i < x->operand_count; i++) {
       Match trial = *m;
       if (!match_through(&trial, x, i)) continue;
+      bool is_used_again = false;
+      for (int j = 0; j < x->operand_count; j++)
+        is_used_again |= j != i && follows_from(x->operands[j], trial.found.product);
+      if (is_used_again) continue;
       *m = trial;
       return true;
     }
@@ -149,35 +99,63 @@ static bool match_scores(Match *m, const Node *x) {
   }
 }
 
+static bool take_function(Match *m, const Node *x) {
+  if (!take_node(m, x) || ++m->search->visits > MOST_VISITS) return false;
+  for (int i = 0; x != m->found.product && i < x->operand_count; i++)
+    if (follows_from(x->operands[i], m->found.product) && !take_function(m, x->operands[i])) return false;
+  return true;
+}
+
+// What is no scale, cap or mask is left to a score function.
+static bool match_scores(Match *m, const Node *x) {
+  if (++m->search->visits > MOST_VISITS || !take_node(m, x)) return false;
+  Match trial = *m;
+  if (match_known_op(&trial, x)) {
+    *m = trial;
+    return true;
+  }
+  WrittenAttention *a = &m->found;
+  a->product = product_beneath(x, NULL, &(int){0});
+  if (a->softcap || !a->product || a->product->operand_count > 2 || !dtype_is_float(a->product->dtype))
+    return false;
+  a->function = x;
+  a->gain = a->scale;
+  a->scale = ATTRS(MatmulAttrs, a->product)->alpha;
+  a->queries = a->product->operands[0];
+  a->keys = a->product->operands[1];
+  return take_function(m, x);
+}
+
 // The scores, if `terms` are their exponentials less the maximum and `total` spreads the sum of those.
 static const Node *exponentiated(Match *m, const Node *terms, const Node *total) {
   if (!reduces_rows_of(m, total, REDUCER_SUM, terms)) return NULL;
   terms = past_casts(m, terms);
-  if (terms->prim != PRIM_EXP || !take(m, terms)) return NULL;
+  if (terms->prim != PRIM_EXP || !take_node(m, terms)) return NULL;
   const Node *shifted = past_casts(m, terms->operands[0]);
-  return take(m, shifted) && is_less_its_maximum(m, shifted) ? shifted->operands[0] : NULL;
+  return take_node(m, shifted) && is_less_its_maximum(m, shifted) ? shifted->operands[0] : NULL;
 }
 
 // What x is the softmax of, whole or spelled out, or NULL.
 static const Node *softmax_operand(Match *m, const Node *x) {
-  if (!take(m, x)) return NULL;
+  if (!take_node(m, x)) return NULL;
   if (x->prim == PRIM_SOFTMAX) return is_over_rows(ATTRS(RowAttrs, x)->axes, x) ? x->operands[0] : NULL;
-  if (x->prim == PRIM_DIVIDE) return exponentiated(m, x->operands[0], per_row(m, x->operands[1]));
+  if (x->prim == PRIM_DIVIDE) return exponentiated(m, x->operands[0], past_row_spread(m, x->operands[1]));
   for (int i = 0; x->prim == PRIM_MULTIPLY && i < 2; i++) {
     double one;
-    const Node *share = per_row(m, x->operands[i]);
+    const Node *share = past_row_spread(m, x->operands[i]);
     if (!share || share->prim != PRIM_DIVIDE || !is_number(m, share->operands[0], &one) || one != 1 ||
-        !take(m, share))
+        !take_node(m, share))
       continue;
     const Node *total = share->operands[1];
-    while (total->prim == PRIM_RESHAPE && take(m, total)) total = total->operands[0];
+    while (total->prim == PRIM_RESHAPE && take_node(m, total)) total = total->operands[0];
     return exponentiated(m, x->operands[1 - i], total);
   }
   const Node *shifted = x->prim == PRIM_EXP ? x->operands[0] : NULL;
-  const Node *total =
-      shifted && shifted->prim == PRIM_SUBTRACT && take(m, shifted) ? per_row(m, shifted->operands[1]) : NULL;
+  const Node *total = shifted && shifted->prim == PRIM_SUBTRACT && take_node(m, shifted)
+                          ? past_row_spread(m, shifted->operands[1])
+                          : NULL;
   if (!total || total->prim != PRIM_LOGSUMEXP || total->operands[0] != shifted->operands[0] ||
-      !take(m, total))
+      !take_node(m, total))
     return NULL;
   return is_over_rows(ATTRS(RowAttrs, total)->axes, shifted) ? shifted->operands[0] : NULL;
 }
@@ -187,7 +165,7 @@ static const Node *past_nan_guard(Match *m, const Node *x) {
   if (x->prim != PRIM_SELECT || !is_number(m, x->operands[1], &zero) || zero) return x;
   const Node *test = x->operands[0], *weights = x->operands[2];
   if (test->prim != PRIM_NOT_EQUAL || test->operands[0] != weights || test->operands[1] != weights ||
-      !take(m, x) || !take(m, test))
+      !take_node(m, x) || !take_node(m, test))
     return x;
   m->found.zeroes_nan = true;
   return past_casts(m, weights);
@@ -209,12 +187,12 @@ static const Node *scores_of_weights(Match *m, const Node *weights) {
   weights = past_nan_guard(m, past_casts(m, weights));
   int sink = dropped_column(weights);
   if (sink < 0) return softmax_operand(m, weights);
-  const Node *joined = take(m, weights) ? softmax_operand(m, past_casts(m, weights->operands[0])) : NULL;
-  if (joined && is_less_its_maximum(m, joined) && take(m, joined)) joined = joined->operands[0];
+  const Node *joined = take_node(m, weights) ? softmax_operand(m, past_casts(m, weights->operands[0])) : NULL;
+  if (joined && is_less_its_maximum(m, joined) && take_node(m, joined)) joined = joined->operands[0];
   while (joined && joined->prim == PRIM_ASTYPE && dtype_is_half(joined->operands[0]->dtype) &&
-         take(m, joined))
+         take_node(m, joined))
     joined = joined->operands[0];
-  if (!joined || joined->prim != PRIM_CONCATENATE || joined->operand_count != 2 || !take(m, joined) ||
+  if (!joined || joined->prim != PRIM_CONCATENATE || joined->operand_count != 2 || !take_node(m, joined) ||
       ATTRS(ConcatenateAttrs, joined)->axis != joined->shape.rank - 1 ||
       row_length(joined->operands[sink]) != 1)
     return NULL;
@@ -236,11 +214,11 @@ bool match_attention(Folder *constants, const Graph *g, const Node *result, Writ
   Match m = {&(Search){constants, g, 0}, {.scale = 1, .inner = {result}, .inner_count = 1}};
   const Node *product = result->prim == PRIM_DIVIDE ? past_casts(&m, result->operands[0]) : result;
   if (product->prim != PRIM_MATMUL || product->operand_count != 2 ||
-      ATTRS(MatmulAttrs, product)->alpha != 1 || !node_size(product->operands[0]) || !take(&m, product))
+      ATTRS(MatmulAttrs, product)->alpha != 1 || !node_size(product->operands[0]) || !take_node(&m, product))
     return false;
-  const Node *scores = product == result
-                           ? scores_of_weights(&m, product->operands[0])
-                           : exponentiated(&m, product->operands[0], per_row(&m, result->operands[1]));
+  const Node *scores =
+      product == result ? scores_of_weights(&m, product->operands[0])
+                        : exponentiated(&m, product->operands[0], past_row_spread(&m, result->operands[1]));
   if (!scores || !match_scores(&m, scores)) return false;
   *found = m.found;
   found->scores = scores->shape;

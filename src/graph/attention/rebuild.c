@@ -3,6 +3,7 @@
 
 #include "graph/attention/build.h"
 #include "graph/attention/masks.h"
+#include "graph/attention/score_function.h"
 #include "graph/build.h"
 
 enum { MOST_GROUP = 256, MOST_DEPTH = 8 };
@@ -67,7 +68,8 @@ static void share_repeated_heads(Graph *g, AttentionOperands *x) {
 }
 
 static Node *before_widening(Graph *g, Node *x, DType dtype, int depth) {
-  if (x->prim == PRIM_ASTYPE && x->operands[0]->dtype == dtype) return x->operands[0];
+  if (x->prim == PRIM_ASTYPE && x->operands[0]->dtype == dtype && x->dtype == dtype_widened(dtype))
+    return x->operands[0];
   Node view = *x, *source = only_moves(x) && depth < MOST_DEPTH
                                 ? before_widening(g, x->operands[0], dtype, depth + 1)
                                 : NULL;
@@ -76,15 +78,13 @@ static Node *before_widening(Graph *g, Node *x, DType dtype, int depth) {
   return source ? graph_add(g, view) : NULL;
 }
 
-// An added mask of a wider type keeps all its digits, so then the rest is widened.
+// An added mask of a wider type keeps all its digits.
 static void unify_types(Graph *g, AttentionOperands *x) {
   DType dtype = dtype_promote(x->q->dtype, x->v->dtype);
   if (x->mask && x->mask->dtype != DT_BOOL) {
-    Node *narrow =
-        dtype_promote(dtype, x->mask->dtype) == dtype ? NULL : before_widening(g, x->mask, dtype, 0);
-    if (narrow) x->mask = narrow;
-    dtype = dtype_promote(dtype, x->mask->dtype);
-    x->mask = build_astype(g, x->mask, dtype);
+    if (x->mask->dtype == DT_FLOAT64) dtype = DT_FLOAT64;
+    Node *narrow = x->mask->dtype == dtype ? x->mask : before_widening(g, x->mask, dtype, 0);
+    x->mask = narrow ? narrow : build_astype(g, x->mask, dtype_widened(dtype));
   }
   x->q = build_astype(g, x->q, dtype);
   x->k = build_astype(g, x->k, dtype);
@@ -92,7 +92,6 @@ static void unify_types(Graph *g, AttentionOperands *x) {
   if (x->sinks) x->sinks = build_astype(g, x->sinks, dtype_widened(dtype));
 }
 
-// Under a finite fill, a row that sees nothing weighs all keys alike.
 static Node *mean_of_values(Graph *g, Node *v, int64_t heads) {
   Node *mean = build_with_number(
       g, PRIM_DIVIDE, build_reduce(g, REDUCER_SUM, build_widened(g, v), axis_bit(2)), (double)node_dim(v, 2));
@@ -108,41 +107,95 @@ static Node *replaced_rows(Graph *g, Node *condition, Node *rows, Node *y) {
   return build_swap_axes(g, build_select(g, operands[0], operands[1], operands[2]), 1, 2);
 }
 
-// The primitive gives zeros for a row that sees nothing, and NaN for one with a NaN among its scores.
-static Node *as_written(Graph *g, const WrittenAttention *a, const Masking *masking, Node *v, Node *y) {
-  Node *log_sums = build_result(g, y->operands[0], 1);
-  if (masking->may_hide_rows && !a->sinks && (isfinite(masking->fill) || !a->zeroes_nan)) {
-    Node *rows =
-        isfinite(masking->fill) ? mean_of_values(g, v, node_dim(y, 1)) : build_number(g, y->dtype, NAN);
-    y = replaced_rows(g, build_with_number(g, PRIM_EQUAL, log_sums, -INFINITY), rows, y);
-  }
-  if (!a->zeroes_nan) return y;
-  Node *is_ordinary = build_with_number(g, PRIM_LESS, log_sums, INFINITY);
-  return replaced_rows(g, build_unary(g, PRIM_LOGICAL_NOT, is_ordinary), build_number(g, y->dtype, 0), y);
+// Whether some row may have no finite score, which makes the softmax divide by 0.
+static bool may_divide_by_0(const WrittenAttention *a, const Masking *masking) {
+  return (masking->may_hide_rows || a->function) && !a->sinks && isinf(masking->fill);
 }
 
-RebuiltAttention rebuild_attention(Graph *g, const WrittenAttention *a, const Node *result) {
+static int write_function(ScoreWriter *w, const WrittenAttention *a, const Node *x, Node *const *copies) {
+  if (x == a->product) return 0;
+  if (!follows_from(x, a->product))
+    return write_score_array(w, build_reshape(w->g, copies[x->id], w->scores), true);
+  if (only_reshapes_rows(x)) return write_function(w, a, x->operands[0], copies);
+  for (int i = 0; i < w->function->count; i++)
+    if (w->sources[i] == x) return i;
+  int operands[3];
+  for (int i = 0; i < x->operand_count; i++) operands[i] = write_function(w, a, x->operands[i], copies);
+  int op = write_score_map(w, x, operands, is_explicit_cast(x) || !dtype_is_float(x->dtype));
+  w->sources[op] = x;
+  return op;
+}
+
+// The gain is also what gives the function's value a last op of its own.
+static bool write_score_function(ScoreWriter *w, const WrittenAttention *a, Node *const *copies) {
+  write_score_op(w, (ScoreOp){SCORE_GIVEN, DT_FLOAT32, .varies = axes_below(w->scores.rank)});
+  int factors[] = {write_function(w, a, a->function, copies), 0};
+  factors[1] = write_score_op(w, (ScoreOp){SCORE_CONSTANT, DT_FLOAT32, .constant.f32 = (float)a->gain});
+  write_score_map(w, &(Node){.prim = PRIM_MULTIPLY, .dtype = DT_FLOAT32, .operand_count = 2}, factors, false);
+  return !w->is_full && dtype_widens_to_float32(a->function->dtype);
+}
+
+static WrittenAttention in_new_graph(WrittenAttention a, Node *const *copies) {
+  Node **leaves[] = {&a.queries, &a.keys, &a.values, &a.sinks};
+  for (size_t i = 0; i < COUNT_OF(leaves); i++)
+    if (*leaves[i]) *leaves[i] = copies[(*leaves[i])->id];
+  for (int i = 0; i < a.term_count; i++) a.terms[i].node = copies[a.terms[i].node->id];
+  return a;
+}
+
+// Under a finite fill, a row that sees nothing weighs all keys alike.
+static Node *with_filled_rows(Graph *g, Node *v, Node *y) {
+  Node *is_hidden = build_with_number(g, PRIM_EQUAL, build_result(g, y->operands[0], 1), -INFINITY);
+  return replaced_rows(g, is_hidden, mean_of_values(g, v, node_dim(y, 1)), y);
+}
+
+Node *rebuild_attention(Graph *g, const WrittenAttention *found, const Node *result, Node *const *copies,
+                        Node **call) {
+  const WrittenAttention written = copies ? in_new_graph(*found, copies) : *found, *a = &written;
   Folder *constants = graph_folder(g);
   Shape scores = scores_by_head(g, a);
   Masking masking = read_masking(constants, g, a, scores);
   AttentionAttrs attrs = masking.rules;
   attrs.scale = a->scale;
   attrs.softcap = a->softcap;
-  Node *q = unscaled(constants, g, a->queries, &attrs.scale, 0),
-       *k = unscaled(constants, g, a->keys, &attrs.scale, 0);
+  attrs.zeroes_nan_rows = (int8_t)a->zeroes_nan;
+  attrs.hidden_rows_are_nan = (int8_t)(may_divide_by_0(a, &masking) && !a->zeroes_nan);
+  if (!copies && (a->function || a->zeroes_nan || attrs.hidden_rows_are_nan)) return NULL;
+  ScoreWriter function = a->function ? score_writer(g, scores) : (ScoreWriter){0};
+  if (a->function && (masking.is_row_filled || !write_score_function(&function, a, copies))) return NULL;
+  attrs.score_function = function.function;
+  // A written backward pass has a gradient for each operand of the products, just as it is.
+  bool is_literal = a->gradient_count;
+  if (is_literal && (masking.may_hide_rows || masking.is_row_filled || a->zeroes_nan ||
+                     !shape_equal(a->product->shape, a->scores)))
+    return NULL;
+  Node *q = is_literal ? a->queries : unscaled(constants, g, a->queries, &attrs.scale, 0),
+       *k = is_literal ? a->keys : unscaled(constants, g, a->keys, &attrs.scale, 0);
   AttentionOperands x = {build_reshape(g, q, shape_with(g->cx, scores, 3, node_dim(q, -1))),
                          for_each_head(g, build_matrix_transpose(g, k), scores),
-                         for_each_head(g, a->values, scores), .mask = masking.mask};
-  share_repeated_heads(g, &x);
+                         for_each_head(g, a->values, scores), .mask = masking.mask,
+                         .score_arrays = function.arrays};
+  if (!is_literal) share_repeated_heads(g, &x);
   if (masking.is_row_filled) x.q = build_select(g, masking.is_row_filled, build_number(g, q->dtype, 0), x.q);
   if (a->sinks) {
     Node *sinks = distinct_part(g, build_reshape(g, a->sinks, shape_with(g->cx, scores, 3, 1)));
-    if (node_size(sinks) != node_dim(sinks, 1)) return (RebuiltAttention){0};
+    if (node_size(sinks) != node_dim(sinks, 1)) return NULL;
     x.sinks = build_broadcast(g, build_reshape(g, sinks, SHAPE(node_size(sinks))), SHAPE(scores.dims[1]));
   }
   unify_types(g, &x);
   Node *y = build_attention_of(g, x, attrs);
-  Node *written = build_astype(g, as_written(g, a, &masking, x.v, y), result->dtype);
-  return (RebuiltAttention){y->operands[0], build_reshape(g, written, result->shape),
-                            masking.may_hide_rows && !a->sinks && isinf(masking.fill)};
+  *call = y->operands[0];
+  if (masking.may_hide_rows && !a->sinks && isfinite(masking.fill)) y = with_filled_rows(g, x.v, y);
+  return build_reshape(g, build_astype(g, y, result->dtype), result->shape);
+}
+
+Node *rebuild_gradient(Graph *g, const WrittenGradient *found, Node *call, Node *cotangent) {
+  Node *output = build_result(g, call, 0);
+  Node *gradients = build_attention_vjp(
+      g, call, call->operands, build_astype(g, build_reshape(g, cotangent, output->shape), output->dtype));
+  Node *x = build_result(g, gradients, found->operand);
+  if (node_size(x) != node_size(found->node)) return NULL;
+  if (found->is_transposed) x = build_matrix_transpose(g, x);
+  if ((float)found->factor != 1) x = build_with_number(g, PRIM_MULTIPLY, build_widened(g, x), found->factor);
+  return build_reshape(g, build_astype(g, x, found->node->dtype), found->node->shape);
 }

@@ -1,4 +1,5 @@
 // Composites, contractions and calls.
+#include "graph/attention/operands.h"
 #include "graph/packed/formats.h"
 #include "graph/verify/checks.h"
 
@@ -159,40 +160,56 @@ static bool has_heads_result(const Node *node, int index, Shape shape) {
                     ATTRS(AttentionAttrs, node)->tokens_first ? SHAPE(d[0], d[2], d[1], d[3]) : shape);
 }
 
+// `side` is KEYS or VALUES.
+static const char *check_cache(const Node *node, const AttentionParts *a, int side, int64_t size) {
+  const AttentionAttrs *attrs = node->attrs;
+  const Node *first = node->operands[side];
+  Node *const *more = node->operands + a->rest + (side == VALUES);
+  DType dtype = node->operands[QUERIES]->dtype;
+  int64_t stored = node_dim(node->operands[VALUES], 2);
+  if (attrs->cache == CACHE_PACKED) {
+    REQUIRE(
+        is_array(first, DT_UINT32, SHAPE(a->batch, a->key_heads, stored, size * attrs->packed.bits / 32)));
+    REQUIRE(is_array(more[0], dtype, SHAPE(a->batch, a->key_heads, stored, size / attrs->packed.group_size)));
+    REQUIRE(attrs->packed.format == PACKED_AFFINE && is_like(more[2], more[0]));
+    return NULL;
+  }
+  REQUIRE(is_array(
+      first, dtype,
+      SHAPE(attrs->cache == CACHE_PAGED ? node_dim(first, 0) : a->batch, a->key_heads, stored, size)));
+  if (attrs->cache == CACHE_PAGED) REQUIRE(is_array(*more, DT_INT32, SHAPE(a->batch, a->keys / stored)));
+  if (attrs->cache == CACHE_APPENDED)
+    REQUIRE(is_array(*more, dtype, SHAPE(a->batch, a->key_heads, a->keys - stored, size)));
+  return NULL;
+}
+
 const char *check_attention(const Node *node) {
-  REQUIRE(HAS_ATTRS(AttentionAttrs));
+  REQUIRE(HAS_ATTRS(AttentionAttrs) && node->operand_count > VALUES);
   const AttentionAttrs *attrs = node->attrs;
   bool is_gradient = node->prim == PRIM_ATTENTION_VJP;
-  REQUIRE(node->operand_count == 3 + attrs->has_mask + attrs->has_sinks + attrs->has_offsets +
-                                     3 * is_gradient + 2 * attrs->has_appended);
-  const Node *q = node->operands[0], *k = node->operands[1], *v = node->operands[2];
-  REQUIRE(dtype_is_float(q->dtype) && k->dtype == q->dtype && v->dtype == q->dtype && q->shape.rank == 4);
-  REQUIRE(agree_beside(q->shape, k->shape, axis_bit(1) | axis_bit(2)) &&
-          agree_beside(k->shape, v->shape, axis_bit(3)));
-  int64_t batch = node_dim(q, 0), heads = node_dim(q, 1), length = node_dim(q, 2);
-  REQUIRE(!heads || (node_dim(k, 1) && heads % node_dim(k, 1) == 0));
-  Node *const *extra = node->operands + 3;
+  for (int i = QUERIES; i <= VALUES; i++) REQUIRE(node->operands[i]->shape.rank == 4);
+  const Node *q = node->operands[QUERIES];
+  AttentionParts a = attention_parts(node);
+  int cache_operands = attrs->cache == CACHE_PACKED ? 4 : attrs->cache ? 2 : 0;
+  REQUIRE(node->operand_count == a.rest + (is_gradient ? 3 : cache_operands) &&
+          !(is_gradient && attrs->cache));
+  int64_t heads = node_dim(q, 1);
+  REQUIRE(dtype_is_float(q->dtype) && heads == a.key_heads * a.group);
+  const char *fault = check_cache(node, &a, KEYS, a.key_size);
+  if (fault || (fault = check_cache(node, &a, VALUES, a.value_size))) return fault;
   DType widened = dtype_widened(q->dtype);
-  int64_t keys = node_dim(k, 2);
-  if (attrs->has_appended) {
-    const Node *new_k = node->operands[node->operand_count - 2],
-               *new_v = node->operands[node->operand_count - 1];
-    REQUIRE(!is_gradient && new_k->dtype == q->dtype && agree_beside(k->shape, new_k->shape, axis_bit(2)));
-    REQUIRE(is_array(new_v, q->dtype, SHAPE(batch, node_dim(v, 1), node_dim(new_k, 2), node_dim(v, 3))));
-    keys += node_dim(new_k, 2);
-  }
-  Shape scores = SHAPE(batch, heads, length, keys), rows = SHAPE(batch, heads, length, 1);
-  Shape result = SHAPE(batch, heads, length, node_dim(v, 3));
-  if (attrs->has_mask) REQUIRE(is_array(*extra, DT_BOOL, scores) || is_array(*extra, q->dtype, scores));
-  extra += attrs->has_mask;
-  if (attrs->has_sinks) REQUIRE(is_array(*extra, widened, SHAPE(heads)));
-  extra += attrs->has_sinks;
-  if (attrs->has_offsets) REQUIRE(is_array(*extra, DT_INT32, SHAPE(batch)));
-  extra += attrs->has_offsets;
+  Shape scores = SHAPE(a.batch, heads, a.tokens, a.keys), rows = SHAPE(a.batch, heads, a.tokens, 1);
+  Shape result = SHAPE(a.batch, heads, a.tokens, a.value_size);
+  for (int i = 1; i <= a.array_count; i++) REQUIRE(shape_equal(node->operands[VALUES + i]->shape, scores));
+  DType mask = attrs->has_mask ? node->operands[a.mask]->dtype : DT_BOOL;
+  REQUIRE(mask == DT_BOOL || mask == q->dtype || mask == widened);
+  if (attrs->has_sinks) REQUIRE(is_array(node->operands[a.sinks], widened, SHAPE(heads)));
+  if (attrs->has_offsets) REQUIRE(is_array(node->operands[a.offsets], DT_INT32, SHAPE(a.batch)));
   REQUIRE(node->result_count == (is_gradient ? 3 : 2 + attrs->has_sinks));
   if (is_gradient) {
-    REQUIRE(is_array(extra[0], q->dtype, result) && is_like(extra[2], extra[0]));
-    REQUIRE(is_array(extra[1], widened, rows));
+    Node *const *own = node->operands + a.rest;
+    REQUIRE(is_array(own[OUT], q->dtype, result) && is_like(own[D_OUT], own[OUT]));
+    REQUIRE(is_array(own[LOGARITHMS], widened, rows));
     for (int i = 0; i < 3; i++) REQUIRE(has_heads_result(node, i, node->operands[i]->shape));
     return NULL;
   }

@@ -166,12 +166,12 @@ static bool pass_around_attention(Tape *tape, const Entry *entry) {
   if (!match_attention(graph_folder(g), g, entry->node, &a) || !has_gradient_of_primitive(tape, &a))
     return false;
   uint32_t first_new = (uint32_t)g->nodes.count;
-  RebuiltAttention rebuilt = rebuild_attention(g, &a, entry->node);
-  if (!rebuilt.call || rebuilt.may_divide_by_0) return false;
-  NodeList sources = active_sources(tape, rebuilt.result, first_new);
+  Node *call, *rebuilt = rebuild_attention(g, &a, entry->node, NULL, &call);
+  if (!rebuilt) return false;
+  NodeList sources = active_sources(tape, rebuilt, first_new);
   if (!depends_only_through(tape, entry->node, sources)) return false;
   Node **gradients = NEW_ARRAY(g->cx, Node *, sources.count);
-  build_vjp(g, &rebuilt.result, entry->cotangents, 1, sources.items, gradients, sources.count);
+  build_vjp(g, &rebuilt, entry->cotangents, 1, sources.items, gradients, sources.count);
   for (size_t i = 0; i < sources.count; i++) add_term(tape, sources.items[i], gradients[i]);
   return true;
 }

@@ -1,6 +1,7 @@
 // Gradients of matrix products, attention and the Fourier transform.
 #include "base/numbers.h"
 #include "graph/arithmetic.h"
+#include "graph/attention/build.h"
 #include "ops/fft/fft.h"
 #include "ops/gradients/rules.h"
 #include "ops/linalg/matrix.h"
@@ -79,27 +80,16 @@ static Node *sink_gradient(Graph *g, Node *sinks, Node *output, Node *share, Nod
 }
 
 void gradient_attention(const Pullback *p) {
-  enum { OWN_OPERANDS = 3, MOST_OPERANDS = OWN_OPERANDS + 6 };
+  enum { OWN_OPERANDS = 3 };
   Graph *g = p->g;
   const AttentionAttrs *attrs = p->node->attrs;
   if (p->cotangents[1] || p->cotangents[2] || (attrs->has_mask && p->wanted[OWN_OPERANDS])) {
     gradient_by_decomposition(p);
     return;
   }
-  int count = p->node->operand_count, sinks = OWN_OPERANDS + attrs->has_mask;
-  Node *operands[MOST_OPERANDS], *output = build_result(g, p->node, 0);
-  for (int i = 0; i < count; i++) operands[i] = p->operands[i];
-  operands[count++] = output;
-  operands[count++] = build_result(g, p->node, 1);
-  operands[count++] = p->cotangent;
-  ArrayType types[OWN_OPERANDS];
-  for (int i = 0; i < OWN_OPERANDS; i++) types[i] = (ArrayType){output->dtype, p->operands[i]->shape};
-  Node *vjp = graph_add(g, (Node){.prim = PRIM_ATTENTION_VJP,
-                                  .operand_count = count,
-                                  .operands = operands,
-                                  WITH_ATTRS(*attrs),
-                                  .result_count = OWN_OPERANDS,
-                                  .results = types});
+  int sinks = OWN_OPERANDS + attrs->has_mask;
+  Node *output = build_result(g, p->node, 0),
+       *vjp = build_attention_vjp(g, p->node, p->operands, p->cotangent);
   for (int i = 0; i < OWN_OPERANDS; i++) p->gradients[i] = build_result(g, vjp, i);
   if (attrs->has_sinks)
     p->gradients[sinks] =

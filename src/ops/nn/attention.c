@@ -85,9 +85,9 @@ static Node *build_attention(Graph *g, Request r) {
   AttentionOperands operands = {build_astype(g, r.q, r.dtype),
                                 build_astype(g, r.k, r.dtype),
                                 build_astype(g, r.v, r.dtype),
-                                r.mask,
-                                r.sinks,
-                                r.offsets};
+                                .mask = r.mask,
+                                .sinks = r.sinks,
+                                .offsets = r.offsets};
   return build_attention_of(g, operands, r.attrs);
 }
 

@@ -23,7 +23,7 @@ static int64_t tile_rows(const Tiling *t) { return t->m_fragments * FRAGMENT_SID
 static int64_t tile_keys(const Tiling *t) { return t->warp_keys * t->key_warps; }
 
 static int64_t whole_blocks(const Attention *a, const Tiling *t) {
-  return a->batch * a->key_heads * ceil_div(a->rows, tile_rows(t)) * t->slices;
+  return a->parts.batch * a->parts.key_heads * ceil_div(a->rows, tile_rows(t)) * t->slices;
 }
 
 // Of a RowPart.
@@ -37,22 +37,27 @@ static int64_t shared_bytes(const Attention *a, const Tiling *t) {
 }
 
 static int64_t most_keys_seen(const Attention *a) {
-  return a->attrs->causal && a->attrs->window ? min64(min64(a->attrs->window, a->keys) + a->tokens, a->keys)
-                                              : a->keys;
+  return a->attrs->causal && a->attrs->window
+             ? min64(min64(a->attrs->window, a->parts.keys) + a->parts.tokens, a->parts.keys)
+             : a->parts.keys;
 }
 
 static int64_t useful_stages(const Attention *a, const Tiling *t, int64_t splits) {
+  if (a->attrs->cache == CACHE_PACKED) return 2;
   return min64(ceil_div(most_keys_seen(a), splits * tile_keys(t)) + 1, MOST_STAGES);
 }
 
+// A packed row is decoded 32 numbers at a time.
+static int64_t column_step(const Attention *a) { return a->attrs->cache == CACHE_PACKED ? 32 : TILE_STEP; }
+
 static void slice_values(const Attention *a, Tiling *t, int64_t widest) {
-  t->slices = ceil_div(a->value_size, widest);
-  t->value_slice = round_up(ceil_div(a->value_size, t->slices), TILE_STEP);
+  t->slices = ceil_div(a->parts.value_size, widest);
+  t->value_slice = round_up(ceil_div(a->parts.value_size, t->slices), column_step(a));
 }
 
 static Tiling largest_tiling(const Attention *a) {
   Tiling t = {.m_fragments = 4, .row_warps = MOST_ROW_WARPS, .key_warps = 1, .stages = 2};
-  t.key_width = round_up(a->key_size, TILE_STEP);
+  t.key_width = round_up(a->parts.key_size, TILE_STEP);
   slice_values(a, &t, WIDEST_SLICE);
   if (t.value_slice > WIDEST_TALL_SLICE || a->rows <= tile_rows(&t) / 2 ||
       whole_blocks(a, &t) < 2 * a->device->limits.multiprocessors)
@@ -80,8 +85,8 @@ static bool shrink(const Attention *a, Tiling *t) {
     t->m_fragments /= 2;
   else if (t->row_warps > 1)
     t->row_warps /= 2;
-  else if (t->value_slice > TILE_STEP)
-    slice_values(a, t, t->value_slice - TILE_STEP);
+  else if (t->value_slice > column_step(a))
+    slice_values(a, t, t->value_slice - column_step(a));
   else
     return false;
   return true;
@@ -112,25 +117,41 @@ static bool claims(const CudaDevice *device, const Node *node) {
   return shared_bytes(&a, &t) <= device->limits.shared_bytes_per_block;
 }
 
-static void lower(Lowering *lowering) {
+static Place cache_place(const Step *step, const Attention *a, int i) {
+  return a->parts.rest + i < step->operand_count ? operand_place(a->parts.rest + i) : NULL_PLACE;
+}
 
+static void form_add_cache(Text *form, const Step *step, const Attention *a) {
+  static const char *const parts[] = {"First", "Second", "Third"};
+  form_add_number(form, "CACHE", a->attrs->cache);
+  form_add_number(form, "STORED_KEYS", step->operands[KEYS].shape.dims[2]);
+  form_add_number(form, "PACKED_BITS", a->attrs->packed.bits);
+  form_add_number(form, "PACKED_GROUP", a->attrs->packed.group_size);
+  for (int side = KEYS; side <= VALUES; side++) {
+    text_printf(form, "    struct %s {\n", side == KEYS ? "Keys" : "Values");
+    for (int i = 0; i < (int)COUNT_OF(parts); i++) {
+      int more = a->parts.rest + 2 * (i - 1) + side - KEYS;
+      const Layout *layout = &step->operands[i && more < step->operand_count ? more : side];
+      form_add_array(form, parts[i], layout, layout->shape.dims[layout->shape.rank - 1]);
+    }
+    text_printf(form, "    };\n");
+  }
+}
+
+static void lower(Lowering *lowering) {
   const Step *step = lowering->step;
   const Attention a = attention_of(lowering->device, step->call);
-  if (a.appended < 0 && cudnn_lower_attention(lowering)) return;
-  int new_keys = a.appended < 0 ? KEYS : a.appended;
+  if (!a.attrs->cache && cudnn_lower_attention(lowering)) return;
+  Text form = attention_form(lowering, &a);
+  if (wgmma_lower_attention(lowering, &a, form)) return;
   Tiling t = choose_tiling(&a);
-  int64_t splits = count_splits(&a, &t), all_rows = a.batch * a.key_heads * a.rows;
+  int64_t splits = count_splits(&a, &t), all_rows = a.parts.batch * a.parts.key_heads * a.rows;
   t.stages = min64(t.stages, useful_stages(&a, &t, splits));
   TemplateLaunch launch = {.header = "attention.cuh",
                            .blocks = whole_blocks(&a, &t) * splits,
                            .threads = (int)(t.row_warps * t.key_warps * WARP),
                            .shared_bytes = (int)shared_bytes(&a, &t)};
-  Text form = attention_form(lowering, &a);
-  form_add_number(&form, "CACHED", a.cached);
-  form_add_array(&form, "NewK", &step->operands[new_keys], a.key_size);
-  form_add_array(&form, "NewV", &step->operands[new_keys + 1], a.value_size);
-  form_add_array(&form, "Out", &step->results[0], a.value_size);
-  form_add_array(&form, "Logarithms", &step->results[1], 1);
+  form_add_cache(&form, step, &a);
   form_add_number(&form, "M_FRAGMENTS", t.m_fragments);
   form_add_number(&form, "ROW_WARPS", t.row_warps);
   form_add_number(&form, "WARP_KEYS", t.warp_keys);
@@ -144,17 +165,18 @@ static void lower(Lowering *lowering) {
   form_add_number(&form, "SHARED_BYTES", launch.shared_bytes);
   launch.function = form_function(&form, "attend<Form>");
 
-  Place sinks = optional_place(a.sinks), offsets = optional_place(a.offsets);
-  Place sink_shares = a.attrs->has_sinks ? result_place(2) : NULL_PLACE;
+  Place sinks = optional_place(a.parts.sinks), offsets = optional_place(a.parts.offsets);
+  Place sink_shares = sink_shares_place(&a);
   Place parts =
-      splits > 1 ? add_workspace(lowering, all_rows * splits * part_bytes(a.value_size)) : NULL_PLACE;
-  add_template_launch(lowering, launch,
-                      PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
-                             operand_place(new_keys), operand_place(new_keys + 1), optional_place(a.mask),
-                             sinks, offsets, result_place(0), result_place(1), sink_shares, parts));
+      splits > 1 ? add_workspace(lowering, all_rows * splits * part_bytes(a.parts.value_size)) : NULL_PLACE;
+  add_attention_launch(lowering, &a, launch,
+                       PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
+                              cache_place(step, &a, 0), cache_place(step, &a, 1), cache_place(step, &a, 2),
+                              cache_place(step, &a, 3), sinks, offsets, result_place(0), result_place(1),
+                              sink_shares, parts));
   if (splits == 1) return;
   const char *merge = form_function(&form, "merge_splits<Form>");
-  add_template_launch(lowering, thread_for_each(launch.header, merge, all_rows * a.value_size),
+  add_template_launch(lowering, thread_for_each(launch.header, merge, all_rows * a.parts.value_size),
                       PLACES(parts, sinks, offsets, result_place(0), result_place(1), sink_shares));
 }
 

@@ -4,39 +4,19 @@
 // https://crfm.stanford.edu/2023/10/12/flashdecoding.html
 #pragma once
 
-#include "attention_rules.cuh"
+#include "caches.cuh"
+#include "online_softmax.cuh"
 
 // A row's weights and weighted values, summed over some of its keys and relative to the top score among them.
 template <int WIDTH> struct alignas(8) RowPart { f32 values[WIDTH], top, total; };
 
-template <class F> struct AttentionResults {
-  typedef typename F::Type Type;
-  KeyHead<F> head;
-  const f32 *sinks;
-  typename Type::Raw *out;
-  f32 *logarithms, *sink_shares;
-
-  // Adds the sink. Gives the factor that turns the row's weighted values into results.
-  INLINE f32 finish_row(int row, f32 top, f32 total, bool stores_logarithm) const {
-    const i64 at = head.template row_at<typename F::Logarithms>(row);
-    f32 factor = 1;
-    if (F::HAS_SINKS) {
-      f32 sink = sinks[head.query_head(row)], both = fmaxf(top, sink);
-      factor = weight_of<F>(top, shift_for(both));
-      f32 weight = weight_of<F>(sink, shift_for(both));
-      total = total * factor + weight;
-      top = both;
-      if (stores_logarithm) sink_shares[at] = total == 0 ? 0 : weight / total;
-    }
-    if (stores_logarithm) logarithms[at] = top + logf(total);
-    return total == 0 ? 0 : factor / total;
-  }
-
-  INLINE void store(int row, int column, RowPart<1> whole) const {
-    f32 factor = finish_row(row, whole.top, whole.total, column == 0);
-    out[head.template row_at<typename F::Out>(row, column)] = Type::pack(whole.values[0] * factor);
-  }
-};
+template <class F>
+static INLINE void store_merged(const AttentionResults<F> &results, Query query, int column,
+                                RowPart<1> whole) {
+  const f32 factor = results.finish_row(query, whole.top, whole.total, column == 0);
+  results.out[query.in<typename F::Out>(column)] =
+      F::Type::pack(results.is_zeroed(factor) ? 0 : whole.values[0] * factor);
+}
 
 template <class F, int COUNT, class Part>
 static INLINE RowPart<1> merge_column(const Part *parts, int column) {
@@ -45,44 +25,18 @@ static INLINE RowPart<1> merge_column(const Part *parts, int column) {
   for (int i = 0; i < COUNT; i++) whole.top = fmaxf(whole.top, parts[i].top);
 #pragma unroll 8
   for (int i = 0; i < COUNT; i++) {
-    f32 factor = weight_of<F>(parts[i].top, shift_for(whole.top));
+    f32 factor = Scoring<F>::weight(parts[i].top, shift_for(whole.top));
     whole.values[0] = fmaf(factor, parts[i].values[column], whole.values[0]);
     whole.total = fmaf(factor, parts[i].total, whole.total);
   }
   return whole;
 }
 
-// A warp's rows. Each lane has its own share of their totals until the end.
-template <class F> struct RunningSoftmax {
-  MmaFragments<typename F::Type, F::M_FRAGMENTS, F::VALUE_SLICE / 8> values;
-  f32 top[F::M_FRAGMENTS], total[F::M_FRAGMENTS] = {};
-
-  INLINE RunningSoftmax() { FOR(d, F::M_FRAGMENTS) top[d] = HIDDEN; }
-
-  // Turns scores into weights, and rescales what has been summed so far to match.
-  template <class Scores> INLINE void weigh(Scores &scores) {
-    f32 highest[F::M_FRAGMENTS], factor[F::M_FRAGMENTS];
-    bool has_risen = false;
-    FOR(d, F::M_FRAGMENTS) highest[d] = top[d];
-    scores.each([&](f32 score, int d, int) { highest[d] = fmaxf(highest[d], score); });
-    FOR(d, F::M_FRAGMENTS) {
-      FOR(level, 2) highest[d] = fmaxf(highest[d], __shfl_xor_sync(ALL_LANES, highest[d], 1 << level));
-      factor[d] = weight_of<F>(top[d], shift_for(highest[d]));
-      has_risen |= highest[d] != top[d];
-      top[d] = highest[d];
-      total[d] *= factor[d];
-    }
-    if (__any_sync(ALL_LANES, has_risen)) values.each([&](f32 &value, int d, int) { value *= factor[d]; });
-    scores.each([&](f32 &score, int d, int) { total[d] += score = weight_of<F>(score, shift_for(top[d])); });
-  }
-};
-
-template <class F>
-INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *k,
-                   const typename F::Type::Raw *v, const typename F::Type::Raw *new_k,
-                   const typename F::Type::Raw *new_v, const void *mask, const f32 *sinks, const int *offsets,
-                   typename F::Type::Raw *out, f32 *logarithms, f32 *sink_shares,
-                   RowPart<F::VALUE_SIZE> *split_parts) {
+template <class F, class... Arrays>
+INLINE void attend(const typename F::Type::Raw *q, const void *k, const void *v, const void *second_k,
+                   const void *second_v, const void *third_k, const void *third_v, const f32 *sinks,
+                   const int *offsets, typename F::Type::Raw *out, f32 *logarithms, f32 *sink_shares,
+                   RowPart<F::VALUE_SIZE> *split_parts, Arrays... arrays) {
   typedef typename F::Type Type;
   constexpr int ROWS = KeyHead<F>::ROWS, WARP_ROWS = F::M_FRAGMENTS * 8, TILE_ROWS = WARP_ROWS * F::ROW_WARPS;
   constexpr int TILE_KEYS = F::WARP_KEYS * F::KEY_WARPS, ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
@@ -101,7 +55,8 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
   const int first_column = take_digit(block, F::SLICES) * F::VALUE_SLICE,
             split = take_digit(block, F::SPLITS);
   const int first_row = (ROW_TILES - 1 - take_digit(block, ROW_TILES)) * TILE_ROWS;
-  const KeyHead<F> head(block, mask, offsets);
+  const KeyHead<F> head(block, offsets);
+  const FunctionArrays<F> mask = {{arrays...}};
   const Range rows = {first_row, least(first_row + TILE_ROWS, ROWS)}, keys = head.keys_seen_by(rows);
   const int all_steps = (most(keys.end - keys.first, 0) + TILE_KEYS - 1) / TILE_KEYS;
   const int first_step = (i64)all_steps * split / F::SPLITS,
@@ -110,50 +65,49 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
   const int warp_row = warp / F::KEY_WARPS * WARP_ROWS, warp_key = key_warp * F::WARP_KEYS;
   auto first_key = [&](int step) { return keys.first + (first_step + step) * TILE_KEYS; };
 
-  RunningSoftmax<F> softmax;
+  OnlineSoftmax<F, F::M_FRAGMENTS> softmax;
+  MmaFragments<Type, F::M_FRAGMENTS, F::VALUE_SLICE / 8> values;
   head.template fetch_rows<typename F::Q, F::KEY_SIZE>(shared.queries, q, first_row, rows);
+  const Range own_keys = {keys.first, least(keys.end, first_key(end_step - first_step))};
+  CacheReader<F, typename F::Keys, F::KEY_SIZE, TILE_KEYS, F::KEY_WIDTH> key_reader = {
+      head, {k, {second_k, third_k}}, own_keys, 0};
+  CacheReader<F, typename F::Values, F::VALUE_SIZE, TILE_KEYS, F::VALUE_SLICE> value_reader = {
+      head, {v, {second_v, third_v}}, own_keys, first_column};
+  key_reader.start(first_key(0)), value_reader.start(first_key(0));
   auto fetch = [&](Stage &stage, int step) {
-    if constexpr (F::CACHED < F::KEYS)
-      if (first_key(step) + TILE_KEYS > F::CACHED) {
-        head.template fetch_across<typename F::K, typename F::NewK, F::KEY_SIZE>(
-            stage.keys, k, new_k, first_key(step), keys.end, 0);
-        head.template fetch_across<typename F::V, typename F::NewV, F::VALUE_SIZE>(
-            stage.values, v, new_v, first_key(step), keys.end, first_column);
-        return;
-      }
-    head.template fetch_keys<typename F::K, F::KEY_SIZE>(stage.keys, k, first_key(step), keys);
-    head.template fetch_keys<typename F::V, F::VALUE_SIZE>(stage.values, v, first_key(step), keys,
-                                                           first_column);
+    key_reader.fetch(stage.keys, first_key(step)), value_reader.fetch(stage.values, first_key(step));
   };
   run_pipeline(shared.stages, end_step - first_step, fetch, [&](const Stage &stage, int step) {
     const int row = first_row + warp_row, key = first_key(step) + warp_key;
+    if (F::KEY_WARPS == 1 && head.template mask_hides<WARP_ROWS, F::WARP_KEYS>(mask, row, key)) return;
     MmaFragments<Type, F::M_FRAGMENTS, F::WARP_KEYS / 8> scores;
     scores.add_row_products(shared.queries.rows + warp_row, stage.keys.rows + warp_key);
-    scores.each([&](f32 &x, int, int) { x = head.score(x); });
-    if (!head.is_plain({row, row + WARP_ROWS}, {key, key + F::WARP_KEYS}))
-      scores.each([&](f32 &x, int d, int column) { x = head.masked(x, row + scores.row(d), key + column); });
-    softmax.weigh(scores);
-    softmax.values.add_weighted_rows(scores, stage.values.rows + warp_key, 0);
+    Scoring<F>::make_raw(scores);
+    head.template score<false>(scores, mask, row, key);
+    if (softmax.weigh(scores)) softmax.rescale(values);
+    values.add_weighted_rows(scores, stage.values.rows + warp_key, 0);
   });
-  FOR(d, F::M_FRAGMENTS) softmax.total[d] = sum_of_lanes<4>(softmax.total[d]);
+  softmax.join_totals();
 
-  const AttentionResults<F> results = {head, sinks, out, logarithms, sink_shares};
+  const AttentionResults<F> results = {sinks, out, logarithms, sink_shares};
   const int columns = least<int>(F::VALUE_SIZE - first_column, F::VALUE_SLICE);
   const bool leads_quad = threadIdx.x % 4 == 0;
   if constexpr (F::KEY_WARPS == 1 && F::SPLITS == 1) {
     FOR(d, F::M_FRAGMENTS) {
-      int row = first_row + warp_row + softmax.values.row(d);
+      int row = first_row + warp_row + values.row(d);
       if (row >= ROWS) continue;
-      f32 factor = results.finish_row(row, softmax.top[d], softmax.total[d], leads_quad && first_column == 0);
-      softmax.values.template store_row<Type, (F::Out::RUN > 1)>(
+      f32 factor = results.finish_row(head.query(row), softmax.top[d], softmax.total[d],
+                                      leads_quad && first_column == 0);
+      results.zero_if_nan(values, d, factor);
+      values.template store_row<Type, (F::Out::RUN > 1)>(
           d, out + head.template row_at<typename F::Out>(row, first_column), columns, factor);
     }
   } else {
     auto &parts = *(RowPart<F::VALUE_SLICE>(*)[TILE_ROWS][F::KEY_WARPS])dynamic_shared();
     static_assert(sizeof parts <= F::SHARED_BYTES);
     FOR(d, F::M_FRAGMENTS) {
-      auto &part = parts[warp_row + softmax.values.row(d)][key_warp];
-      softmax.values.template store_row<Tiled_float32, true>(d, part.values, F::VALUE_SLICE);
+      auto &part = parts[warp_row + values.row(d)][key_warp];
+      values.template store_row<Tiled_float32, true>(d, part.values, F::VALUE_SLICE);
       if (leads_quad) part.top = softmax.top[d], part.total = softmax.total[d];
     }
     __syncthreads();
@@ -162,7 +116,7 @@ INLINE void attend(const typename F::Type::Raw *q, const typename F::Type::Raw *
       int row = first_row + i / columns, column = first_column + i % columns;
       RowPart<1> merged = merge_column<F, F::KEY_WARPS>(parts[i / columns], i % columns);
       if (F::SPLITS == 1) {
-        results.store(row, column, merged);
+        store_merged(results, head.query(row), column, merged);
         continue;
       }
       auto &part = split_parts[((i64)block * ROWS + row) * F::SPLITS + split];
@@ -181,7 +135,6 @@ INLINE void merge_splits(const RowPart<F::VALUE_SIZE> *parts, const f32 *sinks, 
   parts += index * F::SPLITS;
   const int row = take_digit(index, KeyHead<F>::ROWS);
   if (index >= F::BATCH * F::KEY_HEADS) return;
-  const AttentionResults<F> results = {KeyHead<F>(index, nullptr, offsets), sinks, out, logarithms,
-                                       sink_shares};
-  results.store(row, column, merge_column<F, F::SPLITS>(parts, column));
+  store_merged<F>({sinks, out, logarithms, sink_shares}, KeyHead<F>(index, offsets).query(row), column,
+                  merge_column<F, F::SPLITS>(parts, column));
 }

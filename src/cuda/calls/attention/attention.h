@@ -2,27 +2,48 @@
 #pragma once
 
 #include "cuda/calls/tiles.h"
-#include "graph/attrs.h"
+#include "graph/attention/operands.h"
 
-enum { QUERIES, KEYS, VALUES };
+#define ROW_FACTS_BYTES 16 // half a FactsOfPair
 
 typedef struct {
   const CudaDevice *device;
   const AttentionAttrs *attrs;
   DType dtype;
-  int64_t batch, key_heads, group, tokens, keys, key_size, value_size;
-  int64_t rows;             // the queries that share a key head
-  int mask, sinks, offsets; // operands, or -1
-  int appended;             // the operand of the keys after the first `cached`, with their values next; or -1
-  int64_t cached;
-  int rest; // the first operand after those
+  AttentionParts parts;
+  int64_t rows; // the queries that share a key head
 } Attention;
 
 Attention attention_of(const CudaDevice *device, const Node *call);
 // Whether the kernels have its type and can index it.
 bool attention_is_supported(const Attention *a);
+// With `may_repeat`, the batch and the heads may have strides of 0.
+bool suits_tma(const Layout *layout, bool may_repeat);
 bool attention_accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout);
-// The part of the form that attention_rules.cuh reads, with Q, K and V.
+// The part of the form that attention_rules.cuh reads, and the layouts of the operands and results.
 Text attention_form(const Lowering *lowering, const Attention *a);
+// The functions' arrays follow these arguments.
+void add_attention_launch(Lowering *lowering, const Attention *a, TemplateLaunch launch,
+                          const Place *arguments, int count);
 
 static inline Place optional_place(int operand) { return operand < 0 ? NULL_PLACE : operand_place(operand); }
+static inline Place sink_shares_place(const Attention *a) {
+  return a->parts.sinks < 0 ? NULL_PLACE : result_place(2);
+}
+
+// mask.c
+
+typedef struct {
+  enum { MASK_NONE, MASK_HIDES, MASK_ADDS } kind; // as in attention_rules.cuh
+  int64_t extents[3];                             // of the batch, heads and tokens; 1 where it repeats
+  bool may_hide_tiles;
+  int tiled; // an operand of its function that the TMA could load, or -1
+} Mask;
+
+Mask describe_mask(const Lowering *lowering, const Attention *a);
+void form_add_functions(Text *form, const Lowering *lowering, const Attention *a);
+
+// wgmma.c. These give false, and add nothing, where the other kernels must do or are faster.
+
+bool wgmma_lower_attention(Lowering *lowering, const Attention *a, Text form);
+bool wgmma_lower_attention_vjp(Lowering *lowering, const Attention *a, Text form, Place facts);

@@ -1,108 +1,118 @@
-// Which keys a query sees, and with what score. The queries that share a key head are the rows of one matrix,
-// token by token, so that a tile of keys serves all the heads of a group.
+// Which keys a query sees, and with what score. F is the form that attention_form.c describes.
 #pragma once
 
+#include "functions.cuh"
 #include "tiles.cuh"
 
 #define HIDDEN (-f32_from_bits(0x7f800000))
 
+// What F::mask gives: whether a key is seen, or what is added to its score.
+enum { MASK_NONE, MASK_HIDES, MASK_ADDS };
+
 struct Range {
   int first, end;
+  INLINE bool has(int i) const { return i >= first && i < end; }
 };
 
-// One key head of one sequence. F is the form that attention.c describes.
-template <class F> struct KeyHead {
-  typedef typename F::Type Type;
-  typedef typename Type::Raw Raw;
-  static constexpr int ROWS = F::TOKENS * F::GROUP;
+struct Query {
+  int batch, head, token;
+  template <class Array> INLINE i64 in(int column = 0) const { return Array::at(batch, head, token, column); }
+};
 
-  int batch, head;
-  const void *mask;
-  int behind, ahead; // a token sees the keys with behind < key - token <= ahead
+// Those that F::mask and F::score read.
+template <class F> struct FunctionArrays { const void *at[F::ARRAYS + 1]; };
 
-  INLINE KeyHead(unsigned index, const void *mask, const int *offsets)
-      : batch(index / F::KEY_HEADS), head(index % F::KEY_HEADS), mask(mask) {
-    i64 offset = F::HAS_OFFSETS ? offsets[batch] : (i64)F::OFFSET;
-    auto clamped = [](i64 lead) { return (int)most<i64>(-F::TOKENS, least<i64>(lead, F::KEYS)); };
-    behind = F::WINDOW ? clamped(offset - F::WINDOW) : -F::TOKENS;
-    ahead = F::IS_CAUSAL ? clamped(offset) : F::KEYS;
-  }
-
-  static INLINE int token(unsigned row) { return row / F::GROUP; }
-  INLINE int query_head(unsigned row) const { return head * F::GROUP + row % F::GROUP; }
-  template <class Array> INLINE i64 row_at(int row, int column = 0) const {
-    return Array::at(batch, query_head(row), token(row), column);
-  }
-  template <class Array> INLINE i64 key_at(int key, int column = 0) const {
-    return Array::at(batch, head, key, column);
-  }
-
-  INLINE Range keys_seen_by(Range rows) const {
-    return {most(token(rows.first) + behind + 1, 0), least<int>(token(rows.end - 1) + ahead + 1, F::KEYS)};
-  }
-  INLINE Range rows_that_see(Range keys) const {
-    auto first_row = [](int token) { return most(0, least<int>(token, F::TOKENS)) * F::GROUP; };
-    return {first_row(keys.first - ahead), first_row(keys.end - 1 - behind)};
-  }
-  INLINE bool sees(int row, int key) const {
-    int lead = key - token(row);
-    return row < ROWS && key < F::KEYS && (!F::WINDOW || lead > behind) && (!F::IS_CAUSAL || lead <= ahead);
-  }
-  // Whether `masked` would change none of these scores.
-  INLINE bool is_plain(Range rows, Range keys) const {
-    return !F::HAS_MASK && sees(rows.first, keys.end - 1) && sees(rows.end - 1, keys.first);
-  }
+// A product becomes a raw score by the soft cap, if there is one, and a score by the scale, the
+// score function and the mask.
+template <class F> struct Scoring {
+  static constexpr bool IS_HALF = sizeof(typename F::Type::Raw) == 2, IS_CAPPED = F::CAP_BITS != 0;
+  // Where nothing is added to them, scores stay unscaled until the exponential, which saves a multiplication.
+  static constexpr bool SCALES_LATE =
+      !IS_CAPPED && !F::HAS_SCORE_FUNCTION && F::MASK <= MASK_HIDES && F::SCALE_IS_ORDINARY;
 
   static INLINE f32 scale() { return f32_from_bits(F::SCALE_BITS); }
   static INLINE f32 cap() { return f32_from_bits(F::CAP_BITS); }
-  static INLINE f32 score(f32 product) {
-    return F::CAP_BITS ? tanhf(product * (scale() / cap())) * cap() : product * scale();
+  // What a score of 1 stands for.
+  static INLINE f32 unit() { return SCALES_LATE ? scale() : 1; }
+  static INLINE f32 raw_scale() { return SCALES_LATE || IS_CAPPED ? 1 : scale(); }
+
+  // Most products are far below the cap. There an odd minimax polynomial is tanh within 4e-6 of its value,
+  // and leaves the special function unit to the exponentials.
+  static INLINE bool is_far_below_cap(f32 product) {
+    return fabsf(product) < fabsf(0.625f * cap() / scale());
   }
-  // The derivative of a score by its product.
-  static INLINE f32 slope(f32 score) {
-    return F::CAP_BITS ? (1 - square_f32(score * (1 / cap()))) * scale() : scale();
+  static INLINE f32 capped_far_below(f32 product) {
+    const f32 step = square_f32(scale() / cap()), u = product * product;
+    const f32 third = -0.33315513f * scale() * step, fifth = 0.13048276f * scale() * step * step,
+              seventh = -0.040514737f * scale() * step * step * step;
+    return product * fmaf(fmaf(fmaf(seventh, u, fifth), u, third), u, scale());
   }
-  INLINE f32 masked(f32 score, int row, int key) const {
-    if (!sees(row, key)) return HIDDEN;
-    if (!F::HAS_MASK) return score;
-    i64 at = row_at<typename F::Mask>(row, key);
-    if (F::MASK_IS_BOOL) return ((const unsigned char *)mask)[at] ? score : HIDDEN;
-    return score + Type::widen(((const Raw *)mask)[at]);
+  static INLINE f32 capped(f32 product) {
+    if constexpr (!F::CAP_IS_ORDINARY) return tanhf(product * (scale() / cap())) * cap();
+    const f32 share = flushing_reciprocal(1 + flushing_exp2(product * (2 * LOG2_E * scale() / cap())));
+    return is_far_below_cap(product) ? capped_far_below(product) : fmaf(share, -2 * cap(), cap());
+  }
+  // A warp's products.
+  template <class Fragments> static INLINE void make_raw(Fragments &products) {
+    if constexpr (IS_CAPPED) {
+      f32 largest[2] = {};
+      products.each([&](f32 x, int m, int) { largest[m % 2] = fmaxf(largest[m % 2], fabsf(x)); });
+      if (F::CAP_IS_ORDINARY && __all_sync(ALL_LANES, is_far_below_cap(fmaxf(largest[0], largest[1]))))
+        products.each([](f32 &x, int, int) { x = capped_far_below(x); });
+      else
+        products.each([](f32 &x, int, int) { x = capped(x); });
+    }
+  }
+  // The derivative of a score by its product, over the scale.
+  static INLINE f32 slope(f32 raw) { return IS_CAPPED ? 1 - square_f32(raw * (1 / cap())) : 1; }
+
+  static INLINE f32 unmasked(f32 raw) { return SCALES_LATE || IS_CAPPED ? raw : raw * scale(); }
+  // What the mask adds, in any unit. `tiled` may point to the element that was loaded for it.
+  static INLINE f32 mask(const FunctionArrays<F> &arrays, Query query, int key, const f32 *tiled = nullptr) {
+    if constexpr (F::MASK == MASK_NONE) {
+      return 0;
+    } else {
+      const auto value = F::mask(0, arrays.at, tiled, query.batch, query.head, query.token, key);
+      return F::MASK == MASK_ADDS ? value : value ? 0 : HIDDEN;
+    }
+  }
+  static INLINE f32 masked(f32 raw, const FunctionArrays<F> &arrays, Query query, int key,
+                           const f32 *tiled = nullptr) {
+    const f32 added = mask(arrays, query, key, tiled);
+    f32 score = unmasked(raw);
+    if constexpr (F::HAS_SCORE_FUNCTION)
+      score = F::score(score, arrays.at, nullptr, query.batch, query.head, query.token, key);
+    if (F::MASK != MASK_ADDS) return added == 0 ? score : HIDDEN;
+    return F::HAS_SCORE_FUNCTION ? score + added : fmaf(raw, raw_scale(), added);
   }
 
-  // Start to fill a tile with the rows or keys from `first` on, and with zeros outside those that are wanted.
-  template <class Array, int WIDTH, class AnyTile>
-  INLINE void fetch_rows(AnyTile &tile, const Raw *array, int first, Range wanted) const {
-    tile.template fetch<F::THREADS, Array::RUN>([&](int i, int column) {
-      return Source<Raw>{array + row_at<Array>(first + i, column), first + i < wanted.end && column < WIDTH};
-    });
-  }
-  template <class Array, int WIDTH, class AnyTile>
-  INLINE void fetch_keys(AnyTile &tile, const Raw *array, int first, Range wanted,
-                         int first_column = 0) const {
-    const Raw *corner = array + key_at<Array>(first, first_column);
-    tile.template fetch<F::THREADS, Array::RUN>([&](int i, int column) {
-      bool is_live = i >= wanted.first - first && i < wanted.end - first && first_column + column < WIDTH;
-      return Source<Raw>{corner + Array::at(0, 0, i, column), is_live};
-    });
-  }
-  // The same where the tile reaches past the cache, into the keys that are appended to it.
-  template <class Cache, class New, int WIDTH, class AnyTile>
-  INLINE void fetch_across(AnyTile &tile, const Raw *cache, const Raw *appended, int first, int end,
-                           int first_column) const {
-    tile.template fetch<F::THREADS, (Cache::RUN < New::RUN ? Cache::RUN : New::RUN)>([&](int i, int offset) {
-      const int key = first + i, column = first_column + offset;
-      return Source<Raw>{key < F::CACHED ? cache + key_at<Cache>(key, column)
-                                         : appended + key_at<New>(key - F::CACHED, column),
-                         key < end && column < WIDTH};
-    });
+  static INLINE f32 exp2_of(f32 power) { return IS_HALF ? flushing_exp2(power) : exp2f(power); }
+  static INLINE f32 weight(f32 score, f32 shift, f32 log2_total = 0) {
+    return exp2_of(fmaf(score - shift, LOG2_E * unit(), -log2_total));
   }
 };
 
 // What is taken off scores whose largest is `top`. A row that sees nothing has weights of 0.
 static INLINE f32 shift_for(f32 top) { return top == HIDDEN ? 0 : top; }
 
-template <class F> static INLINE f32 weight_of(f32 score, f32 shift, f32 log2_total = 0) {
-  f32 power = fmaf(score - shift, 1.4426950408889634f, -log2_total);
-  return sizeof(typename F::Type::Raw) == 2 ? flushing_exp2(power) : exp2f(power);
-}
+// The causal rule and the window of one sequence.
+template <class F> struct Band {
+  int behind, ahead; // a token sees the keys with behind < key - token <= ahead
+
+  INLINE Band(int batch, const int *offsets) {
+    i64 offset = F::HAS_OFFSETS ? offsets[batch] : (i64)F::OFFSET;
+    auto clamped = [](i64 lead) { return (int)most<i64>(-F::TOKENS, least<i64>(lead, F::KEYS)); };
+    behind = F::WINDOW ? clamped(offset - F::WINDOW) : -F::TOKENS;
+    ahead = F::IS_CAUSAL ? clamped(offset) : F::KEYS;
+  }
+
+  INLINE Range keys_seen_by(Range tokens) const {
+    return {F::WINDOW ? most(tokens.first + behind + 1, 0) : 0,
+            F::IS_CAUSAL ? least<int>(tokens.end + ahead, F::KEYS) : F::KEYS};
+  }
+  INLINE Range tokens_that_see(Range keys) const {
+    auto clamped = [](int token) { return most(0, least<int>(token, F::TOKENS)); };
+    return {F::IS_CAUSAL ? clamped(keys.first - ahead) : 0,
+            F::WINDOW ? clamped(keys.end - 1 - behind) : F::TOKENS};
+  }
+};

@@ -36,31 +36,36 @@ static bool has_vector_rows(const Layout *layout) {
 // cuDNN's diagonals start at the first key or end at the last, and every query must see some key.
 static bool has_known_mask(const Attention *a) {
   const AttentionAttrs *attrs = a->attrs;
-  int64_t surplus = a->keys - a->tokens;
-  if (attrs->has_mask || attrs->has_offsets) return false;
+  int64_t surplus = a->parts.keys - a->parts.tokens;
+  if (attrs->mask_function || attrs->score_function || attrs->has_offsets) return false;
   if (!attrs->causal) return !attrs->window;
   return surplus >= 0 && (attrs->offset == 0 || attrs->offset == surplus) && attrs->window <= MOST_TOKENS;
 }
 
 static double count_scores(const Attention *a) {
-  return (double)(a->batch * a->key_heads * a->rows) * (double)a->keys;
+  return (double)(a->parts.batch * a->parts.key_heads * a->rows) * (double)a->parts.keys;
 }
 
 static bool is_suitable(const Lowering *lowering) {
   const Step *step = lowering->step;
   const Attention a = attention_of(lowering->device, step->call);
   if (!dtype_is_half(a.dtype) ||
-      !cudnn_is_worth_trying(lowering->device, 2 * count_scores(&a) * (double)(a.key_size + a.value_size)))
+      !cudnn_is_worth_trying(lowering->device,
+                             2 * count_scores(&a) * (double)(a.parts.key_size + a.parts.value_size)))
     return false;
   for (int i = QUERIES; i <= VALUES; i++)
     if (!has_vector_rows(&step->operands[i])) return false;
-  bool fits = min64(a.tokens, a.keys) >= LEAST_TOKENS && max64(a.tokens, a.keys) <= MOST_TOKENS &&
-              max64(a.batch, a.key_heads * a.group) <= MOST_IN_GRID && pattern_can_hold(step->results);
+  bool fits = min64(a.parts.tokens, a.parts.keys) >= LEAST_TOKENS &&
+              max64(a.parts.tokens, a.parts.keys) <= MOST_TOKENS &&
+              max64(a.parts.batch, a.parts.key_heads * a.parts.group) <= MOST_IN_GRID &&
+              pattern_can_hold(step->results);
   // Its manual lists only one pair of unequal head sizes for Hopper.
-  bool has_listed_sizes = a.key_size == a.value_size || (a.key_size == 192 && a.value_size == 128);
+  bool has_listed_sizes =
+      a.parts.key_size == a.parts.value_size || (a.parts.key_size == 192 && a.parts.value_size == 128);
   // Its kernels take each row's maximum before they scale it.
   bool keeps_order = a.attrs->scale > 0 && isnormal((float)a.attrs->scale);
-  return fits && keeps_order && !a.attrs->softcap && has_known_mask(&a) && has_listed_sizes;
+  return fits && keeps_order && !a.attrs->softcap && !a.attrs->zeroes_nan_rows && has_known_mask(&a) &&
+         has_listed_sizes;
 }
 
 // An axis of one element may have any stride here, but cuDNN checks it like the others.
@@ -113,8 +118,10 @@ static TensorId without_future(const Builder *b, TensorId scores) {
   TensorId position = pattern_index(p, scores, ROWS, CUDNN_DATA_INT32);
   TensorId key = pattern_index(p, scores, COLUMNS, CUDNN_DATA_INT32);
   if (b->form.attrs->offset) {
-    position = pattern_binary(p, CUDNN_POINTWISE_ADD, position, pattern_integer(p, (int32_t)b->form.keys));
-    position = pattern_binary(p, CUDNN_POINTWISE_SUB, position, pattern_integer(p, (int32_t)b->form.tokens));
+    position =
+        pattern_binary(p, CUDNN_POINTWISE_ADD, position, pattern_integer(p, (int32_t)b->form.parts.keys));
+    position =
+        pattern_binary(p, CUDNN_POINTWISE_SUB, position, pattern_integer(p, (int32_t)b->form.parts.tokens));
   }
   return hidden_unless(p, pattern_binary(p, CUDNN_POINTWISE_CMP_GE, position, key), scores);
 }
