@@ -233,7 +233,7 @@ typedef struct {
   int8_t hidden_rows_are_nan, zeroes_nan_rows; // as attention that is written out may have them
   int8_t cache;
   PackedForm packed;
-  int32_t unused; // so that equal attributes have equal bytes
+  int32_t joins_gradients; // in one result [B, L, n], with each token's dq, dk and dv side by side
   // One gives the mask, and the other new scores from the scaled products. Their arrays stand in its place.
   const struct ScoreFunction *mask_function, *score_function;
 } AttentionAttrs;

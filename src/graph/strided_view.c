@@ -69,10 +69,20 @@ static bool append_axis(const Node *view, int axis, const ByAxis *cut, Digits *a
   return digit == end;
 }
 
+static bool restride(const Node *view, Digits *all) {
+  const AsStridedAttrs *attrs = view->attrs;
+  all->offset = attrs->offset;
+  for (int axis = 0; axis < view->shape.rank; axis++)
+    if (attrs->strides[axis] < 0 || !append(all, (Digit){node_dim(view, axis), attrs->strides[axis]}))
+      return false;
+  return true;
+}
+
 static bool find_digits(const Node *x, const Node *source, Digits *all) {
   *all = (Digits){0};
   if (x == source) return append(all, (Digit){node_size(x), 1});
-  if (x->prim == PRIM_AS_STRIDED || !find_digits(x->operands[0], source, all)) return false;
+  if (x->prim == PRIM_AS_STRIDED) return x->operands[0] == source && restride(x, all);
+  if (!find_digits(x->operands[0], source, all)) return false;
   if (x->prim != PRIM_TRANSPOSE && x->prim != PRIM_SLICE && x->prim != PRIM_BROADCAST) return true;
   ByAxis cut = {0};
   if (!cut_by_axis(*all, x->operands[0]->shape, &cut)) return false;

@@ -48,6 +48,8 @@ typedef struct {
 // Each ends with an empty row.
 extern const RecipeRow arithmetic_recipes[], movement_recipes[];
 
+Recipe attention_of_any_form;
+
 // Starts a script with a matrix product that is large enough for the back ends' kernels, its operands'
 // loaders and an epilogue.
 void add_layer(Generator *g);

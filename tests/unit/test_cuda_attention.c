@@ -73,6 +73,16 @@ TEST(heads_behind_positions_are_read_and_written_in_place) {
   check_calls(cx, PRIM_ATTENTION_VJP, 1, format_string(cx, "%spull_back(heads, [x])\n", heads));
 }
 
+TEST(the_gradients_of_a_split_array_are_stored_as_one) {
+  const Plan *plan = check_calls(
+      cx, PRIM_ATTENTION_VJP, 1,
+      "def heads(x):\n"
+      "    q, k, v = [p.reshape(2, 40, -1, 8).swapaxes(1, 2) for p in mx.split(x, [32, 48], -1)]\n"
+      "    return ext.attention(q, k, v, scale=0.3, mask='causal')\n"
+      "pull_back(heads, [normal(bf16, 2, 40, 64)])\n");
+  assert_int_equal(plan->steps.count, 2);
+}
+
 TEST(hidden_keys_are_not_read) {
   Graph *g = cases(
       cx, "q, k, v = qkv(f32, 1, 2, 1, 2, 100, 8, 8)\n"

@@ -65,47 +65,12 @@ static bool is_claimed(const Rewriter *rw, const Node *node) {
          rw->device->backend->claims(rw->device, node);
 }
 
-static bool comes_from_transpose(const Node *node) {
-  enum { DEPTH = 12 }; // past a norm and a rotation
-  for (int depth = 0; depth < DEPTH && node->prim != PRIM_TRANSPOSE && node->operand_count > 0; depth++)
-    node = node->operands[0];
-  return node->prim == PRIM_TRANSPOSE;
-}
-
-// Stands for a node with several results until its RESULT nodes have taken their parts.
-static Node *bundle(Graph *g, const Node *node, Node **results) {
+Node *bundle_results(Graph *g, const Node *node, Node **results) {
   Node parts = *node;
   parts.prim = PRIM_COPY;
   parts.operand_count = node->result_count;
   parts.operands = results;
   return graph_append(g, &parts);
-}
-
-// Heads that were split off a token's features will be joined again, which is free if they are stored so.
-static Node *keep_token_order(Rewriter *rw, const Node *node) {
-  if (node->prim != PRIM_ATTENTION && node->prim != PRIM_ATTENTION_VJP) return NULL;
-  AttentionAttrs attrs = *ATTRS(AttentionAttrs, node);
-  const Node *q = node->operands[0];
-  bool is_wanted = rw->device->target.swaps_attention_axes && pass_enabled(rw->options, PASS_SIMPLIFY);
-  if (!is_wanted || attrs.tokens_first || node_dim(q, 1) == 1 || node_dim(q, 2) == 1 ||
-      !comes_from_transpose(q))
-    return NULL;
-  attrs.tokens_first = true;
-  int swapped_count = node->prim == PRIM_ATTENTION ? 1 : node->result_count;
-  ArrayType *types = COPY_ARRAY(rw->g->cx, node->results, node->result_count);
-  for (int i = 0; i < swapped_count; i++) {
-    const int64_t *dims = types[i].shape.dims;
-    types[i].shape = shape_copy(rw->g->cx, SHAPE(dims[0], dims[2], dims[1], dims[3]));
-  }
-  Node swapped = *node, *results[MAX_RESULTS];
-  swapped.attrs = &attrs;
-  swapped.results = types;
-  Node *call = graph_add(rw->g, swapped);
-  for (int i = 0; i < node->result_count; i++) {
-    results[i] = build_result(rw->g, call, i);
-    if (i < swapped_count) results[i] = build_swap_axes(rw->g, results[i], 1, 2);
-  }
-  return bundle(rw->g, node, results);
 }
 
 static Node *expand_composite(Rewriter *rw, const Node *node) {
@@ -121,7 +86,7 @@ static Node *expand_composite(Rewriter *rw, const Node *node) {
   Node *results[MAX_RESULTS] = {has_one_pass_form ? expand_in_one_pass(rw, node) : NULL};
   if (!results[0]) decompose(rw->g, node, node->operands, results);
   if (!node->result_count) return results[0];
-  return bundle(rw->g, node, results);
+  return bundle_results(rw->g, node, results);
 }
 
 // Too few rows to fill the device are cut in blocks; each block's scan starts from the total before it.
@@ -266,7 +231,10 @@ Node *expand_for_target(Rewriter *rw, const Node *node) {
   case PRIM_RESULT:
     return node->operands[0]->prim == PRIM_COPY ? node->operands[0]->operands[ATTRS(ResultAttrs, node)->index]
                                                 : NULL;
-  case PRIM_CONCATENATE: return join_in_stages(rw, node);
+  case PRIM_CONCATENATE: {
+    Node *whole = rejoin_result(rw, node);
+    return whole ? whole : join_in_stages(rw, node);
+  }
   case PRIM_REDUCE: return reduce_columns_first(rw, node);
   case PRIM_SCAN: return scan_in_blocks(rw, node);
   case PRIM_SCATTER: return expand_scatter(rw, node);

@@ -21,6 +21,10 @@ Axes axes_beyond_short_runs(const Target *target, Shape shape, Axes axes);
 Node *squares_by_columns(Graph *g, Node *x, Axes axes, Axes columns);
 // Its part for ATTENTION with few queries over keys and values that are joined, gathered or decoded.
 Rule read_cache_in_place;
+// Its parts for the results of attention and of its gradient, and for a CONCATENATE of the latter.
+Rule keep_token_order, rejoin_result;
+// Stands for a node with several results until its RESULT nodes have taken their parts.
+Node *bundle_results(Graph *g, const Node *node, Node **results);
 Rule fold_constants;
 Rule simplify;
 

@@ -29,3 +29,11 @@ AttentionParts attention_parts(const Node *call) {
   if (attrs->cache == CACHE_PACKED) a.value_size = unpacked_length(attrs->packed, v);
   return a;
 }
+
+AsStridedAttrs joined_gradient_view(const AttentionParts *a, int operand) {
+  const int64_t starts[] = {0, a->key_heads * a->group * a->key_size,
+                            a->key_heads * (a->group + 1) * a->key_size};
+  int64_t row = starts[VALUES] + a->key_heads * a->value_size;
+  return (AsStridedAttrs){starts[operand],
+                          {a->tokens * row, operand == VALUES ? a->value_size : a->key_size, row, 1}};
+}

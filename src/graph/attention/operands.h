@@ -16,3 +16,5 @@ typedef struct {
 } AttentionParts;
 
 AttentionParts attention_parts(const Node *call);
+// Where the gradient of q, k or v lies in the one result of a call that joins them.
+AsStridedAttrs joined_gradient_view(const AttentionParts *a, int operand);

@@ -205,12 +205,17 @@ const char *check_attention(const Node *node) {
   REQUIRE(mask == DT_BOOL || mask == q->dtype || mask == widened);
   if (attrs->has_sinks) REQUIRE(is_array(node->operands[a.sinks], widened, SHAPE(heads)));
   if (attrs->has_offsets) REQUIRE(is_array(node->operands[a.offsets], DT_INT32, SHAPE(a.batch)));
-  REQUIRE(node->result_count == (is_gradient ? 3 : 2 + attrs->has_sinks));
+  REQUIRE(node->result_count == (attrs->joins_gradients ? 1 : is_gradient ? 3 : 2 + attrs->has_sinks));
   if (is_gradient) {
     Node *const *own = node->operands + a.rest;
     REQUIRE(is_array(own[OUT], q->dtype, result) && is_like(own[D_OUT], own[OUT]));
     REQUIRE(is_array(own[LOGARITHMS], widened, rows));
-    for (int i = 0; i < 3; i++) REQUIRE(has_heads_result(node, i, node->operands[i]->shape));
+    if (attrs->joins_gradients)
+      REQUIRE(a.keys == a.tokens &&
+              has_result(node, 0, q->dtype,
+                         SHAPE(a.batch, a.tokens, joined_gradient_view(&a, QUERIES).strides[2])));
+    for (int i = 0; i < 3 && !attrs->joins_gradients; i++)
+      REQUIRE(has_heads_result(node, i, node->operands[i]->shape));
     return NULL;
   }
   REQUIRE(has_heads_result(node, 0, result));

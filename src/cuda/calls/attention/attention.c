@@ -10,6 +10,9 @@
 #define MOST_KEY_WARPS 8
 #define MOST_STAGES 5
 #define BYTES_TO_SPLIT (128 << 10) // a block reads fewer keys than this in the time that a merge takes
+// With such heads and so many keys cuDNN is about 6% faster than the wgmma kernel, and otherwise no faster.
+#define SHORT_HEAD 64
+#define MANY_KEYS 1024
 #define LEAST_SPLIT_BYTES (32 << 10)
 
 typedef struct {
@@ -141,9 +144,11 @@ static void form_add_cache(Text *form, const Step *step, const Attention *a) {
 static void lower(Lowering *lowering) {
   const Step *step = lowering->step;
   const Attention a = attention_of(lowering->device, step->call);
-  if (!a.attrs->cache && cudnn_lower_attention(lowering)) return;
   Text form = attention_form(lowering, &a);
-  if (wgmma_lower_attention(lowering, &a, form)) return;
+  bool prefers_library = a.parts.key_size <= SHORT_HEAD && a.parts.keys >= MANY_KEYS;
+  if (!prefers_library && wgmma_lower_attention(lowering, &a, form)) return;
+  if (!a.attrs->cache && cudnn_lower_attention(lowering)) return;
+  if (prefers_library && wgmma_lower_attention(lowering, &a, form)) return;
   Tiling t = choose_tiling(&a);
   int64_t splits = count_splits(&a, &t), all_rows = a.parts.batch * a.parts.key_heads * a.rows;
   t.stages = min64(t.stages, useful_stages(&a, &t, splits));

@@ -26,6 +26,7 @@ Text attention_form(const Lowering *lowering, const Attention *a);
 void add_attention_launch(Lowering *lowering, const Attention *a, TemplateLaunch launch,
                           const Place *arguments, int count);
 
+Place gradient_place(const Attention *a, int operand);
 static inline Place optional_place(int operand) { return operand < 0 ? NULL_PLACE : operand_place(operand); }
 static inline Place sink_shares_place(const Attention *a) {
   return a->parts.sinks < 0 ? NULL_PLACE : result_place(2);
@@ -35,9 +36,10 @@ static inline Place sink_shares_place(const Attention *a) {
 
 typedef struct {
   enum { MASK_NONE, MASK_HIDES, MASK_ADDS } kind; // as in attention_rules.cuh
-  int64_t extents[3];                             // of the batch, heads and tokens; 1 where it repeats
-  bool may_hide_tiles;
-  int tiled; // an operand of its function that the TMA could load, or -1
+  int tiled;                                      // an operand of its function that the TMA could load, or -1
+  // NULL, or a part of the function that finds hidden tiles at less cost than attention itself has.
+  const ScoreFunction *sieve;
+  int64_t sieve_extents[3]; // of the batch, heads and tokens; 1 where it repeats
 } Mask;
 
 Mask describe_mask(const Lowering *lowering, const Attention *a);

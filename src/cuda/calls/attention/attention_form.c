@@ -49,6 +49,19 @@ static uint32_t float_bits(float value) {
 // Its few low powers are normal numbers.
 static bool is_ordinary(double factor) { return factor >= 0x1p-16 && factor <= 0x1p16; }
 
+static Layout joined_gradient(Context *cx, const Step *step, const Attention *a, int operand) {
+  Layout layout = step->operands[operand];
+  AsStridedAttrs view = joined_gradient_view(&a->parts, operand);
+  layout.offset = view.offset;
+  layout.strides = COPY_ARRAY(cx, view.strides, layout.shape.rank);
+  return layout;
+}
+
+Place gradient_place(const Attention *a, int operand) {
+  if (!a->attrs->joins_gradients) return result_place(operand);
+  return place_after(result_place(0), joined_gradient_view(&a->parts, operand).offset * dtype_size(a->dtype));
+}
+
 static void form_add_layouts(Text *form, const Step *step, const Attention *a) {
   const Layout *operands = step->operands, *results = step->results;
   bool is_gradient = step->call->prim == PRIM_ATTENTION_VJP;
@@ -61,9 +74,11 @@ static void form_add_layouts(Text *form, const Step *step, const Attention *a) {
                  is_gradient ? &operands[a->parts.rest + LOGARITHMS] : &results[LOGARITHMS], 1);
   if (!is_gradient) return;
   form_add_array(form, "DOut", &operands[a->parts.rest + D_OUT], a->parts.value_size);
-  form_add_array(form, "DQ", &results[QUERIES], a->parts.key_size);
-  form_add_array(form, "DK", &results[KEYS], a->parts.key_size);
-  form_add_array(form, "DV", &results[VALUES], a->parts.value_size);
+  static const char *const names[] = {"DQ", "DK", "DV"};
+  for (int i = QUERIES; i <= VALUES; i++) {
+    Layout layout = a->attrs->joins_gradients ? joined_gradient(form->cx, step, a, i) : results[i];
+    form_add_array(form, names[i], &layout, layout.shape.dims[3]);
+  }
 }
 
 Text attention_form(const Lowering *lowering, const Attention *a) {

@@ -67,19 +67,22 @@ template <class F> struct Scoring {
   static INLINE f32 slope(f32 raw) { return IS_CAPPED ? 1 - square_f32(raw * (1 / cap())) : 1; }
 
   static INLINE f32 unmasked(f32 raw) { return SCALES_LATE || IS_CAPPED ? raw : raw * scale(); }
-  // What the mask adds, in any unit. `tiled` may point to the element that was loaded for it.
-  static INLINE f32 mask(const FunctionArrays<F> &arrays, Query query, int key, const f32 *tiled = nullptr) {
-    if constexpr (F::MASK == MASK_NONE) {
+  // What a mask's value adds, in any unit.
+  static INLINE f32 added_by(f32 value) { return value; }
+  static INLINE f32 added_by(bool is_seen) { return is_seen ? 0 : HIDDEN; }
+  // A part of the mask that is cheaper to work out, and hides only what that hides.
+  static INLINE f32 sieve(const FunctionArrays<F> &arrays, Query query, int key) {
+    if constexpr (F::HAS_SIEVE)
+      return added_by(F::sieve(0, arrays.at, nullptr, query.batch, query.head, query.token, key));
+    else
       return 0;
-    } else {
-      const auto value = F::mask(0, arrays.at, tiled, query.batch, query.head, query.token, key);
-      return F::MASK == MASK_ADDS ? value : value ? 0 : HIDDEN;
-    }
   }
+  // `tiled` may point to the element that was loaded for the mask.
   static INLINE f32 masked(f32 raw, const FunctionArrays<F> &arrays, Query query, int key,
                            const f32 *tiled = nullptr) {
-    const f32 added = mask(arrays, query, key, tiled);
-    f32 score = unmasked(raw);
+    f32 added = 0, score = unmasked(raw);
+    if constexpr (F::MASK != MASK_NONE)
+      added = added_by(F::mask(0, arrays.at, tiled, query.batch, query.head, query.token, key));
     if constexpr (F::HAS_SCORE_FUNCTION)
       score = F::score(score, arrays.at, nullptr, query.batch, query.head, query.token, key);
     if (F::MASK != MASK_ADDS) return added == 0 ? score : HIDDEN;

@@ -86,7 +86,8 @@ static void lower(Lowering *lowering) {
     add_attention_launch(lowering, &a, launch,
                          PLACES(operand_place(QUERIES), operand_place(KEYS), operand_place(VALUES),
                                 optional_place(a.parts.offsets), operand_place(a.parts.rest + D_OUT), facts,
-                                result_place(QUERIES), result_place(KEYS), result_place(VALUES)));
+                                gradient_place(&a, QUERIES), gradient_place(&a, KEYS),
+                                gradient_place(&a, VALUES)));
   }
 }
 

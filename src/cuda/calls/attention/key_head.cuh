@@ -54,11 +54,11 @@ template <class F> struct KeyHead {
   // Whether the mask hides all these keys from all these rows. The lanes of a warp share the work.
   template <int ROW_COUNT, int KEY_COUNT>
   INLINE bool mask_hides(const FunctionArrays<F> &arrays, int first_row, int first_key) const {
-    if (!F::MASK_MAY_HIDE_TILES) return false;
+    if (!F::HAS_SIEVE) return false;
 #pragma unroll 1
     for (int i = threadIdx.x % 32; i < ROW_COUNT * KEY_COUNT; i += 32) {
       const int row = first_row + i / KEY_COUNT, key = first_key + i % KEY_COUNT;
-      const bool is_seen = sees(row, key) && Scoring<F>::mask(arrays, query(row), key) != HIDDEN;
+      const bool is_seen = sees(row, key) && Scoring<F>::sieve(arrays, query(row), key) != HIDDEN;
       if (__any_sync(ALL_LANES, is_seen)) return false;
     }
     return true;

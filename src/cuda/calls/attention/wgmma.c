@@ -1,7 +1,4 @@
 // Attention and its gradient on sm_90: the choice of tiles, stages and order for wgmma_sweep.cuh.
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "base/numbers.h"
 #include "cuda/calls/attention/attention.h"
 
@@ -12,14 +9,14 @@ enum {
   PANEL = 64, // columns
   LINE_BYTES = 128,
   WIDEST_HEAD = 256,
-  MOST_STAGES = 4,
   CONTROL_BYTES = 1024 + 640, // for alignment, barriers and what the producer tells the consumers
   CLASSIFYING_THREADS = 256,
 };
 
 typedef struct {
   bool holds_keys, sums_scored, sums_values;
-  bool loads_bias, takes_turns;
+  bool loads_bias;
+  int64_t group_parts; // the items that share out the query heads of each tile of keys
   int64_t consumers, streamed;
   int64_t held_stages, scored_stages, weighed_stages, bias_stages;
 } Sweep;
@@ -28,7 +25,7 @@ static int64_t held_rows(const Sweep *s) { return s->consumers * CONSUMER_ROWS; 
 static int64_t tile_tokens(const Sweep *s) { return s->holds_keys ? s->streamed : held_rows(s); }
 static int64_t tile_keys(const Sweep *s) { return s->holds_keys ? held_rows(s) : s->streamed; }
 static int64_t all_heads(const Attention *a, const Sweep *s) {
-  return a->parts.batch * a->parts.key_heads * (s->holds_keys ? 1 : a->parts.group);
+  return a->parts.batch * a->parts.key_heads * (s->holds_keys ? s->group_parts : a->parts.group);
 }
 static int64_t held_tiles(const Attention *a, const Sweep *s) {
   return ceil_div(s->holds_keys ? a->parts.keys : a->parts.tokens, held_rows(s));
@@ -74,16 +71,6 @@ static bool choose_tiles(const Attention *a, Sweep *s) {
   Sweep three = *s;
   three.consumers = 3;
   if (fits(a, &three) && 1.1 * useful_share(a, &three) > useful_share(a, s)) *s = three;
-  s->takes_turns = true;
-  { // EXPERIMENT
-    static const char *next;
-    if (!next) next = getenv("ATTN");
-    int c, n, t, used;
-    if (next && sscanf(next, "%d,%d,%d%n", &c, &n, &t, &used) == 3) {
-      next += used;
-      s->consumers = c, s->streamed = n, s->takes_turns = t;
-    }
-  }
   int64_t *stages[] = {&s->scored_stages, &s->held_stages, &s->weighed_stages, &s->scored_stages,
                        &s->weighed_stages};
   for (size_t i = 0; i < COUNT_OF(stages); i++) {
@@ -124,7 +111,7 @@ static int64_t seen_keys_end(const Attention *a) {
 static int64_t section_heads(const Attention *a, const Sweep *s) {
   if (!a->attrs->causal) return 1;
   const GpuLimits *gpu = &a->device->limits;
-  int64_t rows = s->holds_keys ? a->rows : ceil_div(a->parts.keys, a->parts.group);
+  int64_t rows = s->holds_keys ? a->rows / s->group_parts : ceil_div(a->parts.keys, a->parts.group);
   int64_t most =
       max64(gpu->l2_bytes / 3 / (rows * (a->parts.key_size + a->parts.value_size) * dtype_size(a->dtype)),
             ceil_div(4 * gpu->multiprocessors, held_tiles(a, s)));
@@ -134,13 +121,13 @@ static int64_t section_heads(const Attention *a, const Sweep *s) {
 // Adds the launch that tells which tiles the mask hides or leaves alone, if that can pay.
 static Place classify_tiles(Lowering *lowering, const Attention *a, const Sweep *s, Text *form) {
   Mask mask = describe_mask(lowering, a);
-  Shape shape = SHAPE(mask.extents[0], mask.extents[1], ceil_div(mask.extents[2], tile_tokens(s)),
-                      ceil_div(a->parts.keys, tile_keys(s)));
+  Shape shape = SHAPE(mask.sieve_extents[0], mask.sieve_extents[1],
+                      ceil_div(mask.sieve_extents[2], tile_tokens(s)), ceil_div(a->parts.keys, tile_keys(s)));
   Layout kinds = layout_row_major(lowering->cx, NO_BUFFER, DT_UINT8, shape);
   int64_t strides[4];
   for (int axis = 0; axis < 4; axis++) strides[axis] = shape.dims[axis] > 1 ? kinds.strides[axis] : 0;
   kinds.strides = strides;
-  bool pays = mask.may_hide_tiles && a->parts.offsets < 0 && a->parts.keys > 256 && a->parts.tokens > 256;
+  bool pays = mask.sieve && a->parts.offsets < 0 && a->parts.keys > 256 && a->parts.tokens > 256;
   form_add_array(form, "Kinds", &kinds, 1);
   form_add_number(form, "HAS_KINDS", pays);
   form_add_number(form, "CLASSIFYING_THREADS", CLASSIFYING_THREADS);
@@ -164,9 +151,9 @@ static void add_sweep(Lowering *lowering, const Attention *a, const Sweep *s, Te
   form_add_number(&form, "HOLDS_KEYS", s->holds_keys);
   form_add_number(&form, "SUMS_SCORED", s->sums_scored);
   form_add_number(&form, "SUMS_VALUES", s->sums_values);
+  form_add_number(&form, "GROUP_PARTS", s->group_parts);
   form_add_number(&form, "CONSUMERS", s->consumers);
   form_add_number(&form, "STREAMED", s->streamed);
-  form_add_number(&form, "TAKES_TURNS", s->takes_turns);
   form_add_number(&form, "HELD_STAGES", s->held_stages);
   form_add_number(&form, "SCORED_STAGES", s->scored_stages);
   form_add_number(&form, "WEIGHED_STAGES", s->weighed_stages);
@@ -214,7 +201,7 @@ static bool choose_sweep(const Lowering *lowering, const Attention *a, Sweep *s)
 }
 
 bool wgmma_lower_attention(Lowering *lowering, const Attention *a, Text form) {
-  Sweep s = {.sums_values = true};
+  Sweep s = {.sums_values = true, .group_parts = 1};
   if (!is_suitable(lowering, a) || a->parts.tokens <= CONSUMER_ROWS || !choose_sweep(lowering, a, &s))
     return false;
   // With few items and many keys, the other kernel keeps the GPU busy by splitting the keys.
@@ -226,6 +213,15 @@ bool wgmma_lower_attention(Lowering *lowering, const Attention *a, Text form) {
   return true;
 }
 
+// No item should be longer than a multiprocessor's share. Under the causal rule the longest is twice the
+// mean.
+static int64_t count_group_parts(const Attention *a) {
+  int64_t items = a->parts.batch * a->parts.key_heads * ceil_div(a->parts.keys, 2 * CONSUMER_ROWS), parts = 1;
+  int64_t wanted = a->device->limits.multiprocessors * (a->attrs->causal ? 6 : 3) / 4;
+  while (parts < a->parts.group && (items * parts < wanted || a->parts.group % parts)) parts++;
+  return parts;
+}
+
 bool wgmma_lower_attention_vjp(Lowering *lowering, const Attention *a, Text form, Place facts) {
   if (!is_suitable(lowering, a) || a->parts.offsets >= 0 ||
       !suits_tma(&lowering->step->operands[a->parts.rest + D_OUT], false) ||
@@ -233,14 +229,28 @@ bool wgmma_lower_attention_vjp(Lowering *lowering, const Attention *a, Text form
     return false;
   // The sums of both dk and dv fit in registers only for heads up to 128.
   bool splits = a->parts.key_size + a->parts.value_size > WIDEST_HEAD;
-  Sweep sweeps[] = {{.sums_scored = true},
-                    {.holds_keys = true, .sums_scored = true, .sums_values = !splits},
-                    {.holds_keys = true, .sums_values = true}};
+  int64_t parts = count_group_parts(a);
+  Sweep sweeps[] = {{.sums_scored = true, .group_parts = 1},
+                    {.holds_keys = true, .sums_scored = true, .sums_values = !splits, .group_parts = parts},
+                    {.holds_keys = true, .sums_values = true, .group_parts = parts}};
   for (int i = 0; i < 2 + splits; i++)
     if (!choose_sweep(lowering, a, &sweeps[i])) return false;
+  int64_t sums =
+      a->parts.batch * a->parts.key_heads * a->parts.keys * (a->parts.key_size + a->parts.value_size);
+  Place dk = gradient_place(a, KEYS), dv = gradient_place(a, VALUES);
+  Place partial = parts > 1 ? add_workspace(lowering, parts * sums * (int64_t)sizeof(float)) : NULL_PLACE;
   for (const Sweep *s = sweeps; s < sweeps + 2 + splits; s++)
     add_sweep(lowering, a, s, form_copy(&form),
               (Place[]){tensor_map(lowering, a->parts.rest + D_OUT, 0, a->parts.tokens, tile_tokens(s)),
-                        facts, result_place(s->holds_keys ? KEYS : QUERIES), result_place(VALUES)});
+                        facts,
+                        !s->holds_keys ? gradient_place(a, QUERIES)
+                        : parts > 1    ? partial
+                                       : dk,
+                        dv});
+  if (parts == 1) return true;
+  const char *merge =
+      form_function(&form, format_string(lowering->cx, "sum_group_parts<Form, %d>", (int)parts));
+  add_template_launch(lowering, thread_for_each("wgmma_attention_vjp.cuh", merge, sums / 4),
+                      PLACES(partial, dk, dv));
   return true;
 }

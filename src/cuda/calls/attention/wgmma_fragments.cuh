@@ -60,6 +60,10 @@ template <class Type, int WIDTH> struct WgmmaFragments {
     FOR(k, WIDTH / 16) FOR(i, 4) forget_origin(to.quarters[k][i]);
   }
 
+  template <int SIZE> INLINE void store_sums(int m, f32 (&to)[SIZE]) {
+    FOR(n, SIZE / 8) * (Run<f32, 2> *)&to[column(n)] = packed_run<Tiled_float32>({at(m, n, 0), at(m, n, 1)});
+  }
+
   // Stores the first SIZE columns of a row, a multiple of 8. The quad trades words to store 16 bytes a lane.
   template <int SIZE> INLINE void store_row(int m, typename Type::Raw *to, bool is_live, f32 factor) {
     const int lane = threadIdx.x % 4;

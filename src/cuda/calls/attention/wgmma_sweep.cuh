@@ -24,19 +24,19 @@ template <class F> struct SweepTiles {
 // A block for each entry of F::Kinds, in row-major order.
 template <class F, class... Arrays> INLINE void classify_tiles(TileKind *kinds, Arrays... arrays) {
   typedef SweepTiles<F> Tiles;
-  constexpr int TOKENS = F::MASK_TOKENS < Tiles::TOKENS ? F::MASK_TOKENS : Tiles::TOKENS;
+  constexpr int TOKENS = F::SIEVE_TOKENS < Tiles::TOKENS ? F::SIEVE_TOKENS : Tiles::TOKENS;
   unsigned batch = blockIdx.x;
   const int first_key = take_digit(batch, (F::KEYS + Tiles::KEYS - 1) / Tiles::KEYS) * Tiles::KEYS;
-  const int first_token = take_digit(batch, (F::MASK_TOKENS + TOKENS - 1) / TOKENS) * TOKENS;
-  const int head = take_digit(batch, F::MASK_HEADS);
+  const int first_token = take_digit(batch, (F::SIEVE_TOKENS + TOKENS - 1) / TOKENS) * TOKENS;
+  const int head = take_digit(batch, F::SIEVE_HEADS);
   const Range seen = Band<F>(batch, nullptr).keys_seen_by({first_token, first_token + TOKENS});
-  if (F::MASK_TOKENS > 1 && (first_key >= seen.end || first_key + Tiles::KEYS <= seen.first)) return;
-  bool shows = false, changes = false;
+  if (F::SIEVE_TOKENS > 1 && (first_key >= seen.end || first_key + Tiles::KEYS <= seen.first)) return;
+  bool shows = false, changes = !F::SIEVE_IS_MASK;
 #pragma unroll 8
   for (unsigned i = threadIdx.x; i < TOKENS * Tiles::KEYS; i += F::CLASSIFYING_THREADS) {
-    const int token = least<int>(first_token + i / Tiles::KEYS, F::MASK_TOKENS - 1);
-    const f32 added = Scoring<F>::mask({{arrays...}}, {(int)batch, head, token},
-                                       least<int>(first_key + i % Tiles::KEYS, F::KEYS - 1));
+    const int token = least<int>(first_token + i / Tiles::KEYS, F::SIEVE_TOKENS - 1);
+    const f32 added = Scoring<F>::sieve({{arrays...}}, {(int)batch, head, token},
+                                        least<int>(first_key + i % Tiles::KEYS, F::KEYS - 1));
     shows |= added != HIDDEN, changes |= added != 0;
   }
   shows = __syncthreads_or(shows), changes = __syncthreads_or(changes);
@@ -83,7 +83,8 @@ template <class F> struct WgmmaSweep : SweepTiles<F> {
   using Tiles::HELD, Tiles::STREAMED;
   static constexpr int KEY_WIDTH = (F::KEY_SIZE + 15) / 16 * 16, VALUE_WIDTH = (F::VALUE_SIZE + 15) / 16 * 16;
   static constexpr int HELD_TILES = (Tiles::ALL_HELD + HELD - 1) / HELD;
-  static constexpr int HEADS = F::KEY_HEADS * (F::HOLDS_KEYS ? 1 : F::GROUP), ALL_HEADS = F::BATCH * HEADS;
+  static constexpr int HEADS = F::KEY_HEADS * (F::HOLDS_KEYS ? (int)F::GROUP_PARTS : (int)F::GROUP),
+                       ALL_HEADS = F::BATCH * HEADS;
   static constexpr int ITEMS = ALL_HEADS * HELD_TILES, BIAS_STAGES = F::BIAS_STAGES ? F::BIAS_STAGES : 1;
 
   typedef SwizzledTile<HELD, KEY_WIDTH> HeldScored;
@@ -141,22 +142,30 @@ template <class F> struct WgmmaSweep : SweepTiles<F> {
 
   // Tiles go from the last, so that blocks with different keys ask for the same tokens at the same time. With
   // run-time offsets they end at the last key that is seen, as later ones must not be read.
-  template <class Visit> INLINE void each_step(const Item &item, const Band<F> &band, Visit visit) const {
-    const Range seen = Tiles::seen_from(band, {item.first, least(item.first + HELD, +Tiles::ALL_HELD)});
-    if (seen.first >= seen.end) return;
-    const int end = F::HAS_OFFSETS ? seen.end : (seen.end + STREAMED - 1) / STREAMED * STREAMED;
-#pragma unroll 1
-    for (int first = end - STREAMED; first + STREAMED > seen.first; first -= STREAMED)
-#pragma unroll 1
-      for (int member = 0; member < (F::HOLDS_KEYS ? F::GROUP : 1); member++) {
-        const int head = F::HOLDS_KEYS ? item.head * F::GROUP + member : item.head;
-        TileKind kind = TILE_MASKED;
-        if (F::HAS_KINDS)
-          kind = in.kinds[F::Kinds::at(item.batch, head, (F::HOLDS_KEYS ? first : item.first) / Tiles::TOKENS,
-                                       (F::HOLDS_KEYS ? item.first : first) / Tiles::KEYS)];
-        if (kind != TILE_HIDDEN) visit(Step{first, head, kind == TILE_MASKED || F::HAS_SCORE_FUNCTION});
-      }
-  }
+  struct Steps {
+    static constexpr int MEMBERS = F::HOLDS_KEYS ? F::GROUP / F::GROUP_PARTS : 1; // query heads
+    const Item &item;
+    int last_first, count;
+
+    INLINE Steps(const Item &item, const Band<F> &band) : item(item) {
+      const Range seen = Tiles::seen_from(band, {item.first, least(item.first + HELD, +Tiles::ALL_HELD)});
+      const int end = F::HAS_OFFSETS ? seen.end : (seen.end + STREAMED - 1) / STREAMED * STREAMED;
+      last_first = end - STREAMED;
+      count = seen.first < seen.end ? (end - seen.first + STREAMED - 1) / STREAMED * MEMBERS : 0;
+    }
+    INLINE Step at(unsigned i, bool is_masked) const {
+      return {last_first - int(i / MEMBERS) * STREAMED, item.head * MEMBERS + int(i % MEMBERS), is_masked};
+    }
+    // Of step `start` + lane.
+    INLINE TileKind kind(const TileKind *kinds, int start) const {
+      const int i = start + threadIdx.x % 32;
+      if (i >= count || !F::HAS_KINDS) return i < count ? TILE_MASKED : TILE_HIDDEN;
+      const Step step = at(i, true);
+      return kinds[F::Kinds::at(item.batch, step.head,
+                                (F::HOLDS_KEYS ? step.first : item.first) / Tiles::TOKENS,
+                                (F::HOLDS_KEYS ? item.first : step.first) / Tiles::KEYS)];
+    }
+  };
 
   // The tensor maps of keys and values leave out those that no token sees.
   template <bool KEYS, bool IS_SCORED, class AnyTile>
@@ -169,8 +178,9 @@ template <class F> struct WgmmaSweep : SweepTiles<F> {
     shared.held_ring.fill(item_count, item.steps > 0 ? HELD_BYTES : 0, [&](Mbarrier *full) {
       shared.items[item_count % F::HELD_STAGES] = item;
       if (item.steps <= 0) return;
-      load<F::HOLDS_KEYS, true>(held_scored(), item.batch, item.head, item.first, full);
-      if (F::SUMS_SCORED) load<F::HOLDS_KEYS, false>(held_weighed(), item.batch, item.head, item.first, full);
+      const int head = (unsigned)item.head / F::GROUP_PARTS;
+      load<F::HOLDS_KEYS, true>(held_scored(), item.batch, head, item.first, full);
+      if (F::SUMS_SCORED) load<F::HOLDS_KEYS, false>(held_weighed(), item.batch, head, item.first, full);
     });
   }
 
@@ -198,18 +208,32 @@ template <class F> struct WgmmaSweep : SweepTiles<F> {
     count++;
   }
 
+  INLINE void load_item(Item item) {
+    const Steps steps(item, Band<F>(item.batch, in.offsets));
+    item.steps = F::HAS_KINDS ? 0 : steps.count;
+    for (int start = 0; F::HAS_KINDS && start < steps.count; start += 32)
+      item.steps += __popc(__ballot_sync(ALL_LANES, steps.kind(in.kinds, start) != TILE_HIDDEN));
+    const unsigned first_step = count;
+#pragma unroll 1
+    for (int start = 0; start < steps.count; start += 32) {
+      const TileKind kind = steps.kind(in.kinds, start);
+      const unsigned masked = __ballot_sync(ALL_LANES, kind == TILE_MASKED || F::HAS_SCORE_FUNCTION);
+#pragma unroll 1
+      for (unsigned shown = __ballot_sync(ALL_LANES, kind != TILE_HIDDEN); shown; shown &= shown - 1) {
+        const int lane = __ffs(shown) - 1;
+        load_step(item, steps.at(start + lane, masked >> lane & 1), count == first_step);
+      }
+    }
+    if (!item.steps) load_held(item);
+  }
+
   INLINE void produce() {
     if (uniform(threadIdx.x / 32)) return;
 #pragma unroll 1
     for (unsigned number = blockIdx.x; number < ITEMS; item_count++) {
-      Item item = item_at(number);
       // There is one draw for each item, and the last leaves the counter at zero.
       const unsigned drawn = threadIdx.x ? 0 : atomicInc(in.next_item, ITEMS - 1);
-      const Band<F> band(item.batch, in.offsets);
-      const unsigned first_step = count;
-      each_step(item, band, [&](Step) { item.steps++; });
-      each_step(item, band, [&](Step step) { load_step(item, step, count == first_step); });
-      if (!item.steps) load_held(item);
+      load_item(item_at(number));
       number = gridDim.x + uniform(drawn);
     }
     load_held({0, 0, 0, -1});
@@ -217,11 +241,10 @@ template <class F> struct WgmmaSweep : SweepTiles<F> {
 
   // The consumers start their products in turn, so that one's softmax hides behind the others' products.
   template <class Start> INLINE void in_turn(Start start) {
-    if (F::TAKES_TURNS) mbarrier_wait(&shared.turns[consumer], (turn_count++ + (consumer == 0)) % 2);
+    mbarrier_wait(&shared.turns[consumer], (turn_count++ + (consumer == 0)) % 2);
     wgmma_fence();
     start();
-    if (F::TAKES_TURNS && threadIdx.x % 32 == 0)
-      mbarrier_arrive(&shared.turns[(consumer + 1) % F::CONSUMERS]);
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(&shared.turns[(consumer + 1) % F::CONSUMERS]);
   }
 
   INLINE Step await_step() const {
