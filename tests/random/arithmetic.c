@@ -255,7 +255,7 @@ const RecipeRow arithmetic_recipes[] = {
     {fourier, 1, 1},
     {convolution, 3, 3},
     {attention, 6, 4},
-    {attention_of_any_form, 1, 0},
+    {attention_of_any_form, 2, 0},
     {rotation, 2, 3},
     {quantized_product, 6, 1},
     {expert_product, 2, 2},

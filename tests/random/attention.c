@@ -1,5 +1,5 @@
 // Attention in the forms that are recognised, with masks, caches and gradients.
-#include "generator.h"
+#include "random/generator.h"
 
 static const char *attention_mask(Generator *g, DType dtype, Shape scores) {
   int64_t queries = scores.dims[2], keys = scores.dims[3];

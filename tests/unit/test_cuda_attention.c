@@ -116,12 +116,12 @@ static const char hopper_cases[] =
     "run(qkv(f16, 1, 2, 2, 70, 140, 16, 8), window=50, offset=20, softcap=1.5, sinks=normal(f16, 2))\n"
     "run(qkv(bf16, 2, 2, 1, 140, 136, 16, 16), mask=normal(bf16, 1, 2, 140, 136))\n"
     "run(qkv(f16, 1, 1, 1, 70, 131, 16, 16), mask=coins(70, 131))\n"
-    "run(qkv(bf16, 1, 1, 1, 70, 80, 256, 192), mask='causal')\n"
+    "run(qkv(f16, 1, 1, 1, 70, 80, 256, 192), mask='causal')\n"
     "def documents(n): return mx.arange(n) // 150\n"
     "run(qkv(bf16, 1, 1, 1, 400, 400, 8, 8), mask=documents(400)[:, None] == documents(400))\n"
     "run(qkv(bf16, 2, 1, 1, 260, 400, 8, 8), mask=mx.arange(400) < mx.array([0, 140])[:, None, None, None])\n"
-    "far = mx.where(mx.arange(260)[:, None] > mx.arange(264), 0, -1000).astype(bf16)\n"
-    "run(qkv(bf16, 1, 1, 1, 260, 264, 8, 8), mask=far + normal(bf16, 260, 264))\n";
+    "far = mx.where(mx.arange(260)[:, None] > mx.arange(264), 0, -100).astype(f16)\n"
+    "run(qkv(f16, 1, 1, 1, 260, 264, 8, 8), mask=far + normal(f16, 260, 264))\n";
 
 TEST(wgmma_takes_every_option) {
   check_on_hopper(
