@@ -36,6 +36,13 @@ TEST(few_queries_with_every_option) { check_every_option(cx, PRIM_ATTENTION, "3,
 
 TEST(gradients_with_every_option) { check_every_option(cx, PRIM_ATTENTION_VJP, "2, 1, 37, 110, 9, 7"); }
 
+TEST(the_gradient_of_few_rows_has_small_tiles_or_none) {
+  check_calls(cx, PRIM_ATTENTION_VJP, 2,
+              "differentiate(qkv(bf16, 3, 2, 2, 7, 8, 16, 16))\n"
+              "differentiate(qkv(f32, 1, 2, 1, 3, 520, 8, 8), mask='causal', offset=100)\n"
+              "differentiate(qkv(f32, 1, 2, 1, 3, 520, 8, 8), mask='causal')\n");
+}
+
 TEST(each_count_of_rows_has_its_tiling) {
   check_calls(
       cx, PRIM_ATTENTION, 10,

@@ -47,5 +47,7 @@ void form_add_functions(Text *form, const Lowering *lowering, const Attention *a
 
 // wgmma.c. These give false, and add nothing, where the other kernels must do or are faster.
 
+enum { LEAST_WGMMA_VJP_TOKENS = 33, MOST_STREAMED = 128 };
+
 bool wgmma_lower_attention(Lowering *lowering, const Attention *a, Text form);
 bool wgmma_lower_attention_vjp(Lowering *lowering, const Attention *a, Text form, Place facts);

@@ -5,7 +5,8 @@
 #define WIDEST_SLICE 128 // of the columns of dk and of dv, whose sums a warp keeps in registers
 #define M_FRAGMENTS 2    // the fragments of rows or keys that a warp holds
 #define MOST_WARPS 4
-#define FACT_STEP 128 // tokens, the most that a kernel reads the facts of at once
+#define FEW_ROWS 16
+#define MANY_KEYS 512
 
 typedef struct {
   int64_t warps, streamed;
@@ -26,17 +27,33 @@ static Tiling choose_tiling(const Attention *a) {
   t.key_slice = round_up(ceil_div(a->parts.key_size, t.slices), TILE_STEP);
   t.value_slice = round_up(ceil_div(a->parts.value_size, t.slices), TILE_STEP);
   t.streamed = has_tensor_cores(a->device, a->dtype) && t.key_slice + t.value_slice <= WIDEST_SLICE ? 64 : 32;
+  int64_t longest = max64(a->rows, a->parts.keys);
+  while (t.streamed > TILE_STEP && longest <= t.streamed / 2) t.streamed /= 2;
+  while (t.warps > 1 && longest <= held(&t) / 2) t.warps /= 2;
   int64_t room = a->device->limits.shared_bytes_per_block;
   while (t.streamed > TILE_STEP && shared_bytes(a, &t) > room / 2) t.streamed /= 2;
   while (t.warps > 1 && shared_bytes(a, &t) > room) t.warps /= 2;
   return t;
 }
 
+// So few rows would leave the tiles empty, and their scores take less room than the keys. Products read every
+// key.
+static bool is_better_as_products(const Attention *a) {
+  bool hides_keys = a->attrs->window || a->attrs->has_offsets ||
+                    (a->attrs->causal && a->attrs->offset + a->parts.tokens < a->parts.keys);
+  return a->rows <= FEW_ROWS && a->parts.keys >= MANY_KEYS && !hides_keys;
+}
+
 static bool claims(const CudaDevice *device, const Node *node) {
   Attention a = attention_of(device, node);
-  if (!attention_is_supported(&a)) return false;
+  if (!attention_is_supported(&a) || is_better_as_products(&a)) return false;
   Tiling t = choose_tiling(&a);
   return shared_bytes(&a, &t) <= device->limits.shared_bytes_per_block;
+}
+
+// The wgmma kernels read the facts of whole tiles of tokens.
+static int64_t fact_tokens(const Attention *a) {
+  return round_up(a->parts.tokens, a->parts.tokens < LEAST_WGMMA_VJP_TOKENS ? 2 : MOST_STREAMED);
 }
 
 static Place find_row_facts(Lowering *lowering, const Attention *a, const Tiling *t, Text form) {
@@ -50,8 +67,7 @@ static Place find_row_facts(Lowering *lowering, const Attention *a, const Tiling
   form_add_number(&form, "THREADS", launch.threads);
   form_add_number(&form, "SHARED_BYTES", launch.shared_bytes);
   launch.function = form_function(&form, "find_row_facts<Form>");
-  Place facts = add_workspace(lowering, heads * a->parts.group * round_up(a->parts.tokens, FACT_STEP) *
-                                            ROW_FACTS_BYTES);
+  Place facts = add_workspace(lowering, heads * a->parts.group * fact_tokens(a) * ROW_FACTS_BYTES);
   add_attention_launch(lowering, a, launch,
                        PLACES(operand_place(QUERIES), operand_place(KEYS), optional_place(a->parts.sinks),
                               optional_place(a->parts.offsets), operand_place(a->parts.rest + OUT),
@@ -64,7 +80,7 @@ static void lower(Lowering *lowering) {
   const Attention a = attention_of(lowering->device, lowering->step->call);
   const Tiling t = choose_tiling(&a);
   Text form = attention_form(lowering, &a);
-  form_add_number(&form, "FACT_TOKENS", round_up(a.parts.tokens, FACT_STEP));
+  form_add_number(&form, "FACT_TOKENS", fact_tokens(&a));
   Place facts = find_row_facts(lowering, &a, &t, form_copy(&form));
   if (wgmma_lower_attention_vjp(lowering, &a, form, facts)) return;
 

@@ -65,7 +65,7 @@ static bool choose_tiles(const Attention *a, Sweep *s) {
   s->held_stages = 1;
   s->scored_stages = s->weighed_stages = 2;
   s->bias_stages = s->loads_bias ? 2 : 0;
-  for (s->streamed = 128; !fits(a, s); s->streamed /= 2)
+  for (s->streamed = MOST_STREAMED; !fits(a, s); s->streamed /= 2)
     if (s->streamed == 32) return false;
   // With short heads the softmax takes as long as the products, and a third consumer fills the gaps.
   Sweep three = *s;
@@ -225,7 +225,7 @@ static int64_t count_group_parts(const Attention *a) {
 bool wgmma_lower_attention_vjp(Lowering *lowering, const Attention *a, Text form, Place facts) {
   if (!is_suitable(lowering, a) || a->parts.offsets >= 0 ||
       !suits_tma(&lowering->step->operands[a->parts.rest + D_OUT], false) ||
-      a->parts.tokens <= CONSUMER_ROWS / 2)
+      a->parts.tokens < LEAST_WGMMA_VJP_TOKENS)
     return false;
   // The sums of both dk and dv fit in registers only for heads up to 128.
   bool splits = a->parts.key_size + a->parts.value_size > WIDEST_HEAD;
