@@ -1,6 +1,7 @@
 // Attention and its gradient with the score matrix written out, all in the widened type.
 #include <math.h>
 
+#include "graph/attention/build.h"
 #include "graph/attention/operands.h"
 #include "graph/build.h"
 #include "graph/decompose.h"
@@ -111,16 +112,22 @@ static Softmax softmax_of(const Attention *a, Node *raw) {
                    sink ? build_divide(g, sink, total) : NULL};
 }
 
-void decompose_attention(Graph *g, const Node *node, Node *const *operands, Node **results) {
+void decompose_attention_rounding(Graph *g, const Node *node, Node *const *operands, DType of_weights,
+                                  Node **results) {
   Attention a = read_operands(g, node, operands);
   Softmax softmax = softmax_of(&a, raw_scores(&a));
   Node *weights = softmax.weights;
   if (a.attrs->zeroes_nan_rows)
     weights = build_select(g, build_binary(g, PRIM_EQUAL, weights, weights), weights,
                            build_number(g, weights->dtype, 0));
-  results[0] = build_astype(g, rows_times(&a, weights, a.v), operands[0]->dtype);
+  results[0] = build_astype(g, rows_times(&a, build_widened(g, build_astype(g, weights, of_weights)), a.v),
+                            operands[0]->dtype);
   results[1] = softmax.logsumexp;
   results[2] = softmax.sink_share;
+}
+
+void decompose_attention(Graph *g, const Node *node, Node *const *operands, Node **results) {
+  decompose_attention_rounding(g, node, operands, dtype_widened(operands[QUERIES]->dtype), results);
 }
 
 // With whole rows at hand it needs no saved logsumexp.

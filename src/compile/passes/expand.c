@@ -2,6 +2,7 @@
 #include "base/numbers.h"
 #include "compile/passes/loaders.h"
 #include "compile/passes/passes.h"
+#include "graph/attention/build.h"
 #include "graph/decompose.h"
 
 enum { SCAN_BLOCK = 4096, COLUMN_SCAN_BLOCK = 128 };
@@ -84,7 +85,10 @@ static Node *expand_composite(Rewriter *rw, const Node *node) {
   bool has_one_pass_form =
       node->prim == PRIM_SOFTMAX || node->prim == PRIM_LOGSUMEXP || node->prim == PRIM_VARIANCE;
   Node *results[MAX_RESULTS] = {has_one_pass_form ? expand_in_one_pass(rw, node) : NULL};
-  if (!results[0]) decompose(rw->g, node, node->operands, results);
+  if (node->prim == PRIM_ATTENTION)
+    decompose_attention_rounding(rw->g, node, node->operands, node->operands[0]->dtype, results);
+  else if (!results[0])
+    decompose(rw->g, node, node->operands, results);
   if (!node->result_count) return results[0];
   return bundle_results(rw->g, node, results);
 }

@@ -83,9 +83,16 @@ void gradient_attention(const Pullback *p) {
   enum { OWN_OPERANDS = 3 };
   Graph *g = p->g;
   const AttentionAttrs *attrs = p->node->attrs;
-  if (p->cotangents[1] || p->cotangents[2] || (attrs->has_mask && p->wanted[OWN_OPERANDS])) {
+  if (p->cotangents[1] || p->cotangents[2]) {
     gradient_by_decomposition(p);
     return;
+  }
+  if (attrs->has_mask && p->wanted[OWN_OPERANDS]) {
+    // A bias's gradient is that of the scores, which only it needs stored.
+    const bool only_mask[OWN_OPERANDS + 3] = {[OWN_OPERANDS] = true};
+    Pullback of_mask = *p;
+    of_mask.wanted = only_mask;
+    gradient_by_decomposition(&of_mask);
   }
   int sinks = OWN_OPERANDS + attrs->has_mask;
   Node *output = build_result(g, p->node, 0),

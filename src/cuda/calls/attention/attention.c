@@ -6,6 +6,7 @@
 
 #define WIDEST_SLICE 256      // of the values' columns, whose sums a warp keeps in registers
 #define WIDEST_TALL_SLICE 128 // the same for a warp of 32 rows
+#define LEAST_PRODUCT_ROWS 32
 #define MOST_ROW_WARPS 4
 #define MOST_KEY_WARPS 8
 #define MOST_STAGES 5
@@ -113,9 +114,16 @@ static int64_t count_splits(const Attention *a, const Tiling *t) {
                  min64(bytes / LEAST_SPLIT_BYTES, ceil_div(most_keys_seen(a), tile_keys(t))));
 }
 
+// As in latent attention: each slice of the values would work the scores out again, and they take less room
+// than the keys.
+static bool is_better_as_products(const Attention *a) {
+  return has_tensor_cores(a->device, a->dtype) && a->parts.value_size > WIDEST_SLICE &&
+         a->rows >= LEAST_PRODUCT_ROWS && a->rows <= a->parts.key_size / 2 && sees_every_key(a);
+}
+
 static bool claims(const CudaDevice *device, const Node *node) {
   Attention a = attention_of(device, node);
-  if (!attention_is_supported(&a)) return false;
+  if (!attention_is_supported(&a) || is_better_as_products(&a)) return false;
   Tiling t = choose_tiling(&a);
   return shared_bytes(&a, &t) <= device->limits.shared_bytes_per_block;
 }

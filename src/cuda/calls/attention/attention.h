@@ -17,6 +17,8 @@ typedef struct {
 Attention attention_of(const CudaDevice *device, const Node *call);
 // Whether the kernels have its type and can index it.
 bool attention_is_supported(const Attention *a);
+// Whether the rule and the window leave each key to some query, so that products may read them all.
+bool sees_every_key(const Attention *a);
 // With `may_repeat`, the batch and the heads may have strides of 0.
 bool suits_tma(const Layout *layout, bool may_repeat);
 bool attention_accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout);

@@ -22,6 +22,11 @@ bool attention_is_supported(const Attention *a) {
   return dtype_widens_to_float32(a->dtype);
 }
 
+bool sees_every_key(const Attention *a) {
+  return !a->attrs->window && !a->attrs->has_offsets &&
+         (!a->attrs->causal || a->attrs->offset + a->parts.tokens >= a->parts.keys);
+}
+
 bool suits_tma(const Layout *layout, bool may_repeat) {
   int64_t vector = VECTOR_BYTES / dtype_size(layout->dtype);
   for (int axis = 0; axis < 3; axis++) {

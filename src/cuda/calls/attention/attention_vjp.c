@@ -36,12 +36,9 @@ static Tiling choose_tiling(const Attention *a) {
   return t;
 }
 
-// So few rows would leave the tiles empty, and their scores take less room than the keys. Products read every
-// key.
+// So few rows would leave the tiles empty, and their scores take less room than the keys.
 static bool is_better_as_products(const Attention *a) {
-  bool hides_keys = a->attrs->window || a->attrs->has_offsets ||
-                    (a->attrs->causal && a->attrs->offset + a->parts.tokens < a->parts.keys);
-  return a->rows <= FEW_ROWS && a->parts.keys >= MANY_KEYS && !hides_keys;
+  return a->rows <= FEW_ROWS && a->parts.keys >= MANY_KEYS && sees_every_key(a);
 }
 
 static bool claims(const CudaDevice *device, const Node *node) {
