@@ -10,7 +10,6 @@
 enum {
   WINDOWS_PER_ARRAY = 4,   // a block's windows take at most this many times the largest operand or result
   SMALL_WINDOWS = 1 << 18, // or this many elements
-  STORED_WINDOWS = 2,      // and those of a single product
   FUSED_CHANNELS = 2,      // a sum over so few is cheaper to work out than to store
   STENCIL_TERMS = 9,       // of a sum that is written out
   STENCIL_FILTERS = 4,     // of a group
@@ -63,27 +62,24 @@ bool convolution_is_stencil(const Node *node) {
 static bool sums_over_images(const Node *node) {
   const Node *w = node->operands[1];
   int last = w->shape.rank - 1;
-  Axes spatial = axes_below(last) & ~axis_bit(0);
   return w->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, w)->order[last] == 0 &&
-         shape_size_of(w->shape, spatial) > shape_size_of(node->shape, spatial);
+         node_size(w) > node_dim(w, 0) * node_dim(w, last);
 }
 
 bool convolution_is_product(const Node *node) {
   const ConvolutionAttrs *attrs = node->attrs;
   const Node *x = node->operands[0], *w = node->operands[1];
   if (attrs->groups > 1 || convolution_is_spread(node) || convolution_is_mostly_padding(node)) return false;
-  bool tiles_input =
-      true; // with its windows, as one tap does, one window, or the patches of a vision transformer
+  bool tiles_input = true; // with its windows, as one tap does, or the patches of a vision transformer
   for (int i = 0; i < node->shape.rank - 2; i++) {
     int64_t inputs = node_dim(x, i + 1), taps = node_dim(w, i + 1), outputs = node_dim(node, i + 1);
     tiles_input &= !attrs->pad_low[i] && taps * outputs == inputs &&
                    (taps == 1 || attrs->tap_dilation[i] == 1) && (outputs == 1 || attrs->stride[i] == taps);
   }
-  // Storing few windows costs less than turning both operands round.
+  // Storing windows that do not overlap costs less than turning both operands round.
   double windows =
       (double)node_size(node) * (double)node_size(w) / (double)node_dim(w, 0) / (double)node_dim(w, 0);
-  return tiles_input || (sums_over_images(node) && node_dim(w, 0) > 1 &&
-                         windows <= STORED_WINDOWS * (double)max64(node_size(x), node_size(w)));
+  return tiles_input || (sums_over_images(node) && node_dim(w, 0) > 1 && windows <= (double)node_size(x));
 }
 
 static Node *padded_input(const Convolution *c, Node *x) {

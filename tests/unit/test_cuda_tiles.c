@@ -96,15 +96,15 @@ TEST(a_padding_before_large_filters_is_not_stored) {
   assert_int_equal(plan->steps.count, 2);
 }
 
-TEST(gradients_of_weights_with_few_windows_are_products) {
+TEST(gradients_of_weights_whose_windows_lie_apart_are_products) {
   check_calls(cx, PRIM_CONTRACTION, 4,
               "def learn(t, x, w, **options):\n"
               "    x = normal(t, *x)\n"
               "    pull_back(lambda w: mx.conv_general(x, w, **options), [normal(t, *w)])\n"
-              "learn(bf16, [3, 17, 16, 3], [32, 3, 3, 3], stride=2, padding=1)\n"
+              "learn(bf16, [3, 17, 16, 3], [32, 3, 3, 3], stride=4, padding=1)\n"
               "learn(f32, [2, 16, 25, 3], [24, 8, 8, 3], stride=8)\n"
               "learn(f16, [5, 9, 8, 24], [16, 1, 1, 24], stride=2)\n"
-              "learn(f32, [4, 200, 2], [16, 10, 2], stride=5, kernel_dilation=2)\n");
+              "learn(f32, [4, 200, 2], [16, 10, 2], stride=21, kernel_dilation=2)\n");
 }
 
 TEST(convolutions_that_see_each_input_once_are_products) {

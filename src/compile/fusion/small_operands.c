@@ -2,7 +2,7 @@
 // times.
 #include "compile/fusion/groups.h"
 
-enum { LEAST_READS = 64, LEAST_WAVES = 16 };
+enum { LEAST_READS = 64, LEAST_WAVES = 4 };
 
 // The step between the elements that neighbouring positions read.
 static int64_t innermost_step(const Index *index) {

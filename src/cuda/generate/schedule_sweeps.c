@@ -120,16 +120,18 @@ static void schedule_rows(Scheduler *self) {
 
 static bool has_one_inner_axis(const Kernel *k) { return k->axis_count == k->outer_count + 1; }
 
+// A warp that spans several short rows wants them next to each other.
+static bool interleaves_parts(const Kernel *k) { return k->is_split && k->extents[k->vector_axis] >= WARP; }
+
 static void schedule_columns(Scheduler *self) {
   const Kernel *k = self->k;
   Schedule *s = &self->s;
   s->kind = SCHEDULE_COLUMNS;
   s->frame = plain_frame(k->vector_axis, kernel_inner_axes(k));
   s->frame.reduces_columns = true;
-  choose_width(self, k->is_split && has_one_inner_axis(k));
+  choose_width(self, interleaves_parts(k) && has_one_inner_axis(k));
   if (s->frame.peeled && k->extents[0] % s->frame.width) choose_width(self, false);
-  // A warp that spans several short rows wants them next to each other.
-  s->interleaves_parts = k->is_split && (s->frame.peeled || k->extents[k->vector_axis] >= WARP);
+  s->interleaves_parts = interleaves_parts(k);
   choose_share(self);
 
   // A warp reads one stretch of memory, unless that would leave multiprocessors idle.

@@ -8,6 +8,7 @@
 #include "cuda/calls/cudnn/plans.h"
 
 enum { X, W, Y, ROLES };
+enum { WIDE = 128 }; // channels and filters
 
 typedef struct {
   Place place;
@@ -230,6 +231,14 @@ static TensorId add_epilogue(Pattern *p, const Step *step, TensorId y) {
   return stages & STAGE_RELU ? pattern_unary(p, CUDNN_POINTWISE_RELU_FWD, y) : y;
 }
 
+// Without tensor cores, cuDNN's deterministic engines beat our tiles only where the product is wide.
+static bool is_worth_it(const CudaDevice *device, const Node *call, const Pass *pass) {
+  const Node *w = call->operands[W];
+  bool is_wide = min64(node_dim(w, 0) / ATTRS(ConvolutionAttrs, call)->groups, node_dim(w, -1)) >= WIDE;
+  return (dtype_is_half(call->dtype) || device->base.options.tf32 || (is_wide && pass->written != W)) &&
+         cudnn_is_worth_trying(device, count_operations(call));
+}
+
 static bool lower(Lowering *lowering, bool with_epilogue) {
   Context *cx = lowering->cx;
   const Step *step = lowering->step;
@@ -238,7 +247,7 @@ static bool lower(Lowering *lowering, bool with_epilogue) {
   PatternOperation operation = {.precision = CUDNN_DATA_FLOAT};
   if (dtype_widened(dtype) != DT_FLOAT32 || !choose_pass(cx, step, &pass) ||
       !find_geometry(&pass, &operation.geometry) || (with_epilogue && pass.written != Y) ||
-      !cudnn_is_worth_trying(lowering->device, count_operations(step->call)))
+      !is_worth_it(lowering->device, step->call, &pass))
     return false;
 
   Pattern pattern = {.cx = cx};
