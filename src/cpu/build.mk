@@ -6,7 +6,8 @@ ISAS := baseline $(if $(filter x86_64,$(MACHINE)),avx2 avx512)
 ISA_FLAGS_avx2 := -march=x86-64-v3
 ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 # Nothing reads the floating-point exception flags, and without them a choice between values can vectorise.
-SIMD_FLAGS := $(if $(SANITIZE),-O1,-O3) -g1 -fno-trapping-math
+SIMD_LEVEL ?= $(if $(SANITIZE),-O1,-O3)
+SIMD_FLAGS := $(SIMD_LEVEL) -g1 -fno-trapping-math
 # GCC would otherwise finish one vector before it starts the next, whatever the order in the source.
 KEEP_ORDER := $(shell $(CC) -Werror -fno-tree-ter -fsyntax-only -xc /dev/null 2>/dev/null && echo -fno-tree-ter)
 $(BUILD)/src/cpu/loops/%.o: SIMD_FLAGS += $(KEEP_ORDER)

@@ -20,10 +20,10 @@ static void convert_piece(Loop *loop, Elements to, Elements from, int width) {
   _Alignas(CACHE_LINE) char before[4 * PIECE_LANES], after[4 * PIECE_LANES];
   View source = from.view, target = to.view;
   if (width % BLOCK || source.step != from.size) {
-    source = elements(before, from.size, 1).view;
+    source = (View){before, from.size, 0};
     copy_loop(from.size)(&source, &from.view, NULL, NULL, width, 1);
   }
-  if (width % BLOCK || target.step != to.size) target = elements(after, to.size, 1).view;
+  if (width % BLOCK || target.step != to.size) target = (View){after, to.size, 0};
   loop(&target, &source, NULL, NULL, width, 1);
   if (target.at == after) copy_loop(to.size)(&to.view, &target, NULL, NULL, width, 1);
 }

@@ -51,3 +51,16 @@ static inline void check_bfloat16_products(Context *cx, CheckExpression *check_o
   check_layouts(cx, "bf16", check_one);
   for (size_t i = 0; i < COUNT_OF(expressions); i++) check_one(cx, expressions[i]);
 }
+
+static inline void check_bfloat16_attention(Context *cx, CheckExpression *check_one) {
+  static const struct {
+    int tokens, keys, size, value_size;
+    const char *options;
+  } cases[] = {{16, 101, 16, 24, "mask='causal'"},
+               {37, 200, 64, 33, "mask=x([37, 200], 'bfloat16'), softcap=3.0"},
+               {8, 1000, 37, 7, "mask='causal', window=300"}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++)
+    check_one(cx, TEXT("ext.attention(x([1, 2, %1$d, %3$d], 'bfloat16'), x([1, 1, %2$d, %3$d], 'bfloat16'), "
+                       "x([1, 1, %2$d, %4$d], 'bfloat16'), scale=0.03, %5$s)",
+                       cases[i].tokens, cases[i].keys, cases[i].size, cases[i].value_size, cases[i].options));
+}

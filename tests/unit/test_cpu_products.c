@@ -163,6 +163,7 @@ TEST(segments_may_be_empty_or_overlap) {
 
 TEST(narrow_operands_take_the_dot_products_that_the_processor_has) {
   check_bfloat16_products(cx, check);
+  check_bfloat16_attention(cx, check);
   check_int8_products(cx, check_call);
 }
 
@@ -205,4 +206,11 @@ TEST(a_few_rows_meet_large_weights_where_they_lie) {
   check_call(cx, "x([3, 256]) @ x([256, 260])");
   check_fused(cx, 2, EPILOGUE_POINTWISE,
               "(lambda h: (h @ x([33, 256]).T) * (h @ x([33, 256]).T))(x([5, 256]))");
+}
+
+TEST(batches_of_small_matrices_are_multiplied_where_they_lie) {
+  check_call(cx, "x([300, 11, 7]) @ x([300, 7, 16])");
+  check_call(cx, "x([5, 60, 7, 11]).swapaxes(2, 3) @ x([5, 60, 7, 40])[..., 3:35] + x([32])");
+  check_call(cx, "x([5, 61, 11, 7])[:, 1:] @ x([60, 7, 16])");
+  check_call(cx, "(x([3, 300, 8])[::-1] @ x([3, 8, 16])).max(2)");
 }

@@ -74,6 +74,7 @@ TEST(bfloat16_products_in_vectors_and_tiles) {
   for (size_t i = 0; i < COUNT_OF(all); i++) {
     twin = all[i];
     check_bfloat16_products(cx, check_twin);
+    check_bfloat16_attention(cx, check_twin);
   }
 }
 

@@ -81,8 +81,9 @@ void rows_take(Fusion *f, const Use *use, const Node *sweep) {
 
 bool rows_prefer_unrolled(Fusion *f, const Node *reduce) {
   int64_t length = reduction_length(reduce);
-  if (length > MAX_UNROLLED || reducer_info[ATTRS(ReduceAttrs, reduce)->reducer].field_count > 1)
-    return false;
+  bool is_window = is_column_sweep(reduce) && __builtin_popcountll(ATTRS(ReduceAttrs, reduce)->axes) > 1;
+  int64_t most = max64(is_window ? f->device->target.unrolled_window : 0, MAX_UNROLLED);
+  if (length > most || reducer_info[ATTRS(ReduceAttrs, reduce)->reducer].field_count > 1) return false;
   if (f->current.count != 1) return true;
   const Use *use = f->current.items[0];
   return !use->group->inner || !rows_admit(f, use, reduce);

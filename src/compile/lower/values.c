@@ -116,7 +116,7 @@ static ValueId builder_sweep(KernelBuilder *kb, const Node *node, const Index *i
 }
 
 static ValueId builder_unrolled(KernelBuilder *kb, const Node *reduce, const Index *index) {
-  Access accesses[MAX_UNROLLED];
+  Access accesses[MAX_ACCESSES];
   int count = node_accesses(&kb->f->indexes, reduce, index, NULL, accesses);
   Reducer reducer = ATTRS(ReduceAttrs, reduce)->reducer;
   const Node *x = reduce->operands[0];

@@ -1,7 +1,7 @@
 // ATTENTION as flash attention (https://arxiv.org/abs/2205.14135), which never stores more than a tile of
 // scores. When there are too few blocks of queries for the threads, as in decoding, the keys are split too
 // and the parts merged in a fixed order.
-#include "cpu/calls/attention_tiles.h"
+#include "cpu/calls/attention_dots.h"
 #include "cpu/convert.h"
 #include "cpu/simd_math.h"
 
@@ -9,6 +9,7 @@
 
 typedef struct {
   Attention a;
+  const DotProduct *dots;
   int64_t blocks, parts;
   int64_t rows_at, columns_at, sums_at, spare_at, scratch_bytes;
   int64_t partials_at; // of a RowPart for each row and part
@@ -28,6 +29,7 @@ static int64_t part_bytes(const Attention *a) {
 typedef struct {
   Queries queries;
   bool is_packed;
+  const DotProduct *dots; // unless NULL, `columns` holds their words
   float *rows, *columns, *sums, *spare;
   _Alignas(64) float tops[TILE_QUERIES], totals[TILE_QUERIES], scores[TILE_KEYS * TILE_QUERIES];
 } Softmax;
@@ -88,7 +90,7 @@ SIMD void score_packed(int width, Softmax *s, Rows keys, const Keys *tile) {
   }
 }
 
-static void score(Softmax *s, const Keys *keys) {
+static void score_in_floats(Softmax *s, const Keys *keys) {
   const Attention *a = s->queries.attention;
   Rows rows = load_keys(&s->queries, keys, KEYS, s->is_packed, s->spare);
   int width = s->queries.width;
@@ -102,9 +104,15 @@ static void score(Softmax *s, const Keys *keys) {
     score_packed(4, s, rows, keys);
   else
     score_packed(LANES / 2, s, rows, keys);
+}
 
-  float cap = (float)a->attrs.softcap;
-  for (int64_t at = 0; cap != 0 && at < keys->count * width; at += LANES)
+static void score(Softmax *s, const Keys *keys) {
+  if (s->dots)
+    score_with_dots(s->dots, &s->queries, keys, s->columns, s->spare, s->scores);
+  else
+    score_in_floats(s, keys);
+  float cap = (float)s->queries.attention->attrs.softcap;
+  for (int64_t at = 0; cap != 0 && at < keys->count * s->queries.width; at += LANES)
     store_floats(s->scores + at, tanh_floats(load_floats(s->scores + at) / cap) * cap);
   hide_scores(&s->queries, keys, s->scores);
 }
@@ -118,18 +126,37 @@ static void rescale_sums(Softmax *s, int column, Floats factors) {
     store_floats(s->sums + at, load_floats(s->sums + at) * factors);
 }
 
+// `count` vectors, `step` floats apart. Gives their sum.
+SIMD Floats exponentiate(int count, float *scores, int64_t step, Floats shift) {
+  Floats weights[GROUP];
+  EACH_OF_GROUP weights[i] = load_floats(scores + i * step) - shift;
+  exp_each(weights, count);
+  EACH_OF_GROUP store_floats(scores + i * step, weights[i]);
+  FOR_UNROLLED (int half = count / 2; half; half /= 2)
+    FOR_UNROLLED (int i = 0; i < half; i++) weights[i] += weights[i + half];
+  return weights[0];
+}
+
+// A NaN may hide its neighbours, but spoils the row anyway.
+SIMD Floats top_score(const float *at, const float *end, int64_t step, Floats top) {
+  for (; end - at > 3 * step; at += 4 * step)
+    top = larger(larger(larger(load_floats(at), load_floats(at + step)),
+                        larger(load_floats(at + 2 * step), load_floats(at + 3 * step))),
+                 top);
+  for (; at < end; at += step) top = larger(load_floats(at), top);
+  return top;
+}
+
 // Turns the scores of one vector of queries into weights.
 static void weigh(Softmax *s, int column, int64_t count) {
-  int width = s->queries.width, step = (int)max64(width, LANES);
-  Floats before = load_floats(s->tops + column), top = before, total = splat(0);
-  for (int64_t at = column; at < count * width; at += step) top = larger(load_floats(s->scores + at), top);
+  int width = s->queries.width;
+  int64_t step = max64(width, LANES);
+  float *at = s->scores + column, *end = s->scores + count * width;
+  Floats before = load_floats(s->tops + column), top = top_score(at, end, step, before), total = splat(0);
   for (int apart = width; apart < LANES; apart *= 2) top = larger(top, permute(top, lane_numbers() ^ apart));
   Floats shift = choose(is_equal(top, splat(-INFINITY)), splat(0), top);
-  for (int64_t at = column; at < count * width; at += step) {
-    Floats weights = exp_floats(load_floats(s->scores + at) - shift);
-    store_floats(s->scores + at, weights);
-    total += weights;
-  }
+  for (; end - at > (GROUP - 1) * step; at += GROUP * step) total += exponentiate(GROUP, at, step, shift);
+  for (; at < end; at += step) total += exponentiate(1, at, step, shift);
   for (int apart = width; apart < LANES; apart *= 2) total += permute(total, lane_numbers() ^ apart);
   Floats factors = exp_floats(before - shift);
   store_floats(s->totals + column, multiply_add(load_floats(s->totals + column), factors, total));
@@ -139,6 +166,7 @@ static void weigh(Softmax *s, int column, int64_t count) {
 
 static void add_values(Softmax *s, const Keys *keys) {
   const Attention *a = s->queries.attention;
+  if (s->dots) return add_values_with_dots(s->dots, &s->queries, keys, s->scores, s->spare, s->sums);
   Rows values = load_keys(&s->queries, keys, VALUES, s->is_packed, s->spare);
   if (!s->is_packed)
     return add_weighted_keys(&s->queries, keys, values, s->scores, a->parts.value_size, s->sums);
@@ -159,7 +187,9 @@ static void add_values(Softmax *s, const Keys *keys) {
 static void begin_softmax(Softmax *s, bool takes_sinks) {
   const Queries *queries = &s->queries;
   const Attention *a = queries->attention;
-  load_queries(queries, QUERIES, (float)a->attrs.scale, s->rows, s->is_packed ? NULL : s->columns);
+  load_queries(queries, QUERIES, s->dots ? 1 : (float)a->attrs.scale, s->rows,
+               s->is_packed || s->dots ? NULL : s->columns);
+  if (s->dots) pack_queries(queries, s->rows, s->columns);
   memset(s->sums, 0, (size_t)(queries->width * a->padded_value_size) * sizeof(float));
   for (int i = 0; i < max64(queries->width, LANES); i++) {
     s->tops[i] = takes_sinks ? sink_of(queries->call, a, queries->heads[i % queries->width]) : -INFINITY;
@@ -212,6 +242,7 @@ static void attend(void *argument, int64_t task, int thread) {
   Softmax s;
   find_queries(call, &f->a, task / f->parts / f->blocks, block, true, &s.queries);
   s.is_packed = s.queries.width < LANES;
+  s.dots = s.queries.width % WORD_UNIT ? NULL : f->dots;
   s.rows = (float *)(scratch + f->rows_at);
   s.columns = (float *)(scratch + f->columns_at);
   s.sums = (float *)(scratch + f->sums_at);
@@ -251,14 +282,16 @@ static const void *lower_attention(Context *cx, Step *step) {
   Forward *f = NEW(cx, Forward);
   const Attention *a = &f->a;
   f->a = describe_attention(cx, step);
+  f->dots = attention_dots(a);
   f->blocks = ceil_div(a->queries, TILE_QUERIES);
   int64_t pairs = a->parts.batch * a->parts.key_heads, wanted = a->threads == 1 ? 1 : 4 * a->threads;
   f->parts = clamp64(a->parts.keys / LEAST_KEYS_PER_PART, 1, ceil_div(wanted, pairs * f->blocks));
   f->rows_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->padded_size, sizeof(float));
   f->columns_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->parts.key_size, sizeof(float));
   f->sums_at = reserve(&f->scratch_bytes, TILE_QUERIES * a->padded_value_size, sizeof(float));
+  int64_t spare = TILE_KEYS * max64(a->padded_size, a->padded_value_size);
   f->spare_at =
-      reserve(&f->scratch_bytes, TILE_KEYS * max64(a->padded_size, a->padded_value_size), sizeof(float));
+      reserve(&f->scratch_bytes, f->dots ? max64(spare, dots_spare_words(a)) : spare, sizeof(float));
   reserve(&step->workspace_bytes, a->threads, f->scratch_bytes);
   if (f->parts > 1)
     f->partials_at = reserve(&step->workspace_bytes, pairs * a->queries * f->parts, part_bytes(a));

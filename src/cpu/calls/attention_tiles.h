@@ -9,7 +9,7 @@
 #include "cpu/products/quantized.h"
 #include "graph/attention/operands.h"
 
-#define TILE_QUERIES BLOCK_COLUMNS
+#define TILE_QUERIES (LANES == 16 ? 64 : 32)
 #define TILE_KEYS MOST_SCORE_KEYS // a multiple of BLOCK_ROWS and of LANES
 
 typedef struct {

@@ -3,6 +3,8 @@
 // number of threads.
 #include "cpu/calls/scatter.h"
 
+#include <string.h>
+
 #include "cpu/machine.h"
 #include "cpu/tile/program.h"
 
@@ -13,6 +15,7 @@ enum { AXIS_BATCH, AXIS_SLOT, AXIS_WIDTH };
 
 typedef struct {
   const TileProgram *loader;
+  const Instr *copied; // the loader's one load, if it only copies the updates from where they lie in order
   PatchLoop *open, *combine, *close;
   int threads;
   int64_t batch_parts, row_parts, column_parts;
@@ -23,7 +26,8 @@ typedef struct {
 typedef struct {
   const Call *call;
   PatchLoop *loop;
-  int64_t first, end; // lines
+  int64_t first, end;  // lines
+  const char *updates; // of the first
 } Block;
 
 static int64_t extent_of(const Step *step, int axis) {
@@ -45,6 +49,22 @@ ScatterMethod cpu_scatter_method(UNUSED const Device *device, const Node *scatte
   bool has_index_for_each =
       shape_equal(scatter->operands[SCATTER_INDEX]->shape, scatter->operands[SCATTER_UPDATES]->shape);
   return has_index_for_each && !sums_in_float32(scatter) ? SCATTER_STREAMS_ALL : SCATTER_STREAMS_UPDATES;
+}
+
+static const Instr *only_copied(const Kernel *k) {
+  const Instr *load = k->instrs, *store = load + 1;
+  bool is_copy = k->instr_count == 2 && load->kind == INSTR_LOAD && load->stored == store->stored &&
+                 !load->guard_count && !load->index.term_count &&
+                 !memcmp(load->index.strides, store->index.strides, (size_t)k->axis_count * sizeof(int64_t));
+  return is_copy ? load : NULL;
+}
+
+// NULL unless the updates can be read where they lie.
+static const char *stored_updates(const Call *call) {
+  const Instr *load = ((const Scatter *)call->state)->copied;
+  if (!load) return NULL;
+  const char *at = call->arguments[load->argument].start + load->index.offset * dtype_size(load->stored);
+  return (uintptr_t)at % (unsigned)dtype_size(load->stored) ? NULL : at;
 }
 
 static void load_task(void *argument, int64_t task, int thread) {
@@ -84,9 +104,7 @@ static void aim_patch(Patch *patch, const Block *block, int64_t batch) {
   patch->count = min64(block->end, (batch + 1) * slots) - first;
   patch->table = (char *)call->results[0] + in_table * dtype_size(node->dtype);
   patch->sums = scatter->open ? (float *)(call->workspace + scatter->sums_at) + in_table : NULL;
-  patch->updates = block->loop == scatter->combine
-                       ? call->workspace + scatter->updates_at + in_block * dtype_size(node->dtype)
-                       : NULL;
+  patch->updates = block->updates ? block->updates + in_block * dtype_size(node->dtype) : NULL;
   if (has_stored_indices(call->step)) {
     const Layout *index = &call->step->operands[SCATTER_INDEX];
     int64_t at = batch * stride_of(index, AXIS_BATCH) + (first - batch * slots) * stride_of(index, AXIS_SLOT);
@@ -130,13 +148,16 @@ static void apply(Block block) {
 static void run_scatter(const Call *call) {
   const Scatter *scatter = call->state;
   int64_t lines = extent_of(call->step, AXIS_BATCH) * extent_of(call->step, AXIS_SLOT);
-  if (scatter->open) apply((Block){call, scatter->open, 0, lines});
-  for (int64_t first = 0; first < lines; first += scatter->block_lines) {
-    Block block = {call, scatter->combine, first, min64(first + scatter->block_lines, lines)};
+  if (scatter->open) apply((Block){call, scatter->open, 0, lines, NULL});
+  const char *stored = stored_updates(call);
+  if (stored) apply((Block){call, scatter->combine, 0, lines, stored});
+  for (int64_t first = 0; first < lines && !stored; first += scatter->block_lines) {
+    Block block = {call, scatter->combine, first, min64(first + scatter->block_lines, lines),
+                   call->workspace + scatter->updates_at};
     run_tasks(scatter->threads, scatter->threads, load_task, &block);
     apply(block);
   }
-  if (scatter->close) apply((Block){call, scatter->close, 0, lines});
+  if (scatter->close) apply((Block){call, scatter->close, 0, lines, NULL});
 }
 
 static void choose_loops(Scatter *scatter, Step *step) {
@@ -186,6 +207,9 @@ static const void *lower_scatter(Context *cx, Step *step) {
   Scatter *scatter = NEW(cx, Scatter);
   scatter->threads = threads_for((double)kernel_rows(step->kernel));
   lower_loader(cx, scatter, step);
+  const Instr *load = only_copied(step->kernel);
+  if (load && step->kernel->arguments[load->argument].buffer != step->operands[SCATTER_TABLE].buffer)
+    scatter->copied = load;
   choose_loops(scatter, step);
   share_table(scatter, step);
   return scatter;

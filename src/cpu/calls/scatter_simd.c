@@ -6,6 +6,16 @@ static inline int64_t index_at(Patch r, int64_t n, int64_t column) {
   return r.has_long_indices ? ((const int64_t *)r.indices)[at] : ((const int32_t *)r.indices)[at];
 }
 
+// The processor cannot guess which row of the table comes next.
+static inline __attribute__((always_inline)) void prefetch_table_row(Patch r, int64_t n, int64_t size) {
+  enum { ROWS_AHEAD = 8, MOST_BYTES = 512, LINE_BYTES = 64 };
+  int64_t row = n + ROWS_AHEAD < r.count ? index_at(r, n + ROWS_AHEAD, 0) : -1;
+  if (row < r.first_row || row >= r.end_row) return;
+  const char *at = (const char *)r.table + (row * r.width + r.first_column) * size;
+  for (int64_t done = 0; done < min64((r.end_column - r.first_column) * size, MOST_BYTES); done += LINE_BYTES)
+    __builtin_prefetch(at + done);
+}
+
 // `statement` uses table[to] and updates[from].
 #define PATCH_LOOP(name, Raw, statement)                                                                     \
   static void name(Patch r) {                                                                                \
@@ -16,6 +26,7 @@ static inline int64_t index_at(Patch r, int64_t n, int64_t column) {
     bool moves_rows = r.width >= WIDE_ROW && r.index_strides[1] == 0;                                        \
     for (int64_t n = 0; moves_rows && n < r.count; n++) {                                                    \
       int64_t row = index_at(r, n, 0), from = n * r.width + r.first_column;                                  \
+      prefetch_table_row(r, n, sizeof(Raw));                                                                 \
       if (row < r.first_row || row >= r.end_row) continue;                                                   \
       for (int64_t to = row * r.width + r.first_column; to < row * r.width + r.end_column; to++, from++)     \
         statement;                                                                                           \

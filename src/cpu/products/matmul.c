@@ -11,6 +11,7 @@
 #define SMALL_MATRIX_OPERATIONS 512
 #define SMALL_PRODUCT_OPERATIONS 40000
 #define LARGE_WEIGHTS (1 << 16)
+#define SMALL_OPERANDS 4096 // floats that the first-level cache holds
 #define GATHERED_SUMS 4096
 
 typedef struct {
@@ -18,7 +19,9 @@ typedef struct {
   PanelGrid grid;
   const Decoder *decoder; // for weights in blocks
   int64_t matrices;       // that are packed ahead
-  bool only_stores;       // to `result`, so the epilogue is not run
+  bool is_in_place;       // a batch of small matrices that need no packing, this many bytes apart
+  BatchSteps steps;
+  bool only_stores; // to `result`, so the epilogue is not run
   EpilogueMatrix result;
   int64_t gathered_panels; // that are finished as one block; 0 if a panel is finished in groups of lines
   int64_t thread_bytes, gathered_at,
@@ -89,6 +92,31 @@ static int64_t matrix_words(const PanelGrid *grid) {
   return padded_lines(&grid->packing, grid->n) * grid->packing.whole_depth;
 }
 
+// False unless one stride steps through all the batch.
+static bool find_batch_step(const Layout *layout, int64_t *bytes) {
+  int64_t count = 1, stride = 0;
+  for (int axis = layout->shape.rank - 3; axis >= 0; count *= layout->shape.dims[axis--]) {
+    if (count == 1) stride = layout->strides[axis];
+    if (layout->shape.dims[axis] > 1 && layout->strides[axis] != stride * count) return false;
+  }
+  *bytes = stride * dtype_size(layout->dtype);
+  return true;
+}
+
+// Describing each of many small matrices would take as long as multiplying it.
+static bool multiplies_in_place(Matmul *p, const Step *step) {
+  const Contraction *c = &p->base.c;
+  const Layout *x = &step->operands[CONTRACTION_X], *w = &step->operands[CONTRACTION_WEIGHTS];
+  bool is_plain = x->dtype == DT_FLOAT32 && w->dtype == DT_FLOAT32 && c->attrs->rounding == DT_BOOL &&
+                  c->attrs->grouping == GROUPING_NONE && !p->base.windows && p->base.cores == 1;
+  bool stores_floats = p->only_stores ? p->result.dtype == DT_FLOAT32 : p->gathered_panels > 0;
+  p->steps.sums = (p->only_stores ? p->result.batch_stride : c->m * c->n) * (int64_t)sizeof(float);
+  return is_plain && stores_floats && !p->grid.uses_blas && !p->base.prepacked_bytes &&
+         p->grid.panels == c->batch && (c->m + c->n) * c->k <= SMALL_OPERANDS && c->n % isa_lanes() == 0 &&
+         stride_from_end(w, 1) == 1 && find_batch_step(x, &p->steps.x) &&
+         find_batch_step(w, &p->steps.weights);
+}
+
 static const Product *lower(Context *cx, Step *step, Product common) {
   Matmul *p = NEW(cx, Matmul);
   *p = (Matmul){common, choose_grid(step),
@@ -103,6 +131,7 @@ static const Product *lower(Context *cx, Step *step, Product common) {
   p->only_stores = grid->parts == 1 && epilogue_only_stores(step, &p->result) &&
                    (!grid->uses_blas || p->result.dtype == sums_type(step));
   p->gathered_panels = p->only_stores ? 0 : panels_to_gather(grid);
+  p->is_in_place = multiplies_in_place(p, step);
   p->thread_bytes = round_up(grid->thread_floats * (int64_t)sizeof(float), BUFFER_ALIGNMENT);
   reserve(&step->workspace_bytes, grid->threads, p->thread_bytes);
   p->gathered_at = reserve(&step->workspace_bytes, grid->threads * grid->cores, gathered_bytes(p, step));
@@ -239,9 +268,9 @@ static SumsBlock empty_block(const ProductRun *run, int thread) {
   return block;
 }
 
-static void gather_panel(SumsBlock *block, const Panel *panel) {
+static void gather_panels(SumsBlock *block, const Panel *panel, int64_t count) {
   block->row = panel->batch * panel->run->product->c.m + panel->row - block->rows;
-  block->rows += panel->rows;
+  block->rows += count * panel->rows;
   block->column = panel->column;
   block->columns = panel->columns;
   block->part = panel->part;
@@ -255,15 +284,19 @@ static void run_task(void *argument, int64_t task, int thread) {
   SumsBlock gathered = empty_block(run, thread);
   int64_t first = task * p->grid.panels_per_task,
           end = min64(first + p->grid.panels_per_task, p->grid.panels);
-  for (int64_t index = first; index < end; index++) {
+  for (int64_t index = first, count = 1; index < end; index += count) {
+    int64_t block_end = p->gathered_panels ? min64(end, first + p->gathered_panels) : end;
     describe_panel(&panel, index, &gathered, packed);
-    multiply_panel(&panel);
+    if (p->is_in_place)
+      ISA_PICK(in_place_products)(&panel, count = block_end - index, p->steps);
+    else
+      multiply_panel(&panel);
     if (!p->gathered_panels) continue;
-    gather_panel(&gathered, &panel);
-    if (index + 1 < end && index + 1 < first + p->gathered_panels) continue;
+    gather_panels(&gathered, &panel, count);
+    if (index + count < block_end) continue;
     finish_sums(run, &gathered, thread);
     gathered.rows = 0;
-    first = index + 1;
+    first = block_end;
   }
 }
 

@@ -81,3 +81,12 @@ ISA_DECLARE(const int, block_columns);
 // For all that widens to float32.
 typedef void PackedProduct(const Packing *packing, const Panel *panel, float *workspace);
 ISA_DECLARE(PackedProduct, packed_product);
+
+// In bytes, from one matrix of a batch to the next.
+typedef struct {
+  int64_t x, weights, sums;
+} BatchSteps;
+
+// For `count` whole matrices of float32, from the panel's on, with weights in rows of whole vectors.
+typedef void InPlaceProducts(const Panel *panel, int64_t count, BatchSteps steps);
+ISA_DECLARE(InPlaceProducts, in_place_products);

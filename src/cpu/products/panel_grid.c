@@ -136,8 +136,7 @@ static double try_packing(const PanelGrid *grid, const Step *step, bool is_swapp
   bool stages = is_staged(packing, step, streamed_operand);
   packing->prefetches = !has_windows(step, streamed_operand) && lies_along_depth(step, streamed_operand) &&
                         !is_decoded(packing, step, streamed_operand) &&
-                        (double)streamed * (double)grid->k > PACKED_FLOATS &&
-                        (!grid->can_prepack || streamed > packed);
+                        (double)streamed * (double)grid->k > PACKED_FLOATS;
   // Staged lines are copied again for every block of packed ones, so those blocks are wide and shallow.
   int64_t lines = min64(MOST_PACKED_LINES, round_up(packed, STRIP_LINES)), unit = grid->depth_unit;
   int64_t terms = packing->dots ? packing->dots->terms : 1, most_depth = MOST_BLOCK_DEPTH;

@@ -5,10 +5,11 @@
 
 // With more rows to a matrix, packing them costs less than decoding the weights for each band.
 #define MOST_BANDED_ROWS MAX_PANEL_ROWS
-#define MOST_ROWS_BESIDE_TILES 20
+#define MOST_ROWS_BESIDE_TILES 24
 // Likewise for plain weights.
 #define MOST_FLOAT32_ROWS 10
 #define MOST_16_BIT_ROWS 24
+#define MOST_PLAIN_ROWS_BESIDE_TILES 6
 
 static bool has_tiles(const Contraction *c) {
   const DotProduct *dots = dot_product_for(c->attrs->operand_type);
@@ -51,10 +52,12 @@ int64_t product_parts(const Step *step) {
 // Only the step shows how plain weights lie.
 static bool streams_plain_rows(const Step *step, const Contraction *c) {
   bool is_float32 = step->operands[CONTRACTION_WEIGHTS].dtype == DT_FLOAT32;
-  return c->m <= (is_float32 ? MOST_FLOAT32_ROWS : MOST_16_BIT_ROWS) && c->k >= LEAST_PLAIN_DEPTH &&
-         c->attrs->grouping == GROUPING_NONE && !c->attrs->windows.axes &&
-         c->attrs->x_format == PACKED_PLAIN && !has_tiles(c) && epilogue_kind(step) == EPILOGUE_POINTWISE &&
-         has_plain_rows(step);
+  int64_t most = has_tiles(c) ? MOST_PLAIN_ROWS_BESIDE_TILES
+                 : is_float32 ? MOST_FLOAT32_ROWS
+                              : MOST_16_BIT_ROWS;
+  return c->m <= most && c->k >= LEAST_PLAIN_DEPTH && c->attrs->grouping == GROUPING_NONE &&
+         !c->attrs->windows.axes && c->attrs->x_format == PACKED_PLAIN &&
+         epilogue_kind(step) == EPILOGUE_POINTWISE && has_plain_rows(step);
 }
 
 const Product *product_lower(Context *cx, Step *step) {

@@ -1,4 +1,5 @@
-// The packed operand of a product: strips as wide as the registers hold, one after another.
+// The packed operand of a product: strips as wide as the registers hold, one after another. Small matrices
+// need none.
 #include "cpu/products/panel_loaders.h"
 
 const int ISA_NAME(block_columns) = BLOCK_COLUMNS;
@@ -26,4 +27,20 @@ void ISA_NAME(pack_strips)(const Packing *packing, const Operand *operand, Piece
                      min64(steps, all.depth - first)};
       pack_lines(packing, load_piece(packing, operand, piece, loaded), line, first, to);
     }
+}
+
+void ISA_NAME(in_place_products)(const Panel *panel, int64_t count, BatchSteps steps) {
+  BlockProduct product = {panel->rows,
+                          panel->columns,
+                          panel->depth,
+                          .a_row_stride = panel->x.line_stride,
+                          .a_column_stride = panel->x.depth_stride,
+                          .b_pitch = panel->weights->depth_stride,
+                          .c_pitch = panel->to->pitch};
+  for (int64_t i = 0; i < count; i++) {
+    product.a = panel->x.at + i * steps.x;
+    product.b = panel->weights->at + i * steps.weights;
+    product.c = (float *)(panel->to->at + i * steps.sums);
+    multiply_blocks(&product);
+  }
 }

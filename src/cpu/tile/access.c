@@ -106,13 +106,14 @@ static void copy_part(const Op *op, View to, View from, const RowPart *part) {
     op->loop(&to, &from, NULL, NULL, lanes, 1);
 }
 
-#define GATHERED_ROWS_AHEAD 4
-#define GATHERED_BYTES_AHEAD 512
+#define GATHERED_BYTES 4096     // on their way at once
+#define GATHERED_ROW_BYTES 1024 // after which the processor follows a row by itself
 
 // The processor cannot guess where a gathered row starts.
-static void prefetch_row(const Tile *tile, const Access *access, const RowPart *part) {
+static inline __attribute__((always_inline)) void prefetch_row(const Tile *tile, const Access *access,
+                                                               const RowPart *part) {
   const char *row = part_view(tile, access, part).at;
-  for (int64_t at = 0; at < min64((part->end - part->first) * access->size, GATHERED_BYTES_AHEAD);
+  for (int64_t at = 0; at < min64((part->end - part->first) * access->size, GATHERED_ROW_BYTES);
        at += CACHE_LINE)
     __builtin_prefetch(row + at);
 }
@@ -120,10 +121,10 @@ static void prefetch_row(const Tile *tile, const Access *access, const RowPart *
 static void load_rows(const Tile *tile, const Op *op, View to, int lanes, int rows) {
   RowPart parts[MAX_TILE_HEIGHT];
   find_rows(tile, op->access, lanes, rows, parts);
-  for (int y = 0; y < rows; y++) {
+  int ahead = (int)(GATHERED_BYTES / clamp64(lanes * op->access->size, 2 * CACHE_LINE, GATHERED_ROW_BYTES));
+  for (int y = 0, fetched = op->access->has_row_terms ? 1 : rows; y < rows; y++) {
     const RowPart *part = &parts[y];
-    if (op->access->has_row_terms && y + GATHERED_ROWS_AHEAD < rows)
-      prefetch_row(tile, op->access, part + GATHERED_ROWS_AHEAD);
+    for (; fetched < min64(y + ahead + 1, rows); fetched++) prefetch_row(tile, op->access, &parts[fetched]);
     if (part->first) memset(view_at(&to, 0, y), 0, (size_t)(part->first * to.step));
     if (part->end < lanes) memset(view_at(&to, part->end, y), 0, (size_t)((lanes - part->end) * to.step));
     if (part->end)
