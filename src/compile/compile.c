@@ -57,6 +57,7 @@ static const struct {
     {"forward-updates", forward_updates, PASS_SIMPLIFY},
     {"thin-svds", thin_svds, PASS_SIMPLIFY},
     {"attention", recognise_attention, PASS_ATTENTION},
+    {"loop-products", join_loop_products, PASS_SIBLINGS},
     {"expert-sums", sum_experts, ALWAYS},
     {"convolution-epilogues", finish_convolutions, PASS_EPILOGUES},
     {"expand", expand, ALWAYS},

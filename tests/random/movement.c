@@ -224,6 +224,28 @@ static const char *update_from_itself(Generator *g, Operand x) {
   return text_string(&named);
 }
 
+// As the input side of a recurrent layer.
+static const char *loop_of_products(Generator *g, Operand x) {
+  int axis = (int)draw_below(g, x.shape.rank - 1);
+  int64_t turns = x.shape.dims[axis], depth = x.shape.dims[x.shape.rank - 1];
+  if (!dtype_is_float(x.dtype) || turns < 8 || turns > 40 || !depth) return NULL;
+  const char *w = operand_shaped(g, x.dtype, SHAPE(draw_between(g, 1, 2 * depth), depth), false).name;
+  const char *row = EXPRESSION("%s[%.*st]", x.name, 3 * axis, ":, :, :, :, :, :, ");
+  return EXPRESSION("mx.stack([%s for t in range(%d, %d)])",
+                    chance(g, 50) ? EXPRESSION("%s @ %s.T", row, w)
+                                  : EXPRESSION("mx.addmm(%s[:, 0], %s, %s.T)", w, row, w),
+                    chance(g, 30), (int)turns);
+}
+
+// Turns that differ in their constants and offsets. The sort ends each one's kernel.
+static const char *loop_of_turns(Generator *g, Operand x) {
+  int64_t turns = min64(x.shape.dims[0], 7);
+  if (turns < 4) return NULL;
+  return EXPRESSION("mx.stack([mx.sort(%s[t] %s (t + %s) - %s[%s]) for t in range(%d)])", x.name,
+                    draw_word(g, "* +"), draw_word(g, "2 1.5"), x.name, draw_word(g, "0 -t t//2"),
+                    (int)turns);
+}
+
 // Many updates to each place, so that runs are long.
 static const char *histogram(Generator *g, Operand x) {
   int64_t bins = draw_between(g, 1, chance(g, 80) ? 9 : 300);
@@ -248,13 +270,9 @@ static const char *moving_window(Generator *g, Operand x) {
 }
 
 const RecipeRow movement_recipes[] = {
-    {transpose, 16, 2},    {reshape, 10, 0},
-    {regroup, 10, 1},      {broadcast, 8, 0},
-    {slice, 16, 1},        {stencil, 3, 1},
-    {as_strided, 2, 0},    {pad, 7, 1},
-    {concatenate, 9, 1},   {repeat, 4, 1},
-    {gather, 7, 1},        {gather_points, 2, 2},
-    {update, 6, 1},        {scatter, 5, 1},
-    {moving_window, 2, 1}, {update_from_itself, 4, 1},
-    {histogram, 4, 1},     {0},
+    {transpose, 16, 2},  {reshape, 10, 0},         {regroup, 10, 1},      {broadcast, 8, 0},
+    {slice, 16, 1},      {stencil, 3, 1},          {as_strided, 2, 0},    {pad, 7, 1},
+    {concatenate, 9, 1}, {repeat, 4, 1},           {gather, 7, 1},        {gather_points, 2, 2},
+    {update, 6, 1},      {scatter, 5, 1},          {moving_window, 2, 1}, {update_from_itself, 4, 1},
+    {histogram, 4, 1},   {loop_of_products, 3, 2}, {loop_of_turns, 3, 2}, {0},
 };

@@ -124,6 +124,15 @@ TEST(a_product_of_one_term_starts_from_positive_zero) {
   assert_true(tensor_at(results.outputs[0], 0) > 0 && tensor_at(results.outputs[1], 0) > 0);
 }
 
+TEST(a_loop_over_slices_multiplies_them_all_at_once) {
+  const Plan *plan =
+      plan_of(cx, "a, b = x.reshape(4, 24, 200), y[:80]\n"
+                  "output('z', mx.stack([mx.addmm(w[:80], a[:, t], b.T, 0.5, 2.0) for t in range(23)]))");
+  assert_int_equal(count_calls(plan, PRIM_CONTRACTION), 1);
+  plan = plan_of(cx, "output('z', mx.stack([x.reshape(8, 12, 200)[t] @ y.T for t in range(5)]))");
+  assert_int_equal(count_calls(plan, PRIM_CONTRACTION), 5);
+}
+
 TEST(a_long_chain_is_cut_and_its_memory_reused) {
   const Plan *plan = plan_of(cx, "for i in range(3000):\n  x = mx.abs(x) - y\noutput('z', x)");
   assert_in_range(plan->steps.count, 6, 20);

@@ -170,3 +170,25 @@ TEST(a_checkpoint_changes_no_derivative) {
     assert_close(results.outputs[1], results.outputs[0], 1e-5);
   }
 }
+
+TEST(the_weights_of_a_loop_get_their_gradient_from_one_product) {
+  static const char *const uses[] = {"w", "w.T"};
+  for (size_t i = 0; i < COUNT_OF(uses); i++) {
+    Graph *g = graph_from_text(cx,
+                               "x, w = [input(n, mx.float32, [36, 36], normal=0.2) for n in 'xw']\n"
+                               "def loss(ws):\n"
+                               "  h = x[:3]\n"
+                               "  for t, w in enumerate(ws): h = mx.tanh(h @ %s + x[3 * t : 3 * t + 3])\n"
+                               "  return (h * h).sum() + ws[0][2, 5]\n"
+                               "output('shared', mx.grad(lambda w: loss([w] * 12))(w))\n"
+                               "output('apart', sum(mx.grad(loss)([w + 0 for t in range(12)])))\n",
+                               uses[i]);
+    Results results = evaluate(cx, g);
+    assert_close(results.outputs[0], results.outputs[1], 1e-5);
+    int joined = 0;
+    FOR_EACH (node, &g->nodes)
+      joined +=
+          (*node)->prim == PRIM_MATMUL && node_dim((*node)->operands[0], 1) == 36 && node_dim(*node, 0) == 36;
+    assert_int_equal(joined, 1);
+  }
+}

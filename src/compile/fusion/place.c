@@ -90,7 +90,11 @@ static const char *obstacle(Fusion *f, const Use *use, const Node *node) {
   const Group *group = use->group;
   if (group->instructions >= MAX_INSTRUCTIONS || group->uses.count >= MAX_USES)
     return "its consumer's kernel is full";
-  if (group->arguments + node->operand_count > MAX_ARGUMENTS && node->operand_count > 1)
+  // A reduction leaves room for its terms, which are larger to store than itself.
+  int operands =
+      (node->prim == PRIM_REDUCE && node_kind(node->operands[0]) == KIND_MAP ? node->operands[0] : node)
+          ->operand_count;
+  if (group->arguments + operands > MAX_ARGUMENTS && operands > 1)
     return "its consumer's kernel has too many arguments";
   if (ends_turn(f, group, node)) return "its consumer's kernel holds enough turns of a loop";
   if (node == group->stored_first[0] || node == group->stored_first[1])

@@ -54,6 +54,9 @@ const Graph *forward_updates(Context *cx, const Graph *in, const Device *device,
 // A product, a softmax and a second product become ATTENTION, with the results that they have as written.
 const Graph *recognise_attention(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 
+// The products of each slice of an array with the same weights become one.
+const Graph *join_loop_products(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
 // A product that is split into gates becomes one for each, where a kernel can finish them all.
 const Graph *split_gates(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 

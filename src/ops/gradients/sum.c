@@ -1,11 +1,12 @@
 // Adds up the cotangents of one value. Those of slices that do not overlap, as from a split or a loop over
-// rows, are joined side by side, and those of lookups share one table, so the work does not grow with their
-// number.
+// rows, are joined side by side, and those of lookups share one table, and small products become one, so the
+// work does not grow with their number.
 #include <stdlib.h>
 
 #include "ops/gradients/rules.h"
 
-enum { NOT_A_PIECE = -1 };
+enum { NOT_A_PIECE = -1, MANY_PRODUCTS = 8 };
+#define MOST_JOINED_BYTES (128 << 20) // of operands, which then all live until the last is made
 
 bool is_zeros(const Node *x) {
   x = beneath_views(x);
@@ -112,6 +113,47 @@ static size_t join_lookups(Graph *g, Node **terms, size_t count) {
   return kept;
 }
 
+// The MATMUL of a term that is one, transposed or not as asked, if its operands are smaller than its result.
+static const Node *thin_product_of(const Node *term, bool is_transposed) {
+  const Node *product = term;
+  for (int depth = 0; depth < MOST_VIEWS && product->prim == PRIM_TRANSPOSE; depth++)
+    product = product->operands[0], is_transposed = !is_transposed;
+  if (is_transposed || product->prim != PRIM_MATMUL || product->shape.rank != 2 ||
+      product->operand_count != 2 || ATTRS(MatmulAttrs, product)->alpha != 1)
+    return NULL;
+  return node_size(product->operands[0]) + node_size(product->operands[1]) <= node_size(product) ? product
+                                                                                                 : NULL;
+}
+
+// Transposed matrices are joined as they lie.
+static Node *join_matrices(Graph *g, Pieces matrices, int axis) {
+  FOR_EACH (matrix, &matrices)
+    if ((*matrix)->prim != PRIM_TRANSPOSE) return build_concatenate(g, matrices.items, matrices.count, axis);
+  FOR_EACH (matrix, &matrices) *matrix = (*matrix)->operands[0];
+  return build_matrix_transpose(g, build_concatenate(g, matrices.items, matrices.count, 1 - axis));
+}
+
+// The weights of a loop get a product from each turn. Their sum is one product, over all of the depths.
+static size_t join_products(Graph *g, Node **terms, size_t count, bool is_transposed) {
+  Pieces left = {0}, right = {0}, others = {0};
+  double bytes = 0;
+  for (size_t i = 0; count >= MANY_PRODUCTS && i < count; i++) {
+    const Node *product = thin_product_of(terms[i], is_transposed);
+    if (!product) {
+      PUSH(g->cx, &others, terms[i]);
+      continue;
+    }
+    PUSH(g->cx, &left, product->operands[0]);
+    PUSH(g->cx, &right, product->operands[1]);
+    bytes += (double)(node_bytes(product->operands[0]) + node_bytes(product->operands[1]));
+  }
+  if (left.count < MANY_PRODUCTS || bytes > MOST_JOINED_BYTES) return count;
+  Node *sum = build_matmul(g, join_matrices(g, left, 1), join_matrices(g, right, 0));
+  for (size_t i = 0; i < others.count; i++) terms[i] = others.items[i];
+  terms[others.count] = is_transposed ? build_matrix_transpose(g, sum) : sum;
+  return others.count + 1;
+}
+
 // The cotangent of an array that a loop assigns to is a run of updates, and a piece joins it as one more.
 static Node *add_term(Graph *g, Node *sum, Node *term) {
   if (sum->prim != PRIM_SLICE_UPDATE || !is_zero_padding(term)) return build_add(g, sum, term);
@@ -124,6 +166,8 @@ static Node *add_term(Graph *g, Node *sum, Node *term) {
 
 Node *build_cotangent_sum(Graph *g, Node **terms, size_t count) {
   count = join_lookups(g, terms, count);
+  count = join_products(g, terms, count, false);
+  count = join_products(g, terms, count, true);
   qsort(terms, count, sizeof *terms, by_place);
   Node *sum = NULL;
   for (size_t i = 0, taken; i < count; i += taken) {
