@@ -127,6 +127,8 @@ static const char *scan(Generator *g, Operand x) {
 
 static const char *sort(Generator *g, Operand x) {
   const char *name = draw_word(g, "sort argsort");
+  if (chance(g, 35))
+    return EXPRESSION("mx.%s(%s)[..., %s]", name, x.name, draw_word(g, ":1 :3 2:8 -2: -7:-3 10:12"));
   return EXPRESSION("mx.%s(%s, %d)", name, x.name, (int)draw_below(g, x.shape.rank));
 }
 

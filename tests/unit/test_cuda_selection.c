@@ -45,14 +45,32 @@ TEST(values_follow_from_an_order_that_is_wanted_anyway) {
 TEST(the_gradient_of_a_top_k_selects_too) {
   check_selections(
       cx, 2,
-      "x, y = [input(fresh(), mx.float32, shape, normal=1.0) for shape in [[3, 900], [700, 5]]]\n"
+      "x, y = [input(fresh(), mx.float32, shape, normal=1.0) for shape in [[3, 1900], [1700, 5]]]\n"
       "output('dx', mx.grad(lambda x: (mx.topk(x, 7) * mx.arange(7)).sum())(x))\n"
       "output('dy', mx.grad(lambda y: (mx.sort(y, 0)[3:6] * mx.arange(3)[:, None]).sum())(y))\n");
 }
 
+TEST(reductions_find_a_few_places_at_the_ends_of_a_short_row) {
+  int64_t launches = check_selections(cx, 0,
+                                      "select(mx.float32, 9, 256, slice(8))\n"
+                                      "select(mx.float32, 40, 9, slice(-8, None), 3)\n"
+                                      "select(mx.bfloat16, 5, 77, slice(-7, -2), 9)\n"
+                                      "select(mx.int16, 3, 1024, slice(2, 5), 2)\n"
+                                      "select(mx.bool_, 3, 65, slice(1))\n"
+                                      "top(mx.float16, 5, 333, 4)\n");
+  assert_int_equal(launches, 1);
+}
+
+TEST(a_router_is_one_kernel) {
+  Graph *g = graph_from_text(cx, "p = mx.softmax(input('x', mx.float32, [300, 64], normal=1.0), axis=-1)\n"
+                                 "weights = mx.take_along_axis(p, mx.argpartition(-p, 3)[:, :4], -1)\n"
+                                 "output('y', (weights / weights.sum(-1, keepdims=True)).max(-1))");
+  assert_int_equal(compile(cx, g, require_gpu(cx), (CompileOptions){0})->launches, 1);
+}
+
 TEST(a_warp_takes_the_ends_of_a_short_row) {
   check_selections(cx, 7,
-                   "select(mx.float32, 9, 256, slice(8))\n"
+                   "select(mx.float32, 9, 256, slice(9))\n"
                    "select(mx.bfloat16, 5, 77, slice(-9, -2), 9)\n"
                    "select(mx.uint8, 3, 64, slice(-32, None), 2)\n"
                    "select(mx.bool_, 3, 65, slice(3, 30))\n"

@@ -12,7 +12,7 @@ enum {
   MOST_COPIES = 8,       // of a value that is not free, over different kernels
   MOST_UNPACKINGS = 512, // of one packed value: a group of weights, times a few rows
   SATURATED = 4096,
-  LONG_CHAIN = 64,
+  LONG_CHAIN = 128,
 };
 
 bool is_widening_cast(const Node *node) {

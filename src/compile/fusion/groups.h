@@ -9,6 +9,8 @@
 #include "compile/compile.h"
 #include "compile/fusion/access.h"
 
+#define SECTOR_BYTES 32 // the least that is read from memory at once
+
 typedef struct Group Group;
 typedef VEC(Group *) GroupList;
 

@@ -148,6 +148,19 @@ static bool spans_groups(const Fusion *f) {
   return f->current.items[0]->group != f->current.items[f->current.count - 1]->group;
 }
 
+// Of short rows, from an array too large for the nearest cache.
+static bool is_scattered_gather(const Node *gather) {
+  bool moves_rows = node_dim(gather->operands[1], 2) == 1 &&
+                    node_dim(gather, 2) * dtype_size(gather->dtype) >= SECTOR_BYTES;
+  return !moves_rows && node_bytes(gather->operands[0]) > SMALL_BYTES && node_bytes(gather) > SMALL_BYTES;
+}
+
+static bool are_whole_in_several_groups(const Fusion *f, const Node *node) {
+  FOR_EACH (use, &f->current)
+    if ((*use)->group->size < node_size(node)) return false;
+  return spans_groups(f);
+}
+
 // With feedback, what no step changes is worth computing once, unless that would unpack it.
 static bool is_worth_hoisting(const Fusion *f, const Node *node) {
   const NodeFacts *facts = facts_of(f, node);
@@ -168,6 +181,8 @@ static const char *rule_against(const Fusion *f, const Node *node) {
     return "it ends a long chain of views";
   if (node_kind(node) == KIND_VIEW) return NULL;
   if (node->origin && !pass_enabled(f->options, PASS_FUSE)) return "fusion is disabled";
+  if (node->prim == PRIM_GATHER && is_scattered_gather(node) && are_whole_in_several_groups(f, node))
+    return "each of its elements costs a sector to gather";
   if (is_index_map(node)) return NULL;
   if (!is_widening_cast(node) && is_worth_hoisting(f, node)) return "no step changes it";
   // Two schedules would add up a row in different orders.

@@ -3,7 +3,7 @@
 
 #include "compile/fusion/groups.h"
 
-enum { LONGEST_SEARCH = 64, SECTOR_BYTES = 32 };
+enum { LONGEST_SEARCH = 64 };
 
 // Only an operand that is stored as it stands can be updated in place.
 static bool is_always_stored(const Node *node) {

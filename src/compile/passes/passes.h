@@ -63,5 +63,8 @@ const Graph *split_gates(Context *cx, const Graph *in, const Device *device, Com
 // Where the target can, a sort gives only the places that are read.
 const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, CompileOptions options);
 
+// Its part for a few places at one end of short rows, which it gives as a sort with SortAttrs would.
+Rule select_by_reductions;
+
 // The back ends take the mask of attention only as a function.
 const Graph *form_mask_functions(Context *cx, const Graph *in, const Device *device, CompileOptions options);

@@ -140,9 +140,18 @@ static Node *cheaper_power(Rewriter *rw, Node *x, const Node *exponent) {
   return build_astype(g, build_unary(g, power > 0 ? PRIM_SQRT : PRIM_RSQRT, wide), x->dtype);
 }
 
+// The places that a sort gives lie within its rows.
+static bool is_surely_in_range(const Node *check) {
+  const Node *source = beneath_views(check->operands[0]);
+  return source->prim == PRIM_ARGSORT && source->shape.rank &&
+         node_dim(source->operands[0], -1) <= ATTRS(CheckIndexAttrs, check)->extent;
+}
+
 static Node *simplify_map(Rewriter *rw, const Node *node) {
   Node *smaller = compute_before_broadcast(rw->g, node);
   if (smaller) return smaller;
+  if (node->prim == PRIM_CHECK_INDEX && is_surely_in_range(node))
+    return build_astype(rw->g, node->operands[0], node->dtype);
   if (node->prim == PRIM_DIVIDE && dtype_is_float(node->dtype))
     return cheaper_division(rw->g, node->operands[0], node->operands[1]);
   bool is_real = dtype_is_float(node->dtype) || dtype_is_integer(node->dtype);

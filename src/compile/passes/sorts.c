@@ -53,8 +53,9 @@ static Node *slice_narrower_sort(Rewriter *rw, const Node *node) {
                 .shape = shape,
                 OPERANDS(sort->operands[0]),
                 WITH_ATTRS(attrs)};
-  if (!rw->device->backend->claims(rw->device, &model)) return NULL;
-  Node *narrow = graph_add(rw->g, model);
+  Node *narrow = select_by_reductions(rw, &model);
+  if (!narrow && !rw->device->backend->claims(rw->device, &model)) return NULL;
+  if (!narrow) narrow = graph_add(rw->g, model);
   int order[MAX_RANK];
   SliceAxis window[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) {

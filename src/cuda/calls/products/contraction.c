@@ -27,6 +27,15 @@ static bool is_better_fused(const Problem *p) {
   return min64(min64(p->m, p->n), p->k) <= 1 || tiny_extents >= 2;
 }
 
+// As in a small recurrent layer, whose steps are all latency. The GEMV keeps up from the first size on.
+static bool is_quicker_fused(const CudaDevice *device, const Problem *p) {
+  enum { FEW_TERMS = 1 << 14, FEW_FLOAT32_TERMS = 1 << 21 };
+  double terms = (double)p->batch * (double)p->m * (double)p->n * (double)p->k;
+  if (!p->has_library || p->type != DT_FLOAT32 || terms > FEW_FLOAT32_TERMS) return false;
+  const Tactics *tactics = best_tactics(device, p);
+  return !tactics->is_asked_for && (terms <= FEW_TERMS || tactics->items[0].kind != TACTIC_GEMV);
+}
+
 // The time with both operands first converted and stored, for whatever is then fastest.
 static double converted_seconds(const CudaDevice *device, const Problem *p) {
   Problem plain = *p;
@@ -48,7 +57,7 @@ static bool claims(const CudaDevice *device, const Node *node) {
   Problem p;
   guess_problem(&p, device, node, 1, EPILOGUE_POINTWISE);
   if (is_packed(&p) ? !has_decoder(&p) : is_better_fused(&p)) return false;
-  if (p.has_library) return true;
+  if (p.has_library) return !is_quicker_fused(device, &p);
   const Tactics *tactics = best_tactics(device, &p);
   if (!tactics->count) return false;
   bool is_as_stored = p.x.stored == p.weights.stored && p.x.form.format == PACKED_PLAIN &&
