@@ -32,9 +32,27 @@ static const char *sums_parameter(Emitter *e, const EpilogueFrame *given) {
   return TEXT("const f32 (&sums)[%d][%d][%d]", given->cores, given->steps, given->width);
 }
 
+// The loads whose places are known become members, which `preload` fills.
+static void emit_preloads(Emitter *e, const EpilogueFrame *given, bool *needed) {
+  bool *early = NEW_ARRAY(e->cx, bool, e->k->instr_count);
+  for (ValueId id = 0; id < e->k->instr_count; id++) {
+    const Instr *load = &e->k->instrs[id];
+    early[id] = load->kind == INSTR_LOAD && !instr_reads(load, (ValueId[MAX_INSTR_READS]){0});
+    if (!early[id]) continue;
+    needed[id] = false;
+    e->values[id].is_held = true;
+    declare_value(e, id);
+  }
+  open_block(e, "INLINE void preload(const Index (&stepped)[1], Index shared) ");
+  emit_epilogue_positions(e, given);
+  emit_stage(e, early);
+  close_block(e);
+}
+
 static void emit_pointwise(Emitter *e, const EpilogueFrame *given) {
   bool *needed = NEW_ARRAY(e->cx, bool, e->k->instr_count);
   for (ValueId id = 0; id < e->k->instr_count; id++) needed[id] = true;
+  if (given->preloads) emit_preloads(e, given, needed);
   emit(e, "static constexpr int WIDTH = %d;", e->frame->width);
   open_function(e, given, "finish(", sums_parameter(e, given));
   emit_epilogue_positions(e, given);

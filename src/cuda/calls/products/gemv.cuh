@@ -142,10 +142,18 @@ template <class F> struct Gemv {
     }
   }
 
-  // Weights that no step writes are on their way while the kernels before this one still run.
-  INLINE void run() {
-    constexpr int AHEAD = F::AHEAD;
-    const int steps = Scheduler<F>::steps(work);
+  // What the epilogue reads for the block's sum number i.
+  template <class Epilogue> INLINE void preload(Epilogue &epilogue, int i) const {
+    const int m = work.b.first + i / F::TILE_A, n = work.a.first + i % F::TILE_A;
+    if (m < work.b.end && n < work.a.end && i < TOKENS * F::TILE_A)
+      epilogue.preload({Scheduler<F>{in}.template row<typename Epilogue::Index>(work, m)}, n);
+  }
+
+  // Weights that no step writes are on their way while the kernels before this one still run, and the
+  // epilogue's operands while this one multiplies.
+  template <class Epilogue> INLINE void run(Epilogue &epilogue) {
+    constexpr int AHEAD = F::AHEAD, UNROLLED = F::STEPS_PER_PART == 1 ? 2 : 1; // which repeats no code
+    const int steps = F::STEPS_PER_PART == 1 ? 1 : Scheduler<F>::steps(work);
     if constexpr (USES_TMA)
       if (threadIdx.x == 0) {
         FOR(stage, F::STAGES) mbarrier_init(full(stage), 1);
@@ -153,9 +161,10 @@ template <class F> struct Gemv {
       }
 #pragma unroll 1
     for (int step = 0; step < least(AHEAD, steps); step++) start_weights(step);
-    if (F::EARLY_STEPS) wait_for_dependencies();
-#pragma unroll 1
+#pragma unroll UNROLLED
     for (int step = -AHEAD; step < steps; step++) {
+      // Here, the work that is hoisted out of the loop comes before it.
+      if (F::EARLY_STEPS && step == -AHEAD) wait_for_dependencies();
       if (step >= 0) {
         await_copy_groups<AHEAD - 1>();
         __syncthreads();
@@ -163,6 +172,7 @@ template <class F> struct Gemv {
       }
       if (step + AHEAD < steps) start_x(step + AHEAD);
       end_copy_group();
+      if (step == -1) preload(epilogue, threadIdx.x);
       if constexpr (USES_TMA)
         if (step >= 0) mbarrier_wait(full(step), (unsigned)step / F::STAGES % 2);
       if (step >= 0) FOR(turn, TURNS) multiply(step, ((turn * K_WARPS + k_warp()) * 4 + lane() % 4) * LENGTH);
@@ -171,7 +181,7 @@ template <class F> struct Gemv {
 
   // The warps' sums meet in shared memory, and those of split-K in global memory. Each are added in their own
   // order.
-  template <class Epilogue> INLINE void finish(const Epilogue &epilogue) {
+  template <class Epilogue> INLINE void finish(Epilogue &epilogue) {
     constexpr int SIZE = TOKENS * F::TILE_A;
     f32(*found)[F::CORES][SIZE] = (decltype(found))shared();
     __syncthreads();
@@ -202,6 +212,7 @@ template <class F> struct Gemv {
     for (int i = threadIdx.x; i < SIZE; i += F::THREADS) {
       const int m = work.b.first + i / F::TILE_A, n = work.a.first + i % F::TILE_A;
       if (m >= work.b.end || n >= work.a.end) continue;
+      if (SIZE > F::THREADS && i >= F::THREADS) preload(epilogue, i);
       f32 totals[F::CORES][1][1] = {};
       FOR(core, F::CORES)
       FOR(part, F::K_PARTS)
@@ -211,12 +222,11 @@ template <class F> struct Gemv {
   }
 };
 
-template <class F, class Epilogue>
-static INLINE void gemv(const Operands<F::CORES> &in, const Epilogue &epilogue) {
+template <class F, class Epilogue> static INLINE void gemv(const Operands<F::CORES> &in, Epilogue epilogue) {
   const Scheduler<F> scheduler = {in};
   if (!F::EARLY_STEPS) wait_for_dependencies();
   if (F::SORTS && in.block >= scheduler.count()) return;
   Gemv<F> block(in, scheduler[in.block]);
-  block.run();
+  block.run(epilogue);
   block.finish(epilogue);
 }

@@ -274,6 +274,7 @@ static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
     frame.steps = 2 * t->fragments;
   else if (t->kind != TACTIC_GEMV)
     frame.steps = 2, frame.width = EPILOGUE_RUN;
+  frame.preloads = t->kind == TACTIC_GEMV;
   return frame;
 }
 
