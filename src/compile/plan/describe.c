@@ -1,6 +1,7 @@
 // What a plan tells people about its steps: labels, faults, bytes and operations.
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "base/text.h"
@@ -16,7 +17,8 @@ const char *step_label(Context *cx, const Step *step) {
   return text_string(&text);
 }
 
-const char *fault_message(Context *cx, const Node *node) {
+// What to say if the node fails while running, or NULL if it cannot.
+static const char *fault_message(Context *cx, const Node *node) {
   const char *cause;
   switch (node->prim) {
   case PRIM_CHECK_INDEX: {
@@ -34,6 +36,26 @@ const char *fault_message(Context *cx, const Node *node) {
   default: return NULL;
   }
   return format_string(cx, "%s: %s", ATTRS(LinalgAttrs, node)->op, cause);
+}
+
+// Faults that would be reported alike are one, so that the kernels of a loop's turns can be too.
+void list_faults(Fusion *f, Plan *plan) {
+  Map known = {0};
+  FOR_EACH (at, &f->graph->nodes) {
+    const Node *node = *at;
+    NodeFacts *facts = facts_of(f, node);
+    const char *message = facts->consumers ? fault_message(f->cx, node) : NULL;
+    facts->fault = NO_FAULT;
+    if (!message) continue;
+    const char *key = format_string(f->cx, "%p %u %u %s", (const void *)node->at.source, node->at.line,
+                                    node->at.column, message);
+    void **number = map_slot(f->cx, &known, key, strlen(key));
+    if (!*number) {
+      *number = COPY_ARRAY(f->cx, &(uint32_t){(uint32_t)plan->faults.count}, 1);
+      PUSH(f->cx, &plan->faults, (Fault){node->at, message});
+    }
+    facts->fault = *(uint32_t *)*number;
+  }
 }
 
 static void measure_kernel(const Plan *plan, Step *step) {

@@ -19,7 +19,7 @@ void mark_fixed_arguments(const Plan *plan, Kernel *k);
 // Gives each arena buffer its offset, and each step the earlier ones whose memory it reuses.
 void place_buffers(Context *cx, Plan *plan);
 
-// What to say if the node fails while running, or NULL if it cannot.
-const char *fault_message(Context *cx, const Node *node);
+// Fills Plan.faults, and gives each node its number there.
+void list_faults(Fusion *f, Plan *plan);
 // Sets the step's `bytes` and `operations`.
 void measure_step(const Plan *plan, Step *step);

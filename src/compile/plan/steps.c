@@ -1,9 +1,7 @@
 // Groups as steps over buffers.
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/numbers.h"
-#include "base/text.h"
 #include "compile/plan/planner.h"
 
 enum { NEARBY_STEPS = 16 };
@@ -39,26 +37,6 @@ static BufferId buffer_of(Planner *p, BufferId storage_id) {
     p->plan->input_buffers[buffer.input] = (BufferId)p->plan->buffers.count;
   }
   return p->buffers[storage->id] = add_buffer(p, buffer);
-}
-
-// Faults that would be reported alike are one, so that the kernels of a loop's turns can be too.
-static void list_faults(Planner *p) {
-  Map known = {0};
-  FOR_EACH (at, &p->f->graph->nodes) {
-    const Node *node = *at;
-    NodeFacts *facts = facts_of(p->f, node);
-    const char *message = facts->consumers ? fault_message(p->cx, node) : NULL;
-    facts->fault = NO_FAULT;
-    if (!message) continue;
-    const char *key = format_string(p->cx, "%p %u %u %s", (const void *)node->at.source, node->at.line,
-                                    node->at.column, message);
-    void **number = map_slot(p->cx, &known, key, strlen(key));
-    if (!*number) {
-      *number = COPY_ARRAY(p->cx, &(uint32_t){(uint32_t)p->plan->faults.count}, 1);
-      PUSH(p->cx, &p->plan->faults, (Fault){node->at, message});
-    }
-    facts->fault = *(uint32_t *)*number;
-  }
 }
 
 // Whether the step just before went forwards through writing an operand that is too large for the cache.
@@ -338,7 +316,7 @@ Plan *make_plan(Fusion *f) {
     BufferId state = f->feeds[i] ? buffer_of(&p, f->feeds[i]->id) : NO_BUFFER;
     if (state != NO_BUFFER) plan->buffers.items[state].is_state = true;
   }
-  list_faults(&p);
+  list_faults(f, plan);
   add_steps(&p, order);
   if (f->device->target.compiles_kernels) share_kernels(cx, &f->device->target, plan);
   FOR_EACH (step, &plan->steps) lower_step(&p, step); // only now, as later work may join an earlier step
