@@ -6,7 +6,7 @@ x = input("x", mx.float32, [4], data=[1, 2, 3, 4])
 output("y", x * param("scale", 2) + 1)
 GRAPH
 cat >product.mlxg <<'GRAPH'
-x = input("x", mx.float32, [132, 132], data=2)
+x = input("x", mx.float32, [208, 208], data=2)
 output("y", (x @ x).max())
 GRAPH
 
@@ -115,7 +115,7 @@ check "--tune keeps its choices: of a kernel, and of the library's algorithm"
 run product.mlxg -d cuda --cache-dir tuned --tune --dry-run
 before=$(entries tuned | wc -l)
 run product.mlxg -d cuda --cache-dir tuned --tune --format json
-json_is .outputs.y.data 528
+json_is .outputs.y.data 832
 equal "$(entries tuned | wc -l)" $((before + 2))
 
 check "an array larger than the pinned ring goes up and comes back"

@@ -29,7 +29,7 @@ static bool is_better_fused(const Problem *p) {
 
 // As in a small recurrent layer, whose steps are all latency. The GEMV keeps up from the first size on.
 static bool is_quicker_fused(const CudaDevice *device, const Problem *p) {
-  enum { FEW_TERMS = 1 << 14, FEW_FLOAT32_TERMS = 1 << 21 };
+  enum { FEW_TERMS = 1 << 14, FEW_FLOAT32_TERMS = 1 << 23 };
   double terms = (double)p->batch * (double)p->m * (double)p->n * (double)p->k;
   if (!p->has_library || p->type != DT_FLOAT32 || terms > FEW_FLOAT32_TERMS) return false;
   const Tactics *tactics = best_tactics(device, p);

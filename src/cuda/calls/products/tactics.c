@@ -92,9 +92,11 @@ static void search_gemv(const Search *s, Tactic t) {
   int most = dtype_is_half(s->p->type) ? 32 : 8;
   t.kind = TACTIC_GEMV, t.is_swapped = true;
   EACH (tile_b, 0, 8, 16, 32) {
-    // The gates of a recurrent cell leave few tiles of weights, so blocks may share out the rows too.
+    // The gates of a recurrent cell leave few tiles of weights, so blocks may share out the rows too. Such
+    // blocks are all latency, which four warps keep lower than eight.
     bool may_cut = t.sorts || (s->p->cores > 2 && t.tile_b < s->p->m);
     if (t.tile_b ? !may_cut || t.tile_b > most : t.sorts) continue;
+    int most_warps = t.tile_b && !t.sorts ? 4 : 8;
     if (!t.tile_b) t.tile_b = (int)ceil_div(s->p->m, ceil_div(s->p->m, most));
     EACH (warps, 8, 4)
       EACH (k_warps, 8, 4, 2)
@@ -102,7 +104,8 @@ static void search_gemv(const Search *s, Tactic t) {
           EACH (fragments, 1, 2)
             EACH (ahead, 1, 2, 3, 4, 6)
               EACH (resident, 1, 2, 3, 4, 6)
-                if (t.k_warps <= t.warps && t.resident * t.warps >= 8 && t.resident * t.warps <= 32)
+                if (t.k_warps <= t.warps && t.warps <= most_warps && t.resident * t.warps >= 8 &&
+                    t.resident * t.warps <= 32)
                   search_k_parts(s, t);
   }
 }
