@@ -99,3 +99,15 @@ TEST(an_update_of_the_part_that_it_reads_is_one_kernel) {
               (CompileOptions){0});
   assert_int_equal(plan->steps.count, 3);
 }
+
+TEST(the_edges_of_a_plan_are_linear_in_the_turns_of_its_loops) {
+  const Plan *plan =
+      plan_at(cx, 600,
+              "x = draw('x', N, 2000)\n"
+              "for layer in range(4): x = mx.stack([mx.sort(x[N - 1 - t] * 2) for t in range(N)])\n"
+              "output('y', x)",
+              (CompileOptions){0});
+  size_t edges = 0;
+  FOR_EACH (step, &plan->steps) edges += step->after.count;
+  assert_in_range(edges, plan->steps.count / 2, 8 * plan->steps.count);
+}

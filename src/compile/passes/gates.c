@@ -26,7 +26,8 @@ typedef struct {
 static bool may_be_split(const Node *node) {
   if (node->prim != PRIM_CONTRACTION) return false;
   const ContractionAttrs *attrs = node->attrs;
-  return attrs->grouping == GROUPING_NONE && (attrs->is_transposed || attrs->weights.format <= PACKED_FP8);
+  return attrs->grouping == GROUPING_NONE && !attrs->windows.axes &&
+         (attrs->is_transposed || attrs->weights.format <= PACKED_FP8);
 }
 
 static SliceAxis sliced_columns(const Node *slice) { return ATTRS(SliceAxis, slice)[slice->shape.rank - 1]; }
