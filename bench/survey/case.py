@@ -1,9 +1,16 @@
 """One expression to time, as MLX and as PyTorch write it."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 Shape = tuple[int, ...]
+# A title, MLX, PyTorch, the types, and whether there is a gradient.
+Row = tuple[str, str, str, list[str], bool]
+
+FLOATS = ["float32", "bfloat16", "float32", "float16", "float64"]
+NUMBERS = ["float32", "bfloat16", "int32", "float16", "uint8", "float64", "int64"]
+SINGLES = ["float32", "bfloat16"]
 
 
 @dataclass(frozen=True)
@@ -66,3 +73,14 @@ class Case:
 def filled(shape: Shape, elements: int) -> Shape:
     """With an extent in the place of -1 that makes about this many elements."""
     return tuple(max(elements // -math.prod(shape), 1) if n < 0 else n for n in shape)
+
+
+def with_gradient(case: Case, has_gradient: bool = True) -> Iterator[Case]:
+    yield case
+    if has_gradient and case.primals:
+        yield case.gradient()
+
+
+def used(text: str, inputs: dict[str, Input]) -> dict[str, Input]:
+    names = compile(text, "case", "eval").co_names
+    return {name: x for name, x in inputs.items() if name in names}

@@ -9,6 +9,7 @@ enum {
   MOST_GROUP = 8,           // channels or filters
   MOST_RUN = 4,             // filters of a thread
   MOST_SPAN = 8,            // places of a strip, and taps of a piece
+  MOST_INPUTS = 64,         // of a strip, about
   SHARED_TERMS = 1024,      // the most whose weights a block keeps
   WEIGHTS_BYTES = 48 << 10, // of shared memory for them
   LEAST_PIECES = 4,         // of a thread, where they are dealt out
@@ -66,9 +67,16 @@ static Strips choose_strips(const Convolution *c) {
       is_correlation(c) ? MOST_LANES : WEIGHTS_BYTES / (c->terms * s.run * (int64_t)sizeof(float)) - 1;
   s.lanes = even_piece(c->groups * c->filters / s.run, min64(fitting, MOST_LANES));
   s.group_tiles = ceil_div(c->groups * c->filters / s.run, s.lanes);
-  s.strips = c->rows / places * ceil_div(places, s.places);
   bool shares_inputs = line->dilation == tap_period || line->stride == place_period;
   s.taps = shares_inputs ? even_piece(taps, MOST_SPAN) : 1;
+  // Places or taps that lie apart widen more inputs than there are registers for.
+  int64_t read = max64(s.run / c->filters, 1) * c->channels, tap_skip = line->dilation / tap_period;
+  if (tap_skip > 1)
+    s.taps = even_piece(taps, clamp64(MOST_INPUTS / (read * min64(tap_skip, s.places)), 1, s.taps));
+  else
+    s.places = even_piece(
+        places, clamp64(MOST_INPUTS / (read * min64(line->stride / place_period, s.taps)), 1, s.places));
+  s.strips = c->rows / places * ceil_div(places, s.places);
   s.pieces = c->terms / c->channels / taps * ceil_div(taps, s.taps);
   return s;
 }
