@@ -59,7 +59,8 @@ typedef struct {
 
   Prim prim;
   // The value only goes on to a 16-bit result, so a function with a relative error up to 2^-16 will do. It
-  // must still treat NaN, infinities, signed zeros and subnormals as the exact one does.
+  // must still treat NaN, infinities, signed zeros and subnormals as the exact one does, and 1 + erf(x) must
+  // keep 13 bits where the exact one has them.
   bool relaxed;
 
   // A REDUCE steps with operand 0, and for ARGMIN and ARGMAX with its uint32 position in operand 1; positions

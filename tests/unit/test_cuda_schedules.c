@@ -290,7 +290,8 @@ TEST(cheap_functions_keep_infinities_and_subnormals) {
 TEST(the_cheap_erf_suits_every_float16) {
   check(cx, "relaxed_erf",
         "x = mx.arange(65536).astype(mx.uint16).view(mx.float16)\n"
-        "give(mx.erf(x), nn.gelu(x))\n");
+        "give(mx.erf(x))\n");
+  check(cx, "relaxed_erf", "give(nn.gelu(mx.arange(65536).astype(mx.uint16).view(mx.float16)))\n");
 }
 
 TEST(division_by_a_whole_number_rounds_correctly) {

@@ -1,5 +1,7 @@
 // Rounding points, FMAs and cheaper functions. They are decided once per node, after what is stored is known,
 // so that a value has the same bits in every kernel that computes it.
+#include <math.h>
+
 #include "compile/fusion/groups.h"
 #include "graph/build.h"
 
@@ -31,6 +33,21 @@ static bool is_extreme_of_sums(const Node *node) {
   return ATTRS(ReduceAttrs, node)->reducer == REDUCER_MAX || ATTRS(ReduceAttrs, node)->reducer == REDUCER_MIN;
 }
 
+static double number_or_nan(const Node *node) {
+  node = beneath_views(node);
+  if (node->prim != PRIM_CONSTANT || node_size(node) != 1) return NAN;
+  return scalar_to_double(node->dtype, scalar_load(node->dtype, constant_data(node)));
+}
+
+// Of c + c erf(x), as in a GELU.
+static bool is_offset_erf(const Node *sum, const Node *operand) {
+  double offset = number_or_nan(sum->operands[sum->operands[0] == operand]);
+  if (operand->prim != PRIM_MULTIPLY) return operand->prim == PRIM_ERF && offset == 1;
+  bool is_second = operand->operands[1]->prim == PRIM_ERF;
+  return operand->operands[is_second]->prim == PRIM_ERF &&
+         offset == number_or_nan(operand->operands[!is_second]);
+}
+
 // Whether a small relative error in the operand stays as small in the result.
 static bool keeps_relative_error(const Node *node, const Node *operand) {
   switch (node->prim) {
@@ -42,6 +59,7 @@ static bool keeps_relative_error(const Node *node, const Node *operand) {
   case PRIM_RSQRT:
   case PRIM_SELECT:
   case PRIM_ASTYPE: return true;
+  case PRIM_ADD: return is_offset_erf(node, operand);
   default: return passes_values(node) || (is_sum(node) && operand->prim == PRIM_EXP);
   }
 }
