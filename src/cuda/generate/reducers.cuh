@@ -23,6 +23,23 @@ template <class R> struct StateRun : R {
   }
 };
 
+// For argmin and argmax of float32: the extreme first, and then its least position, at a third of the cost.
+template <class R> struct ArgRun : R {
+  typedef typename R::State Item;
+  template <int N> static INLINE Item of(const Item (&items)[N], const bool (&live)[N]) {
+    if (N < 4) return StateRun<R>::of(items, live);
+    Item best = R::start();
+    const bool is_min = best.value > 0;
+    FOR(i, N)
+    if (live[i])
+        best.value = is_min ? min_or_nan(best.value, items[i].value) : max_or_nan(best.value, items[i].value);
+    FOR(i, N)
+    if (live[i] & ((items[i].value == best.value) | (items[i].value != items[i].value)))
+      best.position = minimum_u32(best.position, items[i].position);
+    return best;
+  }
+};
+
 // Two passes around one of the items, with one division for the run.
 template <class R> struct MomentsRun : R {
   typedef decltype(R::State::mean) Item;

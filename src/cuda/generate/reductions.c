@@ -58,6 +58,8 @@ static const char *accumulator_text(Emitter *e, ValueId id) {
 
 static const char *run_kind(const Instr *instr) {
   if (instr->merges) return "StateRun";
+  bool is_arg = instr->reducer == REDUCER_ARGMIN || instr->reducer == REDUCER_ARGMAX;
+  if (is_arg && instr->type == DT_FLOAT32) return "ArgRun";
   return instr->reducer == REDUCER_MOMENTS   ? "MomentsRun"
          : instr->reducer == REDUCER_EXP_SUM ? "ExpSumRun"
                                              : "StateRun";
