@@ -139,7 +139,7 @@ void record_launch(const Running *running, const Action *action) {
     Place place = action->arguments[i];
     if (place.kind == PLACE_NUMBER)
       values[i].number = place.value;
-    else if (place.kind == PLACE_TENSOR_MAP)
+    else if (place.boxes)
       encode_tensor_map(running->cx, &values[i].map, place_address(running, place), place.boxes);
     else
       values[i].address = place_address(running, place);

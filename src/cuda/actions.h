@@ -19,7 +19,7 @@ typedef struct {
   } kind;
   int index;
   int64_t value;            // a number, or an offset in bytes
-  const TensorBoxes *boxes; // of a tensor map over operand `index`, which is passed by value
+  const TensorBoxes *boxes; // if what is passed is a tensor map over the place, by value
   const Step *sibling;      // whose operand or argument it is, if not the step's own
 } Place;
 

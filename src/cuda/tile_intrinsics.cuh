@@ -24,6 +24,12 @@ template <int BYTES> INTRINSIC void start_copy(void *to, const void *from, bool 
                  "n"(BYTES), "r"(is_live ? BYTES : 0));
 }
 
+// Likewise for 16 bytes, of which only the first `bytes` are read, and the others cleared.
+INTRINSIC void start_cut_copy(void *to, const void *from, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
+               "r"(bytes));
+}
+
 INTRINSIC void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Waits for all of this thread's groups but the latest PENDING.
@@ -69,6 +75,14 @@ template <bool TRANSPOSED> INTRINSIC void load_matrices(unsigned (&m)[4], const 
 template <bool IS_BFLOAT>
 INTRINSIC void multiply_matrices(float (&upper)[2], float (&lower)[2], const unsigned (&a)[4],
                                  unsigned b_left, unsigned b_right);
+
+INTRINSIC void start_cut_copy(void *to, const void *from, int bytes) {
+  uint4 piece = {};
+  if (bytes) piece = *(const uint4 *)from;
+  *(uint4 *)to = piece;
+  if (bytes)
+    for (int byte = bytes; byte < 16; byte++) ((char *)to)[byte] = 0;
+}
 
 INTRINSIC void end_copy_group() {}
 template <int PENDING> INTRINSIC void await_copy_groups() {}

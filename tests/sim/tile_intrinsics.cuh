@@ -17,8 +17,9 @@ struct CopyQueue {
   static constexpr unsigned ROOM = 4096;
   struct {
     void *to;
-    const void *from; // null to clear
-    unsigned bytes, group;
+    const void *from;
+    unsigned char bytes, read_bytes;
+    unsigned group;
   } copies[ROOM];
   unsigned started, finished, groups;
 };
@@ -28,13 +29,19 @@ INTRINSIC CopyQueue &copy_queue() {
   return queues[threadIdx.x];
 }
 
-template <int BYTES> INTRINSIC void start_copy(void *to, const void *from, bool is_live) {
+INTRINSIC void queue_copy(void *to, const void *from, unsigned char bytes, unsigned read_bytes) {
   CopyQueue &queue = copy_queue();
-  if (((size_t)to | (is_live ? (size_t)from : 0)) % BYTES || queue.started - queue.finished == queue.ROOM)
+  if (((size_t)to | (read_bytes ? (size_t)from : 0)) % bytes || read_bytes > bytes ||
+      queue.started - queue.finished == queue.ROOM)
     __builtin_trap();
-  memset(to, 0xff, BYTES);
-  queue.copies[queue.started++ % queue.ROOM] = {to, is_live ? from : nullptr, BYTES, queue.groups};
+  memset(to, 0xff, bytes);
+  queue.copies[queue.started++ % queue.ROOM] = {to, from, bytes, (unsigned char)read_bytes, queue.groups};
 }
+
+template <int BYTES> INTRINSIC void start_copy(void *to, const void *from, bool is_live) {
+  queue_copy(to, from, BYTES, is_live ? BYTES : 0);
+}
+INTRINSIC void start_cut_copy(void *to, const void *from, int bytes) { queue_copy(to, from, 16, bytes); }
 
 INTRINSIC void end_copy_group() { copy_queue().groups++; }
 
@@ -43,7 +50,8 @@ template <int PENDING> INTRINSIC void await_copy_groups() {
   for (; queue.finished != queue.started; queue.finished++) {
     auto copy = queue.copies[queue.finished % queue.ROOM];
     if (queue.groups - copy.group <= PENDING) break;
-    copy.from ? memcpy(copy.to, copy.from, copy.bytes) : memset(copy.to, 0, copy.bytes);
+    memset(copy.to, 0, copy.bytes);
+    if (copy.read_bytes) memcpy(copy.to, copy.from, copy.read_bytes);
   }
 }
 

@@ -1,5 +1,6 @@
 // Our own kernels for contractions. A simulated device plays each generation of GPU in turn; a real one is
 // made to take each kernel that it can.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,6 +14,8 @@ static const char helpers[] =
     "def whole(*shape): return mx.from_fp8(mx.to_fp8(x(list(shape), 'int8').astype(mx.float32)))\n"
     "def t(w): return w.swapaxes(-1, -2)\n";
 
+#define IN_REGISTERS "registers=1"
+
 // Each expression is an output of one graph, so that the simulator compiles once.
 static Graph *graph_of_all(Context *cx, const char *const *expressions, size_t count) {
   Text text = {.cx = cx};
@@ -20,12 +23,13 @@ static Graph *graph_of_all(Context *cx, const char *const *expressions, size_t c
   return graph_from_text(cx, "%s%s%s%s", prelude, weights, helpers, text_string(&text));
 }
 
-static int count_kernels(const Plan *plan, const char *kind, size_t length) {
+static int count_kernels(const Plan *plan, const char *kind, size_t length, const char *word) {
   int count = 0;
   FOR_EACH (step, &plan->steps) {
     const Actions *actions = step->code;
     const char *source = actions->items[actions->count - 1].kernel.source;
-    count += is_contraction(step) && source && !strncmp(source + strlen("// "), kind, length);
+    count += is_contraction(step) && source && !strncmp(source + strlen("// "), kind, length) &&
+             strstr(source, word);
   }
   return count;
 }
@@ -50,7 +54,8 @@ static void check_all(Context *cx, const char *const *tactics, const char *const
       if (mismatch) fail_msg("%s, by %s: %s", expressions[i], *tactic, mismatch);
       assert_true(reference_checked(expected[i]) > shape_size(expected[i].shape) / 2);
     }
-    size_t kernels = count_kernels(results.plan, *tactic, kind_length);
+    size_t kernels =
+        count_kernels(results.plan, *tactic, kind_length, strstr(*tactic, IN_REGISTERS) ? IN_REGISTERS : "");
     if (kernels != count) fail_msg("%zu of %zu products ran by %s", kernels, count, *tactic);
   }
 }
@@ -112,7 +117,7 @@ TEST(what_is_reduced_can_be_an_output_too) {
   assert_matches_reference_on(cx, graph, require_gpu(cx));
 }
 
-#define EVERY_KERNEL TACTICS("gemv", "gemv k_parts=2", "wgmma", "mma")
+#define EVERY_KERNEL TACTICS("gemv", "gemv k_parts=2", "wgmma registers=0", "wgmma " IN_REGISTERS, "mma")
 
 TEST(affine_weights_of_every_width_are_decoded_on_the_way) {
   CHECK(
@@ -128,7 +133,23 @@ TEST(affine_weights_of_every_width_are_decoded_on_the_way) {
       TILED,
       "mx.quantized_matmul(h(11, 70), *affine([70, 96], 32, 4, 'bfloat16'), transpose=False, group_size=32)");
   CHECK(TACTICS("gemv"), "mx.quantized_matmul(x([2, 192]), *affine([20, 192], 64, 4))",
+        "mx.quantized_matmul(x([2, 320], 'float16'), *affine([20, 320], 32, 4, 'float16'), group_size=32)",
+        "mx.quantized_matmul(h(2, 385)[:, 1:], *affine([40, 384], 128, 4, 'bfloat16'), group_size=128)",
         "x([1, 128]) @ mx.dequantize(*affine([20, 128], 64, 4, 'bfloat16')).T");
+}
+
+TEST(an_infinite_token_gives_infinite_sums_of_4_bit_weights) {
+  Graph *graph = graph_from_text(cx,
+                                 "%s%s%s"
+                                 "v = mx.where(mx.arange(512).reshape(2, 256) == 37, math.inf, h(2, 256))\n"
+                                 "codes = words([16, 256], 4) | 0x11111111\n"
+                                 "scales = mx.abs(h(16, 4)) + 1\n"
+                                 "output('y', mx.quantized_matmul(v, codes, scales, -scales / 2))",
+                                 prelude, weights, helpers);
+  setenv("MLXRUN_CUDA_TACTIC", "gemv", true);
+  Tensor y =
+      evaluate_on(cx, graph, graph_input_values(cx, graph), require_gpu(cx), (CompileOptions){0}).outputs[0];
+  for (int i = 0; i < 16; i++) assert_true(tensor_at(y, i) == INFINITY && isfinite(tensor_at(y, 16 + i)));
 }
 
 TEST(small_floats_are_decoded_on_the_way) {
@@ -145,11 +166,28 @@ TEST(small_floats_are_decoded_on_the_way) {
 TEST(ggml_blocks_are_decoded_on_the_way) {
 #define GGML(name, length, size, exponents)                                                                  \
   "h(2, 512) @ ggml([11, 512], '" name "', " #length ", " #size ", " exponents ", 'bfloat16').T"
-  CHECK(TACTICS("gemv", "wgmma"), GGML("q4_0", 32, 18, "[1]"), GGML("q4_1", 32, 20, "[1, 3]"),
-        GGML("q5_0", 32, 22, "[1]"), GGML("q5_1", 32, 24, "[1, 3]"), GGML("q8_0", 32, 34, "[1]"),
-        GGML("iq4_nl", 32, 18, "[1]"), GGML("mxfp4", 32, 17, "[0]"), GGML("q2_k", 256, 84, "[81, 83]"),
-        GGML("q3_k", 256, 110, "[109]"), GGML("q4_k", 256, 144, "[1, 3]"), GGML("q5_k", 256, 176, "[1, 3]"),
-        GGML("q6_k", 256, 210, "[209]"), GGML("iq4_xs", 256, 136, "[1]"));
+  CHECK(TACTICS("gemv", "wgmma registers=0", "wgmma " IN_REGISTERS), GGML("q4_0", 32, 18, "[1]"),
+        GGML("q4_1", 32, 20, "[1, 3]"), GGML("q5_0", 32, 22, "[1]"), GGML("q5_1", 32, 24, "[1, 3]"),
+        GGML("q8_0", 32, 34, "[1]"), GGML("iq4_nl", 32, 18, "[1]"), GGML("mxfp4", 32, 17, "[0]"),
+        GGML("q2_k", 256, 84, "[81, 83]"), GGML("q3_k", 256, 110, "[109]"), GGML("q4_k", 256, 144, "[1, 3]"),
+        GGML("q5_k", 256, 176, "[1, 3]"), GGML("q6_k", 256, 210, "[209]"), GGML("iq4_xs", 256, 136, "[1]"));
+}
+
+TEST(weights_in_registers_go_round_their_ring) {
+  CHECK(TACTICS("wgmma " IN_REGISTERS " ahead=1 warps=8 a=256", "wgmma " IN_REGISTERS " k_parts=2 b=48"),
+        "mx.quantized_matmul(h(70, 1536), *affine([300, 1536], 64, 4, 'bfloat16'))",
+        "mx.quantized_matmul(h(576, 64).T, *affine([70, 576], 64, 4, 'bfloat16'))",
+        "(lambda v: nn.silu(v @ h(72, 321).T) * (v @ h(72, 321).T))(h(19, 321))",
+        "h(20, 400) @ fp8(70, 400).T", "h(20, 136) @ x([70, 136]).astype(mx.bfloat16).T",
+        "(h(300, 130) @ h(40, 130).T).max(0)",
+        "mx.gather_mm(h(30, 1, 1, 131), t(h(3, 67, 131)), rhs_indices=indices([30, 2], 3))");
+}
+
+TEST(what_lies_beyond_a_misaligned_row_does_not_count) {
+  CHECK(
+      TACTICS("wgmma " IN_REGISTERS, "wgmma registers=0 realigns=0", "wgmma registers=0 realigns=1", "gemv",
+              "mma"),
+      "mx.concatenate([h(9, 77), h(9, 2) / 0], 1)[:, :77] @ mx.concatenate([h(40, 77), h(40, 2) / 0], 1)[:, :77].T");
 }
 
 TEST(experts_are_read_where_they_lie_sorted_or_not) {

@@ -1,5 +1,5 @@
 // CONTRACTION: which forms the GPU takes, and the choice between our kernels and the library.
-#include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "cuda/calls.h"
@@ -7,9 +7,9 @@
 #include "cuda/calls/products/tactics.h"
 #include "graph/packed/formats.h"
 
-#define SHARING_SLACK 1.15 // about what a small product pays for a launch of its own
 #define LARGEST_GROUP 256
-#define TINY_EXTENT 8 // products no larger than this in two axes unroll into fused kernels
+#define TINY_EXTENT 8  // products no larger than this in two axes unroll into fused kernels
+#define SHORT_DEPTH 64 // and float32 ones up to twice that in M and N, if K is no longer than this
 
 static bool is_packed(const Problem *p) { return p->weights.form.format > PACKED_FP8; }
 
@@ -23,6 +23,7 @@ static bool has_decoder(const Problem *p) {
 // A fused multiply and sum reads a vector's operands as fast, and takes in their producers too.
 static bool is_better_fused(const Problem *p) {
   if (p->grouping != GROUPING_NONE) return p->n < TINY_EXTENT || p->k < 2 * TINY_EXTENT;
+  if (p->type == DT_FLOAT32 && max64(p->m, p->n) <= 2 * TINY_EXTENT && p->k <= SHORT_DEPTH) return true;
   int tiny_extents = (p->m <= TINY_EXTENT) + (p->n <= TINY_EXTENT) + (p->k <= TINY_EXTENT);
   return min64(min64(p->m, p->n), p->k) <= 1 || tiny_extents >= 2;
 }
@@ -115,52 +116,37 @@ int64_t contraction_parts(const CudaDevice *device, const Step *step) {
   return best->kind == TACTIC_LIBRARY ? generate_parts(&device->limits, step->kernel) : best->b_parts;
 }
 
-static bool can_share(const Tactic *a, const Tactic *b) {
-  if (a->kind == TACTIC_LIBRARY || a->kind != b->kind || a->sorts || b->sorts || a->threads != b->threads ||
-      a->cluster != b->cluster)
+// Whether `t` becomes a tactic for `p` that is made like `model`, the one for `whole`, and can share its
+// launch.
+static bool follow(const CudaDevice *device, const Problem *whole, const Tactic *model, const Problem *p,
+                   Tactic *t) {
+  *t = *model;
+  if (model->kind == TACTIC_LIBRARY || model->sorts || model->realigns || p->cores != whole->cores ||
+      (model->uses_registers && !can_use_registers(p)) || !complete_tactic(&device->limits, p, t))
     return false;
-  return a->kind != TACTIC_WGMMA ||
-         (a->resident == b->resident && a->consumer_registers == b->consumer_registers &&
-          a->producer_registers == b->producer_registers);
+  return t->consumer_registers == model->consumer_registers &&
+         t->producer_registers == model->producer_registers;
 }
 
-// Each one's fastest tactic that can share a launch with `model`. Gives the sum of their times. A persistent
-// kernel needs room for all of its blocks at once.
-static double follow(const CudaDevice *device, const Tactics *const *lists, int count, const Tactic *model,
-                     const Tactic **chosen) {
-  double seconds = 0;
-  int64_t items = 0;
-  for (int i = 0; i < count; i++) {
-    int at = 0;
-    while (at < lists[i]->count && !can_share(model, &lists[i]->items[at])) at++;
-    if (at == lists[i]->count) return INFINITY;
-    chosen[i] = &lists[i]->items[at];
-    seconds += chosen[i]->rank, items += chosen[i]->items;
+// The tactics of one launch for all the problems: that of one product with all their columns. False if that
+// gains nothing. A persistent kernel needs room for all of its blocks at once.
+static bool choose_together(const CudaDevice *device, const Problem *problems, int count, Tactic *chosen) {
+  Problem whole;
+  memcpy(&whole, problems, sizeof whole);
+  for (int i = 1; i < count; i++) whole.n += problems[i].n;
+  double apart = 0;
+  for (int i = 0; i < count; i++) apart += best_tactics(device, &problems[i])->items[0].rank;
+  const Tactics *models = best_tactics(device, &whole);
+  for (const Tactic *model = models->items; model < models->items + models->count && model->rank <= apart;
+       model++) {
+    int64_t room = model->kind == TACTIC_WGMMA ? device->limits.multiprocessors * model->resident : INT32_MAX;
+    int i = 0;
+    while (i < count && follow(device, &whole, model, &problems[i], &chosen[i]) &&
+           (room -= chosen[i].items) >= 0)
+      i++;
+    if (i == count) return true;
   }
-  return items > (model->kind == TACTIC_WGMMA ? device->limits.multiprocessors * model->resident : INT32_MAX)
-             ? INFINITY
-             : seconds;
-}
-
-// The tactics of one launch for all the problems. False if there are none nearly as good as their own.
-static bool choose_together(const CudaDevice *device, const Problem *problems, int count,
-                            const Tactic **chosen) {
-  const Tactics *lists[MAX_SIBLINGS];
-  const Tactic *tried[MAX_SIBLINGS];
-  double best = 0;
-  for (int i = 0; i < count; i++) {
-    lists[i] = best_tactics(device, &problems[i]);
-    tried[i] = chosen[i] = lists[i]->items;
-    best += chosen[i]->rank * SHARING_SLACK;
-  }
-  bool is_found = false;
-  for (int model = 0; model < lists[0]->count; model++) {
-    double seconds = follow(device, lists, count, &lists[0]->items[model], tried);
-    if (seconds >= best) continue;
-    best = seconds, is_found = true;
-    for (int i = 0; i < count; i++) chosen[i] = tried[i];
-  }
-  return is_found;
+  return false;
 }
 
 static int describe_siblings(Problem *problems, const CudaDevice *device, const Step *first) {
@@ -174,9 +160,9 @@ static int describe_siblings(Problem *problems, const CudaDevice *device, const 
 bool contraction_shares_launch(const Device *base, const Step *first, const Step *other) {
   const CudaDevice *device = (const CudaDevice *)base;
   Problem problems[MAX_SIBLINGS];
-  const Tactic *chosen[MAX_SIBLINGS];
+  Tactic chosen[MAX_SIBLINGS];
   int count = describe_siblings(problems, device, first);
-  if (base->options.tune || count == MAX_SIBLINGS) return false;
+  if (count == MAX_SIBLINGS) return false;
   describe_problem(&problems[count], device, other);
   return choose_together(device, problems, count + 1, chosen);
 }
@@ -185,9 +171,9 @@ bool contraction_shares_launch(const Device *base, const Step *first, const Step
 static void lower(Lowering *lowering) {
   Step *step = lowering->step;
   Problem problems[MAX_SIBLINGS];
-  const Tactic *chosen[MAX_SIBLINGS];
   int siblings = describe_siblings(problems, lowering->device, step);
   if (siblings > 1) {
+    Tactic chosen[MAX_SIBLINGS];
     choose_together(lowering->device, problems, siblings, chosen);
     add_own_contractions(lowering, problems, chosen);
     return;
@@ -199,9 +185,9 @@ static void lower(Lowering *lowering) {
       lowering->device->base.options.tune && problems->grouping != GROUPING_SEGMENTS ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
-    chosen[0] = &tactics->items[lowering->variant];
+    const Tactic *chosen = &tactics->items[lowering->variant];
     step->workspace_bytes = 0;
-    if (chosen[0]->kind == TACTIC_LIBRARY)
+    if (chosen->kind == TACTIC_LIBRARY)
       add_library_contraction(lowering);
     else
       add_own_contractions(lowering, problems, chosen);

@@ -11,7 +11,8 @@
 #define L2_BYTES_PER_CYCLE 58.0 // to one multiprocessor
 #define MEMORY_BYTES_PER_CYCLE 36.0
 #define LAUNCH_CYCLES 2300.0
-#define LATENCY_CYCLES 1700.0 // of a load from memory
+#define LIBRARY_MATRIX_CYCLES 700.0 // the least that it takes for one of a batch
+#define LATENCY_CYCLES 1700.0       // of a load from memory
 
 typedef struct {
   const Problem *p;
@@ -72,7 +73,9 @@ static double library_cycles(const Model *model, const Device *device) {
                                        : LANES * 0.63;
   double padded =
       (double)p->batch * (double)round_up(p->m, 32) * (double)round_up(p->n, 32) * (double)p->k * p->cores;
-  double products = padded / rate / model->multiprocessors, memory = memory_cycles(model);
+  double products = fmax(padded / rate, (double)p->batch * p->cores * LIBRARY_MATRIX_CYCLES) /
+                    model->multiprocessors,
+         memory = memory_cycles(model);
   double cycles =
       overlapped(products, memory, 0.64) + p->cores * (LAUNCH_CYCLES + 2.4 * fmin((double)p->k, 4096));
   if (dtype_is_half(p->type) &&
@@ -91,7 +94,7 @@ static double gemv_cycles(const Model *model) {
          own_rows = 16 * t->fragments * p->cores;
   double products =
       dtype_is_half(p->type) ? ceil(t->tile_b / 8.0) * (0.42 + 7.8 / own_rows) : t->tile_b * 2.2;
-  double copying = t->weights_loader == LOADER_TMA ? 0 : p->weights.bits / 16;
+  double copying = t->boxed_parts ? 0 : p->weights.bits / 16;
   double work = t->depth *
                     (rows * (0.35 * decoding_cost(p, &p->weights) + products + copying) + 6.4 * t->tile_b) /
                     LANES +
@@ -111,10 +114,24 @@ static double gemv_cycles(const Model *model) {
   return overlapped(busy, memory_cycles(model), 1.9) + LAUNCH_CYCLES * (0.091 + 1.8 * crowding);
 }
 
+static double register_step_cycles(const Model *model) {
+  const Problem *p = model->p;
+  const Tactic *t = model->t;
+  double blocks = tactic_a_lines(p, t) / 64.0, b = t->tile_b, stored = 4 * p->weights.bits;
+  double products = blocks * 64 * b * 64 / model->tensor_rate, shared = blocks * (b + 3 * stored) + b;
+  double decoding =
+      (blocks * 30 * (p->weights.form.format == PACKED_PLAIN ? 3 : decoding_cost(p, &p->weights)) +
+       4 * t->warps) *
+      (1 + 3.0 / (t->warps * t->resident));
+  double fetched = LINE_BYTES * (blocks * stored + b / t->cluster);
+  return overlapped(overlapped(fmax(products, shared), decoding, 0.5), fetched / L2_BYTES_PER_CYCLE, 0.12);
+}
+
 // For one step of a tile, with the multiprocessor to itself.
 static double step_cycles(const Model *model) {
   const Problem *p = model->p;
   const Tactic *t = model->t;
+  if (t->uses_registers) return register_step_cycles(model);
   double a = tactic_a_lines(p, t), b = tactic_b_lines(p, t), x = t->is_swapped ? b : a, weights = a + b - x;
   double x_bytes = x * t->depth * p->x.bits / 8, weights_bytes = weights * t->depth * p->weights.bits / 8;
   double fetched =
@@ -124,9 +141,9 @@ static double step_cycles(const Model *model) {
   costs[LOADER_DECODE] = decoding_cost(p, &p->weights) + 0.7;
   loading = (loading + weights * costs[t->weights_loader]) * t->depth / LANES;
   if (t->kind == TACTIC_MMA) {
-    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.41, reads = a + b * t->warps;
-    return fmax(fmax(a * b * t->depth / rate, reads * (dtype_is_half(p->type) ? 1.3 : 3)) + loading,
-                fetched / L2_BYTES_PER_CYCLE);
+    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.6;
+    double reads = dtype_is_half(p->type) ? 1.3 * (a + b * t->warps) : 2 * a + 8 * b * t->warps;
+    return fmax(fmax(a * b * t->depth / rate, reads) + loading, fetched / L2_BYTES_PER_CYCLE);
   }
   // FP8 sums leave the tensor cores after each step, and only another warpgroup can fill the gap.
   bool is_alone = t->warps_per_tile * t->resident == 4;
@@ -151,6 +168,9 @@ static double tiled_cycles(const Model *model) {
   double step = step_cycles(model), stall = LATENCY_CYCLES / (t->stages - 1) / (shares ? t->resident : 1);
   if (t->x_loader == LOADER_DECODE || t->weights_loader == LOADER_DECODE)
     stall = fmax(stall, LATENCY_CYCLES * 1.6 / t->ahead / (shares ? t->resident : 1));
+  if (t->uses_registers)
+    stall =
+        fmax(stall, LATENCY_CYCLES / (t->ahead * slab_steps(t, &p->weights)) / (shares ? t->resident : 1));
   double products = steps * overlapped(step, stall, 0.68) + (t->resident > 1 ? 160.0 : 0);
   double operations =
       p->epilogue_operations + (p->kind == EPILOGUE_POINTWISE
@@ -185,5 +205,6 @@ double estimate_seconds(const Device *device, const Problem *p, const Tactic *t)
                                             : tiled_cycles(&model);
   if (t->sorts)
     cycles += LAUNCH_CYCLES * 1.5 + ceil((double)p->experts / target->cores) * (double)p->batch / 8;
+  if (t->realigns) cycles += LAUNCH_CYCLES * 1.5 + 2.5 * (double)p->realigned_bytes / model.bytes_per_cycle;
   return cycles / model.hertz;
 }

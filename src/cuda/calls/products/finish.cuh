@@ -47,51 +47,87 @@ template <class F, int ROW_STEP> struct Accumulators {
     return true;
   }
 
-  // In a chunk of 16 x 32, each lane finishes runs of 8 along N in two rows. If the form IS_PERMUTED, the TMA
-  // has put column 8 c + 2 j + e where 8 j + 2 c + e belongs, so that the lane holds them; otherwise they go
-  // through shared memory. The loop stays rolled, so that the epilogue is compiled once.
+  // Goes through chunks of 16 x 32. The loop stays rolled, so that the epilogue is compiled once.
   template <class Epilogue>
   INLINE void finish(const Scheduler<F> &scheduler, const Work &work, int first_a, f32 *scratch,
                      const Epilogue &epilogue) const {
-    typedef typename Epilogue::Index Index;
-    constexpr int ROW_GAP = F::IS_SWAPPED ? 16 : 8, WIDTH = Epilogue::WIDTH;
-    const int own_row = lane() / (32 / ROW_GAP), own_column = lane() % (32 / ROW_GAP) * 8;
-    const Interval rows = F::IS_SWAPPED ? work.b : work.a, columns = F::IS_SWAPPED ? work.a : work.b;
 #pragma unroll 1
     for (int chunk = 0; chunk < F::FRAGMENTS * CHUNKS; chunk++) {
       const int a = first_a + chunk / CHUNKS * ROW_STEP, b = work.b.first + chunk % CHUNKS * 32;
       if (a >= work.a.end || b >= work.b.end) continue;
       f32 runs[F::CORES][2][8];
-      FOR(core, F::CORES) {
-        if constexpr (F::IS_PERMUTED) {
-          FOR(known, F::FRAGMENTS * CHUNKS)
-          if (known == chunk)
-            FOR(i, 16) runs[core][i / 2 % 2][i / 4 * 2 + i % 2] = f32_from_bits(bits_at(core, known, i));
-          continue;
-        }
-        __syncwarp();
-        FOR(known, F::FRAGMENTS * CHUNKS) if (known == chunk) write_chunk(scratch, core, known);
-        __syncwarp();
-        FOR(u, 2) FOR(half, 2) {
-          const Words<4> four =
-              *(const Words<4> *)&scratch[place(own_row + u * ROW_GAP, own_column + 4 * half)];
-          FOR(e, 4) runs[core][u][4 * half + e] = f32_from_bits(four.word[e]);
-        }
-      }
-      const int m = (F::IS_SWAPPED ? b : a) + own_row, n = (F::IS_SWAPPED ? a : b) + own_column;
-      if (m >= rows.end) continue;
-      const bool is_busy[] = {true, m + ROW_GAP < rows.end};
-      const Index result_rows[] = {scheduler.template row<Index>(work, m),
-                                   scheduler.template row<Index>(work, is_busy[1] ? m + ROW_GAP : m)};
-#pragma unroll 1
-      for (int first = 0; first < 8 && n + first < columns.end; first += WIDTH) {
-        epilogue.finish(result_rows, is_busy, n + first, runs);
-        FOR(core, F::CORES) FOR(u, 2) FOR(e, 8 - WIDTH) runs[core][u][e] = runs[core][u][e + WIDTH];
-      }
+      FOR(core, F::CORES) read_chunk(runs[core], scratch, core, chunk);
+      const Interval rows = {(F::IS_SWAPPED ? b : a) + own_row(), F::IS_SWAPPED ? work.b.end : work.a.end},
+                     columns = {(F::IS_SWAPPED ? a : b) + own_column(),
+                                F::IS_SWAPPED ? work.a.end : work.b.end};
+      if (rows.first >= rows.end || columns.first >= columns.end) continue;
+      if constexpr (F::IS_RAGGED)
+        finish_columns(runs, scheduler, work, rows, columns.first, epilogue);
+      else
+        finish_runs(runs, scheduler, work, rows, columns, epilogue);
     }
   }
 
 private:
+  // A lane finishes runs of 8 along N in two rows. If the form IS_RAGGED, runs would be misaligned and stored
+  // by the element, so it takes one column of 16 rows, beside its neighbours'.
+  static constexpr int RUN = F::IS_RAGGED ? 1 : 8, ROW_LANES = (F::IS_SWAPPED ? 16 : 32) / RUN,
+                       ROW_GAP = 32 / ROW_LANES;
+  static INLINE int own_row() { return lane() / ROW_LANES; }
+  static INLINE int own_column() { return lane() % ROW_LANES * RUN; }
+
+  // If the form IS_PERMUTED, the TMA has put column 8 c + 2 j + e where 8 j + 2 c + e belongs, so that the
+  // lane holds its runs; otherwise they go through shared memory.
+  INLINE void read_chunk(f32 (&runs)[2][8], f32 *scratch, int core, int chunk) const {
+    if constexpr (F::IS_PERMUTED) {
+      FOR(known, F::FRAGMENTS * CHUNKS)
+      if (known == chunk)
+        FOR(i, 16) runs[i / 2 % 2][i / 4 * 2 + i % 2] = f32_from_bits(bits_at(core, known, i));
+    } else {
+      __syncwarp();
+      FOR(known, F::FRAGMENTS * CHUNKS) if (known == chunk) write_chunk(scratch, core, known);
+      __syncwarp();
+      if constexpr (F::IS_RAGGED)
+        FOR(i, 16) runs[i / 8][i % 8] = scratch[place(own_row() + i * ROW_GAP, own_column())];
+      else
+        FOR(u, 2) FOR(half, 2) {
+          const Words<4> four =
+              *(const Words<4> *)&scratch[place(own_row() + u * ROW_GAP, own_column() + 4 * half)];
+          FOR(e, 4) runs[u][4 * half + e] = f32_from_bits(four.word[e]);
+        }
+    }
+  }
+
+  template <class Epilogue>
+  static INLINE void finish_runs(f32 (&runs)[F::CORES][2][8], const Scheduler<F> &scheduler, const Work &work,
+                                 Interval rows, Interval columns, const Epilogue &epilogue) {
+    typedef typename Epilogue::Index Index;
+    constexpr int WIDTH = Epilogue::WIDTH;
+    const bool is_busy[] = {true, rows.first + ROW_GAP < rows.end};
+    const Index result_rows[] = {scheduler.template row<Index>(work, rows.first),
+                                 scheduler.template row<Index>(work, rows.first + is_busy[1] * ROW_GAP)};
+#pragma unroll 1
+    for (int first = 0; first < 8 && columns.first + first < columns.end; first += WIDTH) {
+      epilogue.finish(result_rows, is_busy, columns.first + first, runs);
+      FOR(core, F::CORES) FOR(u, 2) FOR(e, 8 - WIDTH) runs[core][u][e] = runs[core][u][e + WIDTH];
+    }
+  }
+
+  template <class Epilogue>
+  static INLINE void finish_columns(const f32 (&runs)[F::CORES][2][8], const Scheduler<F> &scheduler,
+                                    const Work &work, Interval rows, int column, const Epilogue &epilogue) {
+    typename Epilogue::Index result_rows[16];
+    bool is_busy[16];
+    f32 sums[F::CORES][16][1];
+    FOR(u, 16) {
+      is_busy[u] = rows.first + u * ROW_GAP < rows.end;
+      result_rows[u] = scheduler.template row<typename Epilogue::Index>(
+          work, least(rows.first + u * ROW_GAP, rows.end - 1));
+      FOR(core, F::CORES) sums[core][u][0] = runs[core][u / 8][u % 8];
+    }
+    epilogue.finish(result_rows, is_busy, column, sums);
+  }
+
   // Free of bank conflicts for both ways of going through it.
   static INLINE int place(int row, int column) {
     return F::IS_SWAPPED ? row * 20 + column : row * 40 + (column ^ row % 2 * 4);

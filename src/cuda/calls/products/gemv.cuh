@@ -4,7 +4,6 @@
 // step. Without tensor cores, or for float32, FMAs take their place.
 #pragma once
 
-#include "hopper_intrinsics.cuh"
 #include "slabs.cuh"
 
 template <class F> struct Gemv {
@@ -15,15 +14,14 @@ template <class F> struct Gemv {
   static constexpr int LENGTH = W::Format::LENGTH, RUN_WORDS = 2 * sizeof(Raw), ROWS = 2 * F::FRAGMENTS;
   static constexpr int K_WARPS = F::THREADS / 32 / F::WARPS_PER_TILE,
                        TURNS = F::DEPTH / (K_WARPS * 4 * LENGTH);
-  static constexpr int TOKENS = F::TILE_B, GROUPS = (TOKENS + 7) / 8, SUMS = USES_MMA ? 2 * GROUPS : TOKENS;
-  typedef Slab<W, F::TILE_A, F::DEPTH, 64, 128> WeightSlab;
+  static constexpr int TOKENS = F::TILE_B, GROUPS = (TOKENS + 7) / 8,
+                       SUMS = USES_MMA && !F::SCALES_SUMS ? 2 * GROUPS : TOKENS;
+  typedef WeightSlabs<F, F::DEPTH, 64> Slabs;
   typedef Slab<X, TOKENS, F::DEPTH, 16, 128> XSlab;
   typedef Interleaved<typename W::Format, typename F::Type> Quick;
-  static constexpr bool USES_TMA = W::LOADER == LOADER_TMA;
-  static constexpr bool INTERLEAVES = Quick::EXISTS && (IS_SAME<typename W::Rounding, Tiled_float32> ||
-                                                        IS_SAME<typename W::Rounding, typename F::Type>);
-  static constexpr int STAGE_BYTES = F::CORES * WeightSlab::BYTES + XSlab::BYTES;
-  static_assert(F::STAGES * (STAGE_BYTES + sizeof(Mbarrier)) + 128 <= F::SHARED_BYTES,
+  static constexpr bool INTERLEAVES = IS_QUICK<typename F::Type, typename W::Rounding, typename W::Format>;
+  static constexpr int STAGE_BYTES = Slabs::BYTES + XSlab::BYTES, ZERO_BYTES = 128;
+  static_assert(F::STAGES * (STAGE_BYTES + sizeof(Mbarrier)) + ZERO_BYTES + 128 <= F::SHARED_BYTES,
                 "the launch asks for too little");
 
   const Operands<F::CORES> &in;
@@ -36,17 +34,12 @@ template <class F> struct Gemv {
   static INLINE int k_warp() { return threadIdx.x / 32 % K_WARPS; }
   static INLINE int own_row(int r) { return (threadIdx.x / 32 / K_WARPS * ROWS + r) * 8 + lane() / 4; }
   static INLINE char *shared() { return (char *)dynamic_shared() + -shared_address(dynamic_shared()) % 128; }
-  static INLINE char *slab(unsigned step, int core) {
-    return shared() + step % F::STAGES * STAGE_BYTES + core * WeightSlab::BYTES;
-  }
+  static INLINE char *stage(unsigned step) { return shared() + step % F::STAGES * STAGE_BYTES; }
+  static INLINE char *zeros() { return shared() + F::STAGES * STAGE_BYTES; }
   static INLINE Mbarrier *full(unsigned step) {
-    return (Mbarrier *)(shared() + F::STAGES * STAGE_BYTES) + step % F::STAGES;
+    return (Mbarrier *)(zeros() + ZERO_BYTES) + step % F::STAGES;
   }
   INLINE int depth(int step) const { return work.k.first + step * F::DEPTH; }
-
-  INLINE Line weights_line(int core, int row, int further) const {
-    return line_of<W>(in.weights[core], work.weights_matrix, work.a.first + row, further);
-  }
 
   INLINE Line x_line(int token) const {
     const int m = least(work.b.first + token, work.b.end - 1);
@@ -55,47 +48,26 @@ template <class F> struct Gemv {
     return line_of<X>(in.x, work.x_matrix, m);
   }
 
-  // The TMA sees lines as 8-byte words, and fills a slab's padding too.
-  template <int PART = 0> INLINE void start_boxes(int step) const {
-    constexpr int START = WeightSlab::start(PART);
-    FOR(core, F::CORES)
-    tma_load<1>(slab(step, core) + START, in.weights[core].maps[PART],
-                W::Format::bytes_before(PART, depth(step)) / 8, work.a.first,
-                W::IS_BATCHED ? work.weights_matrix : 0, full(step));
-    if constexpr (PART + 1 < W::PARTS) start_boxes<PART + 1>(step);
-  }
-
   INLINE void start_weights(int step) const {
-    if constexpr (USES_TMA) {
-      constexpr int BYTES =
-          F::CORES * F::TILE_A * (WeightSlab::pitch(0) + (W::PARTS - 1) * WeightSlab::pitch(W::PARTS - 1));
-      if (threadIdx.x == 0) mbarrier_arrive_expecting(full(step), BYTES), start_boxes(step);
-    } else
-      FOR(core, F::CORES)
-    WeightSlab::template start_copy<F::THREADS>(
-        slab(step, core), depth(step), F::K,
-        [&](int row, int further) { return weights_line(core, row, further); },
-        [&](int row) { return F::N % F::TILE_A == 0 || work.a.first + row < F::N; });
+    Slabs::template start<F::THREADS>(stage(step), in, work, depth(step), full(step));
   }
 
   INLINE void start_x(int step) const {
     XSlab::template start_copy<F::THREADS>(
-        slab(step, F::CORES), depth(step), F::K,
+        stage(step) + Slabs::BYTES, depth(step), F::K,
         [&](int token, int further) { return x_line(token + further); }, [](int) { return true; });
   }
 
-  template <class Slab>
-  INLINE auto fetch(const char *from, int step, int line, const Line &source, int offset) const {
-    const int left = F::K - depth(step) - offset;
-    typename Slab::Format::Unit unit = {};
-    if (F::K % F::DEPTH == 0 || left > 0)
-      unit = Slab::fetch(from, depth(step), line, source, offset, {0, least(left, Slab::Format::LENGTH)});
-    return unit;
+  INLINE Line staged_x(int step, int token) const {
+    return XSlab::staged(stage(step) + Slabs::BYTES, depth(step), token, x_line(token));
+  }
+  INLINE Line staged_weights(int step, int core, int r) const {
+    return Slabs::line(stage(step), in, work, depth(step), core, own_row(0), 8 * r);
   }
 
-  INLINE void load_x(unsigned (&words)[RUN_WORDS], int step, int token, int offset) const {
-    decode_run<typename F::Type, Tiled_float32, typename X::Format>(
-        fetch<XSlab>(slab(step, F::CORES), step, token, x_line(token), offset), 0, words);
+  static INLINE void load_x(unsigned (&words)[RUN_WORDS], const Line &line, int offset) {
+    decode_run<typename F::Type, Tiled_float32, typename X::Format>(X::Format::fetch(line, offset, {}), 0,
+                                                                    words);
     if constexpr (INTERLEAVES) {
       const Words<4> in_order = {words[0], words[1], words[2], words[3]};
       FOR(i, 4)
@@ -103,12 +75,18 @@ template <class F> struct Gemv {
     }
   }
 
-  INLINE void multiply(int step, int offset) {
-    typename W::Format::Unit units[F::CORES][ROWS];
-    FOR(core, F::CORES)
-    FOR(r, ROWS)
-    units[core][r] =
-        fetch<WeightSlab>(slab(step, core), step, own_row(r), weights_line(core, own_row(0), 8 * r), offset);
+  // Of a run in each of two rows.
+  static INLINE void add_products(f32 (&upper_sums)[2], f32 (&lower_sums)[2], const unsigned *upper,
+                                  const unsigned *lower, const unsigned *x) {
+    FOR(half, 2)
+    multiply_matrices<F::Type::IS_BFLOAT>(
+        upper_sums, lower_sums, {upper[2 * half], lower[2 * half], upper[2 * half + 1], lower[2 * half + 1]},
+        x[2 * half], x[2 * half + 1]);
+  }
+
+  typedef typename W::Format::Unit Units[F::CORES][ROWS];
+
+  INLINE void multiply(const Units &units, int step, int offset) {
     FOR(run, LENGTH / 8) {
       unsigned weights[F::CORES][ROWS][RUN_WORDS], x[RUN_WORDS];
       FOR(core, F::CORES) FOR(r, ROWS) {
@@ -120,18 +98,16 @@ template <class F> struct Gemv {
       }
       if constexpr (USES_MMA) {
         FOR(group, GROUPS) {
-          load_x(x, step, least(8 * group + lane() / 4, TOKENS - 1), offset + 8 * run);
-          FOR(half, 2) FOR(core, F::CORES) FOR(f, F::FRAGMENTS) {
-            const unsigned *upper = weights[core][2 * f] + 2 * half,
-                           *lower = weights[core][2 * f + 1] + 2 * half;
-            multiply_matrices<F::Type::IS_BFLOAT>(
-                *(f32(*)[2]) & sums[core][2 * f][2 * group], *(f32(*)[2]) & sums[core][2 * f + 1][2 * group],
-                {upper[0], lower[0], upper[1], lower[1]}, x[2 * half], x[2 * half + 1]);
-          }
+          load_x(x, staged_x(step, least(8 * group + lane() / 4, TOKENS - 1)), offset + 8 * run);
+          FOR(core, F::CORES)
+          FOR(f, F::FRAGMENTS)
+          add_products(*(f32(*)[2]) & sums[core][2 * f][2 * group],
+                       *(f32(*)[2]) & sums[core][2 * f + 1][2 * group], weights[core][2 * f],
+                       weights[core][2 * f + 1], x);
         }
       } else {
         FOR(token, TOKENS) {
-          load_x(x, step, token, offset + 8 * run);
+          load_x(x, staged_x(step, token), offset + 8 * run);
           FOR(e, 8)
           FOR(core, F::CORES)
           FOR(r, ROWS)
@@ -140,6 +116,64 @@ template <class F> struct Gemv {
         }
       }
     }
+  }
+
+  // With one or two tokens, decoding would take longer than the memory does. So the codes are multiplied as
+  // they are, and a unit's scale and bias go on its sum. Column 2 c + t of B is zero but for token t in unit
+  // c, which leaves each lane with the sums of its own unit.
+  INLINE void multiply_codes(const Units &units, int step, int offset) {
+    constexpr bool IS_BFLOAT = F::Type::IS_BFLOAT;
+    constexpr unsigned ONES = IS_BFLOAT ? 0x3f803f80 : 0x3c003c00;
+    const bool has_x = lane() / 8 == lane() % 4;
+    const Line line = {
+        has_x ? staged_x(step, lane() / 4 % TOKENS).part[0] + X::Format::bytes_before(0, offset) : zeros()};
+    f32 parts[F::CORES][ROWS][2] = {}, x_sums[2][2] = {}, total = 0;
+    FOR(run, LENGTH / 8) {
+      unsigned codes[2][RUN_WORDS], x[RUN_WORDS];
+      load_x(x, line, 8 * run);
+      FOR(half, 2)
+      multiply_matrices<IS_BFLOAT>(x_sums[0], x_sums[1], {ONES, ONES, ONES, ONES}, x[2 * half],
+                                   x[2 * half + 1]);
+      FOR(core, F::CORES) FOR(f, F::FRAGMENTS) {
+        FOR(r, 2) Quick::pack_codes(units[core][2 * f + r], run, codes[r]);
+        add_products(parts[core][2 * f], parts[core][2 * f + 1], codes[0], codes[1], x);
+      }
+    }
+    FOR(core, F::CORES) FOR(r, ROWS) FOR(token, TOKENS) {
+      const f32 scale = F::Type::widen(units[core][r].factors[0][0]),
+                bias = F::Type::widen(units[core][r].factors[1][0]);
+      f32 &part = parts[core][r][token];
+      part = fmaf(fmaf(part, Quick::STEP, -Quick::ZERO * x_sums[0][token]), scale, bias * x_sums[0][token]);
+      total += part;
+    }
+    // Apart, the two terms can be infinities that cancel.
+    if (!(fabsf(total) < highest_f32())) FOR(core, F::CORES)
+    FOR(r, ROWS)
+    FOR(token, TOKENS)
+    parts[core][r][token] = sum_slowly(staged_weights(step, core, r), staged_x(step, token), offset);
+    FOR(core, F::CORES) FOR(r, ROWS) FOR(token, TOKENS) sums[core][r][token] += parts[core][r][token];
+  }
+
+  static INLINE f32 sum_slowly(const Line &weights, const Line &x, int offset) {
+    const typename W::Format::Unit unit = W::Format::fetch(weights, offset, {});
+    f32 sum = 0;
+#pragma unroll 1
+    for (int k = offset; k < offset + LENGTH; k++) {
+      const int code = weights.part[0][k / 2] >> k % 2 * 4 & 15;
+      sum = fmaf(fmaf(code, F::Type::widen(unit.factors[0][0]), F::Type::widen(unit.factors[1][0])),
+                 F::Type::widen(((const Raw *)x.part[0])[k]), sum);
+    }
+    return sum;
+  }
+
+  INLINE void take_turn(int step, int offset) {
+    Units units;
+    FOR(core, F::CORES)
+    FOR(r, ROWS) units[core][r] = W::Format::fetch(staged_weights(step, core, r), offset, {});
+    if constexpr (F::SCALES_SUMS)
+      multiply_codes(units, step, offset);
+    else
+      multiply(units, step, offset);
   }
 
   // What the epilogue reads for the block's sum number i.
@@ -154,9 +188,10 @@ template <class F> struct Gemv {
   template <class Epilogue> INLINE void run(Epilogue &epilogue) {
     constexpr int AHEAD = F::AHEAD, UNROLLED = F::STEPS_PER_PART == 1 ? 2 : 1; // which repeats no code
     const int steps = F::STEPS_PER_PART == 1 ? 1 : Scheduler<F>::steps(work);
-    if constexpr (USES_TMA)
+    if (F::SCALES_SUMS && threadIdx.x < ZERO_BYTES / 4) ((unsigned *)zeros())[threadIdx.x] = 0;
+    if constexpr (Slabs::HAS_BOXES)
       if (threadIdx.x == 0) {
-        FOR(stage, F::STAGES) mbarrier_init(full(stage), 1);
+        FOR(i, F::STAGES) mbarrier_init(full(i), 1);
         fence_async_proxy();
       }
 #pragma unroll 1
@@ -173,9 +208,10 @@ template <class F> struct Gemv {
       if (step + AHEAD < steps) start_x(step + AHEAD);
       end_copy_group();
       if (step == -1) preload(epilogue, threadIdx.x);
-      if constexpr (USES_TMA)
+      if constexpr (Slabs::HAS_BOXES)
         if (step >= 0) mbarrier_wait(full(step), (unsigned)step / F::STAGES % 2);
-      if (step >= 0) FOR(turn, TURNS) multiply(step, ((turn * K_WARPS + k_warp()) * 4 + lane() % 4) * LENGTH);
+      if (step >= 0)
+        FOR(turn, TURNS) take_turn(step, ((turn * K_WARPS + k_warp()) * 4 + lane() % 4) * LENGTH);
     }
   }
 
@@ -183,12 +219,13 @@ template <class F> struct Gemv {
   // order.
   template <class Epilogue> INLINE void finish(Epilogue &epilogue) {
     constexpr int SIZE = TOKENS * F::TILE_A;
+    constexpr bool IS_BY_LANE = !USES_MMA || F::SCALES_SUMS;
     f32(*found)[F::CORES][SIZE] = (decltype(found))shared();
     __syncthreads();
     FOR(core, F::CORES) FOR(r, ROWS) FOR(i, SUMS) {
-      const int token = USES_MMA ? i / 2 * 8 + lane() % 4 * 2 + i % 2 : i;
-      const f32 sum = USES_MMA ? sums[core][r][i] : sum_of_lanes<4>(sums[core][r][i]);
-      if (USES_MMA ? token < TOKENS : lane() % 4 == 0)
+      const int token = IS_BY_LANE ? i : i / 2 * 8 + lane() % 4 * 2 + i % 2;
+      const f32 sum = IS_BY_LANE ? sum_of_lanes<4>(sums[core][r][i]) : sums[core][r][i];
+      if (IS_BY_LANE ? lane() % 4 == 0 : token < TOKENS)
         found[k_warp()][core][token * F::TILE_A + own_row(r)] = sum;
     }
     __syncthreads();

@@ -1,5 +1,6 @@
 // ggml's blocks as formats of packed_formats.cuh. A unit is 32 numbers, each scale * (code - CENTRE) +
 // offset. A block type loads the bytes of unit `sub`, and gives four codes at a time as the bytes of a word.
+// After keep_pairs, its codes 0 and 4 are a lane's pairs.
 #pragma once
 
 #include "packed_formats.cuh"
@@ -25,11 +26,21 @@ template <class Block> struct Ggml {
     return block;
   }
 
+  static INLINE Unit fetch_pairs(const Line &line, int first) {
+    Block block = fetch(line, first, {});
+    block.keep_pairs();
+    return block;
+  }
+
   static INLINE void decode(const Unit &block, int run, f32 (&values)[8]) {
     const Factors factors = block.factors(run / 2);
-    FOR(e, 8)
-    values[e] = fmaf(byte_to_float<Block::CENTRE>(block.codes(2 * run + e / 4), e % 4), factors.scale,
-                     factors.offset);
+    FOR(e, 8) {
+      const unsigned codes = block.codes(2 * run + e / 4);
+      // Blocks with no centre have float16 factors, which leave room for 2^24.
+      values[e] = Block::CENTRE
+                      ? fmaf(byte_to_float<Block::CENTRE>(codes, e % 4), factors.scale, factors.offset)
+                      : fmaf(tiny_byte_to_float(codes, e % 4), factors.scale * 0x1p24f, factors.offset);
+    }
   }
 };
 
@@ -67,15 +78,21 @@ struct SimpleBlock : Base {
   static constexpr int CENTRE = HAS_LEAST ? 0 : 1 << (BITS - 1);
   FIELD(HEAD, 16) head;
   FIELD(16, HEAD) low;
+  unsigned tops;
 
-  INLINE void load(const char *at, int) { head.load(at), low.load(at + HEAD); }
+  INLINE void load(const char *at, int) {
+    head.load(at), low.load(at + HEAD);
+    if constexpr (BITS == 5)
+      tops = HAS_LEAST ? head.word(1) : __funnelshift_r(head.word(0), head.word(1), 16);
+  }
+  INLINE void keep_pairs() {
+    low.keep_pairs();
+    if (BITS == 5)
+      tops = (tops >> 2 * pair_in_run() & 0x00030003) | (tops >> (6 + 2 * pair_in_run()) & 0x000c000c);
+  }
   INLINE Factors factors(int) const { return {head.half(0), HAS_LEAST ? head.half(1) : 0}; }
   INLINE unsigned codes(int i) const {
-    if constexpr (BITS == 5) {
-      unsigned tops = HAS_LEAST ? head.word(1) : __funnelshift_r(head.word(0), head.word(1), 16);
-      return nibbles(low, i) | ((tops >> 4 * i & 15) * 0x00204081 & EACH_BYTE) << 4;
-    }
-    return nibbles(low, i);
+    return nibbles(low, i) | (BITS == 5 ? ((tops >> 4 * i & 15) * 0x00204081 & EACH_BYTE) << 4 : 0);
   }
 };
 template <int ALIGN> using Block_q4_0 = SimpleBlock<4, false, ALIGN>;
@@ -94,6 +111,7 @@ template <int ALIGN, class Base = BlockOf<32, 34, ALIGN>> struct Block_q8_0 : Ba
   FIELD(32, 2) bytes;
 
   INLINE void load(const char *at, int) { head.load(at), bytes.load(at + 2); }
+  INLINE void keep_pairs() { bytes.keep_pairs(); }
   INLINE Factors factors(int) const { return {head.half(0), 0}; }
   INLINE unsigned codes(int i) const { return bytes.word(i) ^ 128 * EACH_BYTE; }
 };
@@ -104,6 +122,7 @@ template <int ALIGN, class Base = BlockOf<32, 17, ALIGN>> struct Block_mxfp4 : B
   FIELD(16, 1) low;
 
   INLINE void load(const char *at, int) { power = *at, low.load(at + 1); }
+  INLINE void keep_pairs() { low.keep_pairs(); }
   INLINE Factors factors(int) const {
     return {f32_from_bits(power < 2 ? (power + 1) << 21 : (power - 1) << 23), 0};
   }
@@ -117,6 +136,7 @@ template <int ALIGN, class Base = BlockOf<256, 136, ALIGN>> struct Block_iq4_xs 
   int sub;
 
   INLINE void load(const char *at, int unit) { head.load(at), low.load(at + 8 + 16 * (sub = unit)); }
+  INLINE void keep_pairs() { low.keep_pairs(); }
   INLINE Factors factors(int) const {
     int scale = (head.word(1) >> 4 * sub & 15) | (head.word(0) >> (16 + 2 * sub) & 3) << 4;
     return {head.half(0) * (scale - 32), 0};
@@ -134,6 +154,7 @@ template <int ALIGN, class Base = BlockOf<256, 84, ALIGN>> struct Block_q2_k : B
   INLINE void load(const char *at, int unit) {
     scales.load(at + 2 * (sub = unit)), low.load(at + 16 + unit / 4 * 32), tail.load(at + 80);
   }
+  INLINE void keep_pairs() { low.keep_pairs(); }
   INLINE Factors factors(int half) const {
     unsigned both = scales.word(0) >> 8 * half;
     return {tail.half(0) * (int)(both & 15), -tail.half(1) * (int)(both >> 4 & 15)};
@@ -150,6 +171,7 @@ template <int ALIGN, class Base = BlockOf<256, 110, ALIGN>> struct Block_q3_k : 
   INLINE void load(const char *at, int unit) {
     high.load(at), low.load(at + 32 + (sub = unit) / 4 * 32), tail.load(at + 96);
   }
+  INLINE void keep_pairs() { high.keep_pairs(), low.keep_pairs(); }
   INLINE Factors factors(int half) const {
     int run = 2 * sub + half, byte = run % 4 * 8;
     int scale = ((run & 4 ? tail.word(1) : tail.word(0)) >> (byte + run / 8 * 4) & 15) |
@@ -172,9 +194,15 @@ template <int BITS, int ALIGN, class Base = BlockOf<256, 16 + 32 * BITS, ALIGN>>
     head.load(at), low.load(at + 16 + 32 * (BITS - 4) + (sub = unit) / 2 * 32);
     if (BITS == 5) high.load(at + 16);
   }
-  INLINE int six_bits(int which) const {
-    unsigned own = head.word(1 + which) >> sub % 4 * 8, shared = head.word(3) >> (sub % 4 * 8 + 4 * which);
-    return sub < 4 ? own & 63 : (shared & 15) | (own >> 2 & 48);
+  INLINE void keep_pairs() {
+    low.keep_pairs();
+    if (BITS == 5) high.keep_pairs();
+  }
+  // Four units share the work on their bytes.
+  INLINE f32 six_bits(int which) const {
+    const unsigned own = head.word(1 + which), shared = head.word(3) >> 4 * which;
+    return byte_to_float(
+        sub < 4 ? own & 63 * EACH_BYTE : (shared & 15 * EACH_BYTE) | (own >> 2 & 48 * EACH_BYTE), sub % 4);
   }
   INLINE Factors factors(int) const { return {head.half(0) * six_bits(0), -head.half(1) * six_bits(1)}; }
   INLINE unsigned codes(int i) const {
@@ -195,6 +223,7 @@ template <int ALIGN, class Base = BlockOf<256, 210, ALIGN>> struct Block_q6_k : 
     low.load(at + unit / 4 * 64 + unit % 2 * 32), high.load(at + 128 + unit / 4 * 32);
     scales.load(at + 192 + 2 * (sub = unit)), tail.load(at + 208);
   }
+  INLINE void keep_pairs() { high.keep_pairs(), low.keep_pairs(); }
   INLINE Factors factors(int half) const {
     return {tail.half(0) * (signed char)(scales.word(0) >> 8 * half), 0};
   }

@@ -17,9 +17,12 @@ static INLINE unsigned swizzled(unsigned line, unsigned byte) {
 template <class F, bool IS_WEIGHTS, class O> struct SideOf : O {
   static constexpr bool IS_A = IS_WEIGHTS == (bool)F::IS_SWAPPED, IS_GATHERED = F::SORTS && !IS_WEIGHTS;
   static constexpr int TILE = IS_A ? F::TILE_A : F::TILE_B, TILES = IS_WEIGHTS ? F::CORES : 1;
-  static constexpr int BYTES = TILES * TILE * LINE_BYTES, EXTENT = IS_WEIGHTS ? F::N : F::M;
+  static constexpr int BYTES = O::LOADER == LOADER_REGISTERS ? 0 : TILES * TILE * LINE_BYTES,
+                       EXTENT = IS_WEIGHTS ? F::N : F::M;
 
   // Parameters that were indexed at run time would be copied to local memory.
+  static constexpr int HALVES = TILE > 256 ? 2 : 1; // a box and a wgmma have no more lines
+
   template <int CORE = F::CORES - 1>
   static INLINE const StoredOperand &stored(const Operands<F::CORES> &in, int core) {
     if constexpr (IS_WEIGHTS && CORE > 0)
@@ -72,14 +75,9 @@ template <class F, class S, int THREADS> struct Loader {
   }
 
   INLINE void start_copies(char *tiles, int step) const {
-    if constexpr (S::LOADER == LOADER_COPY) FOR(r, ROUNDS) {
-        const int line = strip_line(r) + own_line(), first = first_of(r, step) + own_column();
-        const Raw *from = S::IS_GATHERED ? (const Raw *)in.x.part[0] + x_offsets[r]
-                                         : (const Raw *)source(r, own_line(), 0, step).part[0];
-        if (has_strip(r) && (S::TILE % STRIP == 0 || line < S::TILE))
-          fetch_run<LENGTH>((Raw *)place(tiles, r, 0),
-                            Source<Raw>{from + first, is_live(line, step) && first < along().end});
-      }
+    if constexpr (S::LOADER == LOADER_COPY) FOR(r, ROUNDS)
+    if (has_strip(r) && (S::TILE % STRIP == 0 || strip_line(r) + own_line() < S::TILE))
+      fetch_run<LENGTH>((Raw *)place(tiles, r, 0), copied(r, step));
   }
 
   INLINE void start_slab(unsigned step) const {
@@ -137,10 +135,24 @@ private:
     return in.sorted.x_offsets[least(rows.first + line, rows.end - 1)];
   }
 
+  // Written so that a round keeps nothing in registers but its offset.
+  INLINE Source<Raw> copied(int round, int step) const {
+    const int first = first_of(round, step) + own_column();
+    if constexpr (S::IS_GATHERED)
+      return {(const Raw *)in.x.part[0] + (x_offsets[round] + first),
+              round * WARPS * STRIP < rows.end - number(strip_line(0) + own_line(), step) &&
+                  first < depth.end};
+    return {(const Raw *)source(round, own_line(), 0, step).part[0] + first,
+            is_live(strip_line(round) + own_line(), step) && first < along().end};
+  }
+
   static INLINE char *place(char *tiles, int round, int byte) {
     const int first = core(round) * S::TILE + strip_line(round), column = own_column() * sizeof(Raw) + byte;
-    return STRIP % 8 ? tiles + swizzled(first + own_line(), column)
-                     : tiles + first * LINE_BYTES + swizzled(own_line(), column);
+    if constexpr (STRIP % 8 == 0) return tiles + first * LINE_BYTES + swizzled(own_line(), column);
+    // Rounds that swizzle alike are a constant apart.
+    const int further = round * WARPS * STRIP;
+    return tiles + further / 8 * 8 * LINE_BYTES +
+           swizzled(strip(0) * STRIP + own_line() + further % 8, column);
   }
 
   // Where a line of the tile lies in its matrix: its number, and how far along it a step starts.

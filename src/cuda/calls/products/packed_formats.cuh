@@ -4,6 +4,9 @@
 // a slab in shared memory, and `decode` gives eight of its numbers. A Unit of zeros decodes to zeros. A
 // format that GIVES<Type> has a faster `pack`, which rounds them to that type. ALIGN is that of the lines, in
 // bytes. GRANULE numbers share their bytes, so a slab holds whole granules.
+//
+// For side A of wgmma, `fetch_pairs` loads the pair that a lane holds of each of four runs, as a unit's
+// numbers 0 to 3 and LENGTH / 2 to LENGTH / 2 + 3.
 #pragma once
 
 #include "tiles.cuh"
@@ -15,6 +18,8 @@ struct Line {
 template <class A, class B> constexpr bool IS_SAME = false;
 template <class A> constexpr bool IS_SAME<A, A> = true;
 constexpr int common_alignment(int a, int b) { return (a | b) & -(a | b); }
+
+static INLINE int pair_in_run() { return threadIdx.x % 4; }
 
 // COUNT bytes at any address. They are read as aligned words, and shifted into place.
 template <int COUNT, int ALIGN> struct Bytes {
@@ -36,11 +41,25 @@ template <int COUNT, int ALIGN> struct Bytes {
     return ALIGN < 4 ? __funnelshift_r(raw[i], i + 1 < WORDS ? raw[i + 1] : 0, shift) : raw[i];
   }
   INLINE f32 half(int i) const { return half_to_float(word(i / 2) >> i % 2 * 16); }
+
+  // Of numbers that have a byte each: puts the lane's two pairs of each 16 in the place of the first four.
+  INLINE void keep_pairs() {
+    const unsigned own = 0x10 + 0x22 * pair_in_run();
+    FOR(i, COUNT / 16)
+    raw[4 * i] = __byte_perm(__byte_perm(word(4 * i), word(4 * i + 1), own),
+                             __byte_perm(word(4 * i + 2), word(4 * i + 3), own), 0x5410);
+    shift = 0;
+  }
 };
 
 // Integer conversions have a quarter of the rate of these two instructions.
 template <int CENTRE = 0> static INLINE f32 byte_to_float(unsigned word, int byte) {
   return f32_from_bits(__byte_perm(word, 0x4b000000, 0x7440 + byte)) - (0x1p23f + CENTRE);
+}
+
+// A byte times 2^-24, by way of subnormal halves: fewer instructions, and not all for the integer units.
+static INLINE f32 tiny_byte_to_float(unsigned word, int byte) {
+  return half_to_float(__byte_perm(word, 0, 0x4140 + byte / 2 * 0x202) >> byte % 2 * 16);
 }
 
 static INLINE void decode_e4m3s(unsigned first, unsigned second, f32 (&values)[8]) {
@@ -54,7 +73,7 @@ struct Tiled_e4m3 {
   typedef unsigned char Raw;
 };
 
-// The only format whose units may be cut short, by `span`. IS_WHOLE promises that none is.
+// The only format whose units may be cut short, by the `span` of a segment. IS_WHOLE promises that none is.
 template <class Stored, int UNIT, int ALIGN, bool IS_WHOLE> struct Plain {
   typedef typename Stored::Raw Raw;
   typedef Pack<Raw, UNIT> Unit;
@@ -66,9 +85,20 @@ template <class Stored, int UNIT, int ALIGN, bool IS_WHOLE> struct Plain {
   static INLINE Unit fetch(const Line &line, int first, Span span) {
     const Raw *from = (const Raw *)line.part[0] + first;
     Unit unit;
-    unit.load(from, ALIGN < PIECE_BYTES ? (u64)from % PIECE_BYTES / sizeof(Raw) : 0, true,
-              IS_WHOLE ? Span{0, UNIT} : span);
+    unit.load(from, ALIGN < PIECE_BYTES ? (u64)from % PIECE_BYTES / sizeof(Raw) : 0, true, {0, UNIT});
     if (!IS_WHOLE && (span.first > 0 || span.end < UNIT)) unit.clear_outside(span);
+    return unit;
+  }
+
+  static INLINE Unit fetch_pairs(const Line &line, int first) {
+    struct alignas(common_alignment(ALIGN, 2 * sizeof(Raw))) Pair {
+      Raw number[2];
+    };
+    Unit unit = {};
+    FOR(run, 4) {
+      const Pair pair = ((const Pair *)((const Raw *)line.part[0] + first))[4 * run + pair_in_run()];
+      FOR(e, 2) unit.set(run / 2 * LENGTH / 2 + run % 2 * 2 + e, pair.number[e]);
+    }
     return unit;
   }
 
@@ -104,6 +134,20 @@ template <int BITS, int GROUP, class Factor, int PARTS, int ALIGN> struct Groupe
     return unit;
   }
 
+  static INLINE Unit fetch_pairs(const Line &line, int first) {
+    Unit unit = fetch(line, first, {});
+    if constexpr (BITS == 8) {
+      unit.codes.keep_pairs();
+    } else {
+      const unsigned fours[] = {own_four(unit, 0), own_four(unit, 2)};
+      unit.codes = {};
+      unit.codes.raw[0] = fours[0];
+      unit.codes.raw[BITS / 2] = fours[1] << BITS % 2 * 16;
+      if (BITS % 2) unit.codes.raw[BITS / 2 + 1] = fours[1] >> 16;
+    }
+    return unit;
+  }
+
   // A word that has the code at the bottom of byte_of(code). Codes that lie alike in their bytes share the
   // shift.
   static INLINE unsigned window(const Unit &unit, int code) {
@@ -117,6 +161,26 @@ template <int BITS, int GROUP, class Factor, int PARTS, int ALIGN> struct Groupe
   static INLINE unsigned pair(const Unit &unit, int first) {
     return __byte_perm(window(unit, first), window(unit, first + 1),
                        byte_of(first) + 0x100 * (4 + byte_of(first + 1)));
+  }
+
+private:
+  static INLINE unsigned bits_from(const Unit &unit, int code) {
+    const int index = code * BITS / 32;
+    return __funnelshift_r(unit.codes.word(index), index + 1 < BITS ? unit.codes.word(index + 1) : 0,
+                           code * BITS % 32);
+  }
+
+  static INLINE unsigned own_pair(const Unit &unit, int run) {
+    const unsigned four = pair_in_run() < 2 ? bits_from(unit, 8 * run) : bits_from(unit, 8 * run + 4);
+    return four >> pair_in_run() % 2 * 2 * BITS & ((1 << 2 * BITS) - 1);
+  }
+
+  // The lane's codes of this run and the next, side by side.
+  static INLINE unsigned own_four(const Unit &unit, int run) {
+    if constexpr (BITS == 4)
+      return __byte_perm(unit.codes.word(run), unit.codes.word(run + 1), 0x40 + 0x11 * pair_in_run());
+    else
+      return own_pair(unit, run) | own_pair(unit, run + 1) << 2 * BITS;
   }
 };
 
@@ -156,7 +220,7 @@ struct Affine : GroupedCodes<BITS, GROUP, typename Scale::Raw, 3, ALIGN> {
 // A run of 4-bit codes in the order 0 4 1 5 2 6 3 7, which takes one shift and no permutation.
 template <class Format, class Type> struct Interleaved { static constexpr bool EXISTS = false; };
 template <int GROUP, class Type, int ALIGN> struct Interleaved<Affine<4, GROUP, Type, ALIGN>, Type> {
-  static constexpr bool EXISTS = sizeof(typename Type::Raw) == 2;
+  static constexpr bool EXISTS = sizeof(typename Type::Raw) == 2 && GROUP >= 32;
 
   // In bfloat16 a high nibble reaches the exponent, and counts evenly only among the smallest numbers. The
   // largest power of two makes a quarter of the code of that.
@@ -178,7 +242,39 @@ template <int GROUP, class Type, int ALIGN> struct Interleaved<Affine<4, GROUP, 
       words[2 * i + 1] = fma_pairs<IS_BFLOAT>(high, high_scales, biases);
     }
   }
+
+  // The codes alone, each as (code + ZERO) / STEP.
+  static constexpr f32 ZERO = IS_SAME<Type, Tiled_bfloat16> ? 128 : 0, STEP = ZERO ? 4 : 0x1p24f;
+  static INLINE void pack_codes(const typename Affine<4, GROUP, Type, ALIGN>::Unit &unit, int run,
+                                unsigned *words) {
+    FOR(i, 2) {
+      const unsigned word = unit.codes.word(run) >> 8 * i;
+      words[2 * i] = masked_or(word, 0x000f000f, Type::IS_BFLOAT ? 0x42004200 : 0);
+      words[2 * i + 1] = Type::IS_BFLOAT ? fma_pairs<true>(word & 0x00f000f0, 0x7f007f00, 0x42004200)
+                                         : fma_pairs<false>(word & 0x00f000f0, 0x2c002c00, 0);
+    }
+  }
+
+  // In their own order, a pair is a low nibble and a high one, and each half has its own constants.
+  static INLINE void pack_pairs(const typename Affine<4, GROUP, Type, ALIGN>::Unit &unit,
+                                unsigned (&pairs)[4]) {
+    constexpr bool IS_BFLOAT = Type::IS_BFLOAT;
+    const unsigned both = __byte_perm(unit.factors[0][0], 0, 0x1010),
+                   biases = __byte_perm(unit.factors[1][0], 0, 0x1010);
+    const unsigned scales = IS_BFLOAT ? fma_pairs<true>(both, 0x40803f80, 0x80008000) : both;
+    FOR(run, 4) {
+      const unsigned twice = __byte_perm(unit.codes.word(run), 0, 0x1111 * pair_in_run());
+      const unsigned codes =
+          IS_BFLOAT ? fma_pairs<true>(masked_or(twice, 0x00f0000f, 0x4300), 0x7f003f80, 0x8000c300)
+                    : fma_pairs<false>(masked_or(twice, 0x00f0000f, 0x64006400), 0x2c003c00, 0xd400e400);
+      pairs[run] = fma_pairs<IS_BFLOAT>(codes, scales, biases);
+    }
+  }
 };
+
+template <class Type, class Rounding, class Format>
+constexpr bool IS_QUICK = Interleaved<Format, Type>::EXISTS &&
+                          (IS_SAME<Rounding, Tiled_float32> || IS_SAME<Rounding, Type>);
 
 // E2M1 or E4M3 codes, with a power of two for each 32 or an E4M3 scale for each 16.
 template <int BITS, int GROUP, int ALIGN>
@@ -228,5 +324,28 @@ static INLINE void decode_run(const typename Format::Unit &unit, int run,
     if constexpr (ROUNDS_FIRST) FOR(e, 8) values[e] = Rounding::widen(Rounding::pack(values[e]));
     const auto packed = packed_run<Type>(values);
     FOR(i, 2 * (int)sizeof(typename Type::Raw)) words[i] = packed.word[i];
+  }
+}
+
+template <class Type, class Rounding, class Format>
+static INLINE auto fetch_pairs(const Line &line, int first) {
+  if constexpr (IS_QUICK<Type, Rounding, Format>)
+    return Format::fetch(line, first, {});
+  else
+    return Format::fetch_pairs(line, first);
+}
+
+// The lane's pair of each of four runs, from what fetch_pairs gave. Type has 16 bits.
+template <class Type, class Rounding, class Format>
+static INLINE void decode_pairs(const typename Format::Unit &unit, unsigned (&pairs)[4]) {
+  if constexpr (IS_QUICK<Type, Rounding, Format>) {
+    Interleaved<Format, Type>::pack_pairs(unit, pairs);
+  } else {
+    FOR(half, 2) {
+      const int number = half * Format::LENGTH / 2;
+      unsigned words[4];
+      decode_run<Type, Rounding, Format>(unit, number / 8, words);
+      FOR(i, 2) pairs[2 * half + i] = words[number % 8 / 2 + i];
+    }
   }
 }

@@ -19,6 +19,25 @@ int64_t matrix_stride(const Layout *layout) {
   return stride * dtype_size(layout->dtype);
 }
 
+Layout without_broadcasts(const Layout *layout, int64_t *dims) {
+  Layout distinct = *layout;
+  for (int axis = 0; axis < layout->shape.rank; axis++)
+    dims[axis] = axis < layout->shape.rank - 2 && !layout->strides[axis] ? 1 : layout->shape.dims[axis];
+  distinct.shape.dims = dims;
+  return distinct;
+}
+
+Layout realigned_layout(const Layout *layout, int64_t *strides) {
+  int last = layout->shape.rank - 1;
+  int64_t stride = round_up(layout->shape.dims[last], LINE_BYTES / dtype_size(layout->dtype));
+  strides[last] = 1;
+  for (int axis = last - 1; axis >= 0; axis--) {
+    strides[axis] = axis == last - 1 || layout->strides[axis] ? stride : 0;
+    if (strides[axis]) stride *= layout->shape.dims[axis];
+  }
+  return (Layout){NO_BUFFER, layout->dtype, layout->shape, .strides = strides};
+}
+
 static int line_alignment(const Layout *layout, int along) {
   int64_t size = dtype_size(layout->dtype), alignment = gcd64(VECTOR_BYTES, layout->offset * size);
   for (int axis = 0; axis < layout->shape.rank; axis++)
@@ -59,6 +78,19 @@ static int64_t span_of(const Layout *layout) {
   return span;
 }
 
+static void describe_realigned(Problem *p, const Layout *x) {
+  bool is_misaligned = p->x.alignment < VECTOR_BYTES || p->k * dtype_size(x->dtype) % VECTOR_BYTES;
+  if (!is_misaligned || !p->x.is_k_major || x->dtype != p->type || !dtype_is_half(p->type) ||
+      p->grouping == GROUPING_SEGMENTS)
+    return;
+  int64_t dims[MAX_RANK], strides[MAX_RANK];
+  Layout distinct = without_broadcasts(x, dims), copy = realigned_layout(x, strides);
+  if (matrix_stride(&distinct) < 0 || span_of(&copy) > UINT32_MAX) return;
+  describe_lines(&p->realigned_x, &copy, true);
+  p->realigned_x.bits = p->x.bits;
+  p->realigned_bytes = shape_size((Shape){x->shape.rank - 1, dims}) * p->realigned_x.line_bytes;
+}
+
 // Its bytes are a key, so the padding is cleared and fields are set one by one.
 static void describe_cores(Problem *p, const CudaDevice *device, const Node *node, const Layout *operands) {
   Contraction c = contraction_of(node);
@@ -80,6 +112,7 @@ static void describe_cores(Problem *p, const CudaDevice *device, const Node *nod
   p->weights.bits = bits_of(&p->weights);
   p->can_sort = p->experts && p->experts <= MOST_SORTED_EXPERTS && p->x.is_k_major &&
                 span_of(&operands[CONTRACTION_X]) <= UINT32_MAX && c.batch * c.m <= MOST_INDEX;
+  describe_realigned(p, &operands[CONTRACTION_X]);
   p->has_library = library_takes(device, node);
 }
 

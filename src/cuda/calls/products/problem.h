@@ -26,7 +26,9 @@ typedef struct {
   DType type; // that our kernels multiply in
   DType rounding, sums_type;
   ProductOperand x, weights;
-  bool can_sort; // its rows by expert
+  ProductOperand realigned_x; // a padded copy, if x is misaligned
+  int64_t realigned_bytes;    // or 0
+  bool can_sort;              // its rows by expert
   int cores;
   EpilogueKind kind;
   int64_t reduction_parts;                    // 0 while they are open
@@ -36,6 +38,11 @@ typedef struct {
 
 // The bytes from one matrix to the next, as in ProductOperand.
 int64_t matrix_stride(const Layout *layout);
+
+// Without the axes along which it is broadcast.
+Layout without_broadcasts(const Layout *layout, int64_t *dims);
+// A dense copy of those in its shape, with each row padded.
+Layout realigned_layout(const Layout *layout, int64_t *strides);
 
 // Before fusion, with the likeliest layouts and the simplest epilogue of its kind.
 void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "cuda/calls/products/cublas.h"
+#include "cuda/calls/products/problem.h"
 
 #define ELEMENT_BYTES 2
 #define PADDED_ROW_BYTES 64             // whole sectors of the cache
@@ -64,6 +65,16 @@ static void pad_operand(Lowering *lowering, Place *place, MatrixLayout *layout, 
   add_copy(lowering, padded, stored(*place, *layout, batch, rows.actual, columns.actual));
   *place = padded.place;
   *layout = padded.layout;
+}
+
+Place add_realigned_rows(Lowering *lowering, Place place, const Layout *layout, int64_t padded_columns) {
+  int64_t dims[MAX_RANK];
+  Layout distinct = without_broadcasts(layout, dims);
+  int last = layout->shape.rank - 1;
+  MatrixLayout from = {layout->strides[last - 1], .batch_stride = matrix_stride(&distinct) / ELEMENT_BYTES};
+  pad_operand(lowering, &place, &from, shape_size((Shape){last - 1, dims}), extent_of(dims[last - 1], false),
+              (Extent){dims[last], padded_columns});
+  return place;
 }
 
 void add_realigned_product(Lowering *lowering, Product product) {

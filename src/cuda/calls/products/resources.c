@@ -13,7 +13,9 @@ enum {
   BARRIER_BYTES = 16,
   MOST_STAGES = 12,
   MOST_PARTIAL_BYTES = 32 << 20,
+  SECTOR_BYTES = 32,
   HOPPER = 90,
+  WARPGROUP = 128,
 };
 
 int unit_length(const ProductOperand *operand) {
@@ -36,8 +38,16 @@ static LoaderKind choose_loader(const Problem *p, const Tactic *t, const Product
   if (t->kind == TACTIC_WGMMA && !is_gathered && !is_segmented && operand->matrix_bytes >= 0 &&
       operand->line_bytes > 0 && operand->line_bytes % VECTOR_BYTES == 0)
     return LOADER_TMA;
-  return operand->is_k_major && p->k * dtype_size(operand->stored) % VECTOR_BYTES ? LOADER_DECODE
-                                                                                  : LOADER_COPY;
+  bool is_padded = operand == &p->x && t->realigns;
+  return operand->is_k_major && !is_padded && p->k * dtype_size(operand->stored) % VECTOR_BYTES
+             ? LOADER_DECODE
+             : LOADER_COPY;
+}
+
+bool can_use_registers(const Problem *p) {
+  const Tactic plain = {.kind = TACTIC_WGMMA};
+  return p->weights.is_k_major && p->grouping != GROUPING_SEGMENTS &&
+         choose_loader(p, &plain, &p->weights) == LOADER_DECODE;
 }
 
 static int shared_budget(const GpuLimits *gpu, int resident) {
@@ -53,11 +63,19 @@ static int granule(const ProductOperand *operand) {
 }
 
 int slab_steps(const Tactic *t, const ProductOperand *operand) {
-  int steps = 1;
+  int steps = t->uses_registers ? 2 : 1; // two sets of registers take turns
   while (operand->is_k_major &&
          (steps * t->depth < granule(operand) || steps * t->depth * operand->bits < 6 * LINE_BYTES))
     steps *= 2;
   return steps;
+}
+
+int slab_span(const Problem *p, const Tactic *t, int part) {
+  if (t->kind == TACTIC_GEMV) return t->depth;
+  int span = t->depth * slab_steps(t, &p->weights);
+  while (part && p->weights.form.bits && span < p->k && part_bytes(&p->weights, part, span) < SECTOR_BYTES)
+    span *= 2;
+  return span;
 }
 
 int64_t part_bytes(const ProductOperand *operand, int part, int64_t length) {
@@ -69,6 +87,7 @@ int64_t part_bytes(const ProductOperand *operand, int part, int64_t length) {
 int slab_pitch(const ProductOperand *operand, int part, int span, int residue) {
   int64_t bytes = part_bytes(operand, part, max64(span, granule(operand)));
   int64_t slack = VECTOR_BYTES - gcd64(part ? operand->scale_alignment : operand->alignment, bytes);
+  if (part && round_up(bytes + slack, VECTOR_BYTES) == SECTOR_BYTES) return SECTOR_BYTES;
   if (part) residue = VECTOR_BYTES;
   return (int)round_up(round_up(bytes + slack, VECTOR_BYTES), residue) | residue;
 }
@@ -117,15 +136,34 @@ static int accumulators(const Problem *p, const Tactic *t) { return p->cores * t
 
 static int epilogue_registers(const Problem *p) { return SPARE_REGISTERS + 16 * (p->cores - 1); }
 
-// Whether the TMA can fill a GEMV's slabs of weights.
-static bool suits_boxes(const Problem *p, const Tactic *t) {
+// How many parts of slabs of weights the TMA can fill: none, the codes, or all.
+static int boxed_parts(const GpuLimits *gpu, const Problem *p, const Tactic *t) {
   enum { WIDEST_BOX = 2048 };
   const ProductOperand *w = &p->weights;
-  for (int part = 0; part < packed_info[w->form.format].part_count; part++)
-    if (part_bytes(w, part, t->depth) % VECTOR_BYTES || part_bytes(w, part, p->k) % VECTOR_BYTES)
-      return false;
-  return is_aligned(w) && w->scale_alignment == VECTOR_BYTES && w->has_even_parts && p->n > 1 &&
-         slab_pitch(w, 0, t->depth, GEMV_RESIDUE) <= WIDEST_BOX;
+  if (gpu->arch != HOPPER || !is_aligned(w) || !w->has_even_parts || p->n == 1 ||
+      part_bytes(w, 0, p->k) % VECTOR_BYTES ||
+      slab_pitch(w, 0, slab_span(p, t, 0), slab_residue(t)) > WIDEST_BOX)
+    return 0;
+  int parts = packed_info[w->form.format].part_count;
+  return parts > 1 && w->scale_alignment == VECTOR_BYTES && part_bytes(w, 1, p->k) % VECTOR_BYTES == 0 ? parts
+                                                                                                       : 1;
+}
+
+// Of `codes` slabs of codes, and `scales` of each other part.
+static int weight_slabs_bytes(const Problem *p, const Tactic *t, int codes, int scales) {
+  int bytes = 0;
+  for (int part = 0; part < packed_info[p->weights.form.format].part_count; part++)
+    bytes += (part ? scales : codes) *
+             (int)round_up(t->tile_a * slab_pitch(&p->weights, part, slab_span(p, t, part), slab_residue(t)),
+                           LINE_BYTES);
+  return p->cores * bytes;
+}
+
+static bool suits_scaled_sums(const Problem *p) {
+  PackedForm form = p->weights.form;
+  return form.format == PACKED_AFFINE && form.bits == 4 && form.group_size >= UNIT_LENGTH &&
+         dtype_is_half(p->type) && p->weights.scale_type == p->type && p->x.stored == p->type &&
+         p->rounding == DT_FLOAT32;
 }
 
 static bool fit_gemv(const GpuLimits *gpu, const Problem *p, Tactic *t) {
@@ -138,11 +176,12 @@ static bool fit_gemv(const GpuLimits *gpu, const Problem *p, Tactic *t) {
   t->threads = t->warps * WARP;
   t->stages = (int)min64(t->ahead + 1, t->steps_per_part);
   t->x_loader = LOADER_DECODE;
-  t->weights_loader = gpu->arch == HOPPER && suits_boxes(p, t) ? LOADER_TMA : LOADER_DECODE;
-  int stage_bytes = p->cores * slab_bytes(&p->weights, t->tile_a, t->depth, GEMV_RESIDUE, LINE_BYTES) +
+  t->scales_sums = t->tile_b <= 2 && suits_scaled_sums(p);
+  int stage_bytes = weight_slabs_bytes(p, t, 1, 1) +
                     slab_bytes(&p->x, t->tile_b, t->depth, VECTOR_BYTES, LINE_BYTES) + BARRIER_BYTES;
-  t->shared_bytes = LINE_BYTES + (int)max64(t->stages * stage_bytes, (int64_t)sizeof(float) * t->k_warps *
-                                                                         p->cores * t->tile_a * t->tile_b);
+  t->shared_bytes =
+      2 * LINE_BYTES + (int)max64(t->stages * stage_bytes,
+                                  (int64_t)sizeof(float) * t->k_warps * p->cores * t->tile_a * t->tile_b);
   return t->ahead <= t->steps_per_part && t->shared_bytes <= shared_budget(gpu, t->resident) &&
          rows * (unit_registers(&p->weights) + sums + 2 * size) + WORKING_REGISTERS <= register_budget(t);
 }
@@ -158,16 +197,11 @@ static bool fit_mma(const GpuLimits *gpu, const Problem *p, Tactic *t) {
 }
 
 // Producers give up the registers that consumers need.
-static bool share_registers(const Problem *p, Tactic *t) {
-  bool only_asks = t->x_loader == LOADER_TMA && t->weights_loader == LOADER_TMA;
-  int fetched = fetched_registers(p, t, t->producers * 4), consumers = t->warps / 4;
-  int producer = only_asks ? 40 : (int)round_up(56 + fetched + (t->sorts ? 8 : 0), 8),
-      each = register_budget(t);
-  int consumer =
-      accumulators(p, t) + (int)max64(t->uses_fp8 ? tactic_b_lines(p, t) / 2 + 32 : 0, epilogue_registers(p));
-  if ((only_asks && t->producers > 1) || (!fetched != (t->ahead == 1))) return false;
+static bool share_registers(const Problem *p, Tactic *t, int producer, int consumer) {
+  int each = register_budget(t), consumers = t->warps / 4;
+  t->producer_registers = t->consumer_registers = 0;
   // ptxas checks each wgmma against the registers that the kernel starts with.
-  if (tactic_b_lines(p, t) / 2 + 26 > each) return false;
+  if (tactic_b_lines(p, t) / tactic_b_halves(t) / 2 + 26 > each) return false;
   if (producer >= each) return producer == each && consumer <= each;
   if (consumer + 32 <= each) return true;
   t->producer_registers = producer;
@@ -176,22 +210,54 @@ static bool share_registers(const Problem *p, Tactic *t) {
   return consumer <= t->consumer_registers;
 }
 
+static bool fit_stage_loaders(const Problem *p, Tactic *t) {
+  bool only_asks = t->x_loader == LOADER_TMA && t->weights_loader == LOADER_TMA;
+  int fetched = fetched_registers(p, t, t->producers * 4);
+  if ((only_asks && t->producers > 1) || (!fetched != (t->ahead == 1))) return false;
+  t->stage_threads = t->producers * WARPGROUP;
+  return share_registers(p, t, only_asks ? 40 : (int)round_up(56 + fetched + (t->sorts ? 8 : 0), 8),
+                         accumulators(p, t) + (int)max64(t->uses_fp8 ? tactic_b_lines(p, t) / 2 + 32 : 0,
+                                                         epilogue_registers(p)));
+}
+
+// The producers of x and of the weights are different warps, as their rings turn at different rates. What the
+// TMA loads needs only one.
+static bool fit_weight_ring(const Problem *p, Tactic *t) {
+  enum { DECODED_REGISTERS = 32, WORKING_REGISTERS = 34 };
+  if (t->x_loader == LOADER_DECODE || t->tile_a > 256 || (tactic_b_halves(t) > 1 && !p->x.is_k_major) ||
+      t->ahead > ceil_div(p->k, slab_span(p, t, 0)))
+    return false;
+  bool copies_x = t->x_loader == LOADER_COPY,
+       copies_weights = t->boxed_parts < packed_info[p->weights.form.format].part_count;
+  t->stage_threads = !copies_x ? WARP : copies_weights ? 2 * WARP : 3 * WARP;
+  int offsets = copies_x ? t->tile_b * LINE_BYTES / VECTOR_BYTES / t->stage_threads : 0;
+  return share_registers(p, t, (int)round_up(max64(copies_weights ? 56 : 40, 40 + offsets), 8),
+                         accumulators(p, t) +
+                             (int)max64(DECODED_REGISTERS + WORKING_REGISTERS + unit_registers(&p->weights),
+                                        epilogue_registers(p)));
+}
+
 static bool fit_wgmma(const GpuLimits *gpu, const Problem *p, Tactic *t) {
-  int stage_bytes = (tactic_a_lines(p, t) + tactic_b_lines(p, t)) * LINE_BYTES + BARRIER_BYTES;
+  int stage_bytes =
+      ((t->uses_registers ? 0 : tactic_a_lines(p, t)) + tactic_b_lines(p, t)) * LINE_BYTES + BARRIER_BYTES;
   const ProductOperand *w = &p->weights;
   t->is_permuted = !t->is_swapped && p->kind == EPILOGUE_POINTWISE && t->weights_loader == LOADER_TMA &&
                    w->is_k_major && p->n % 32 == 0 && t->tile_b % (32 * t->cluster) == 0 &&
                    (!w->matrix_bytes || w->matrix_bytes == p->n * w->line_bytes);
   int fixed_bytes =
       t->warps * (t->is_permuted || p->kind != EPILOGUE_POINTWISE ? VECTOR_BYTES : FINISH_BYTES) +
-      ring_bytes(p, t) + BLOCK_OVERHEAD + 2 * BARRIER_BYTES;
+      ring_bytes(p, t) + BLOCK_OVERHEAD + 3 * BARRIER_BYTES;
+  if (t->uses_registers) fixed_bytes += weight_slabs_bytes(p, t, t->ahead + 1, 2) + 3 * LINE_BYTES;
   t->threads = (t->warps + 4 * t->producers) * WARP;
   t->stages = (int)min64((shared_budget(gpu, t->resident) - fixed_bytes) / stage_bytes, MOST_STAGES);
+  if (t->uses_registers && t->stages > 8)
+    t->stages = 8; // decoding has no instructions to spare for a division
   t->shared_bytes = t->stages * stage_bytes + fixed_bytes;
   LoaderKind b_loader = t->is_swapped ? t->x_loader : t->weights_loader;
   if (t->cluster > 1 && (b_loader != LOADER_TMA || p->grouping != GROUPING_NONE || t->tile_b % 16))
     return false;
-  return t->stages >= 3 && !(t->ping_pongs && p->kind != EPILOGUE_POINTWISE) && share_registers(p, t);
+  return t->stages >= 3 && !(t->ping_pongs && p->kind != EPILOGUE_POINTWISE) &&
+         (t->uses_registers ? fit_weight_ring(p, t) : fit_stage_loaders(p, t));
 }
 
 // A reduction is cut in as many parts as fill the device.
@@ -203,7 +269,7 @@ static bool cut_work(const GpuLimits *gpu, const Problem *p, Tactic *t) {
     t->b_parts = clamp64(gpu->multiprocessors * t->resident * 4 / (p->batch * t->a_tiles), 1, b_tiles);
   t->b_tiles_per_part = p->kind == EPILOGUE_POINTWISE ? 1 : ceil_div(b_tiles, max64(t->b_parts, 1));
   t->steps_per_part = ceil_div(steps, t->k_parts);
-  if (t->k_parts > 1 && t->kind != TACTIC_GEMV && t->weights_loader == LOADER_DECODE)
+  if (t->k_parts > 1 && t->kind != TACTIC_GEMV && t->weights_loader >= LOADER_DECODE)
     t->steps_per_part = round_up(t->steps_per_part, slab_steps(t, &p->weights));
   double items = (double)p->batch * (double)t->a_tiles * (double)t->b_parts * t->k_parts;
   if (t->sorts) {
@@ -220,8 +286,8 @@ static bool cut_work(const GpuLimits *gpu, const Problem *p, Tactic *t) {
 }
 
 bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t) {
-  t->uses_fp8 = t->kind == TACTIC_WGMMA && gpu->arch == HOPPER && suits_fp8_cores(&p->x) &&
-                suits_fp8_cores(&p->weights) && p->k % VECTOR_BYTES == 0;
+  t->uses_fp8 = t->kind == TACTIC_WGMMA && !t->uses_registers && gpu->arch == HOPPER &&
+                suits_fp8_cores(&p->x) && suits_fp8_cores(&p->weights) && p->k % VECTOR_BYTES == 0;
   t->depth = t->kind == TACTIC_GEMV ? t->turns * t->k_warps * 4 * unit_length(&p->weights)
                                     : LINE_BYTES / (t->uses_fp8 ? 1 : dtype_size(p->type));
   t->warps_per_tile = t->kind == TACTIC_GEMV ? t->warps / t->k_warps
@@ -229,7 +295,9 @@ bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t) {
                                              : t->warps;
   t->tile_a = 16 * t->fragments * t->warps_per_tile;
   t->x_loader = choose_loader(p, t, &p->x);
-  t->weights_loader = choose_loader(p, t, &p->weights);
+  t->weights_loader =
+      t->kind == TACTIC_GEMV || t->uses_registers ? LOADER_REGISTERS : choose_loader(p, t, &p->weights);
+  if (t->weights_loader == LOADER_REGISTERS) t->boxed_parts = boxed_parts(gpu, p, t);
   if (t->kind == TACTIC_GEMV)
     return p->kind == EPILOGUE_POINTWISE && p->grouping != GROUPING_SEGMENTS && cut_work(gpu, p, t) &&
            fit_gemv(gpu, p, t);

@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "base/text.h"
+#include "cuda/calls/products/cublas.h"
 #include "cuda/calls/products/tactics.h"
 #include "graph/packed/formats.h"
 
@@ -22,6 +23,8 @@ typedef struct {
   Contraction c;
   Text form;
   Signature *signature;
+  Layout x;
+  Place x_place;
 } Writer;
 
 #define TEXT(...) format_string(w->lowering->cx, __VA_ARGS__)
@@ -46,15 +49,21 @@ static const char *format_text(const Writer *w, const ProductOperand *operand, i
     return TEXT("Affine<%d, %d, Tiled_%s, %d>", form.bits, form.group_size, dtype_name(operand->scale_type),
                 operand->alignment);
   if (form.bits) return TEXT("Microscaled<%d, %d, %d>", form.bits, form.group_size, operand->alignment);
-  int64_t line = operand->is_k_major ? w->p->k : operand == &w->p->x ? w->p->m : w->p->n;
-  bool is_whole = line % length == 0 && !(operand->is_k_major && w->p->grouping == GROUPING_SEGMENTS);
+  bool is_whole = !operand->is_k_major || w->p->grouping != GROUPING_SEGMENTS;
   return TEXT("Plain<Tiled_%s, %d, %d, %s>", form.format == PACKED_FP8 ? "e4m3" : dtype_name(operand->stored),
               length, operand->alignment, is_whole ? "true" : "false");
 }
 
+// Whether a line may end within an aligned piece.
+static bool ends_unevenly(const Problem *p, const ProductOperand *operand) {
+  int64_t length = operand->is_k_major ? p->k : operand == &p->x ? p->m : p->n;
+  return part_bytes(operand, 0, length) % VECTOR_BYTES ||
+         (operand->form.bits && part_bytes(operand, 1, length) % VECTOR_BYTES);
+}
+
 static void write_operand(Writer *w, const ProductOperand *operand) {
   bool is_x = operand == &w->p->x;
-  const Layout *parts = &w->step->operands[is_x ? CONTRACTION_X : CONTRACTION_WEIGHTS];
+  const Layout *parts = is_x ? &w->x : &w->step->operands[CONTRACTION_WEIGHTS];
   int count = is_x ? 1 : w->c.part_count, rank = parts->shape.rank;
   const char *lines = TEXT("%" PRId64, operand->line_bytes),
              *matrices = offset_text(w, parts, rank - 2, dtype_size(parts->dtype));
@@ -67,14 +76,15 @@ static void write_operand(Writer *w, const ProductOperand *operand) {
       &w->form,
       "  struct %s {\n    typedef %s Format;\n    typedef Tiled_%s Rounding;\n"
       "    static constexpr int LOADER = %d, PARTS = %d, IS_K_MAJOR = %d, IS_BATCHED = %d, SLAB_STEPS = %d;\n"
+      "    static constexpr bool ENDS_UNEVENLY = %d;\n"
       "    static constexpr int alignment(int part) { return part ? %d : %d; }\n"
       "    static INLINE i64 line_bytes(int part) { return %s; }\n"
       "    static INLINE i64 matrix_bytes(int part, unsigned i) { return %s; }\n  };\n",
       is_x ? "X" : "Weights",
       format_text(w, operand, is_x && w->t->kind == TACTIC_GEMV ? 8 : unit_length(operand)),
       dtype_name(is_x ? DT_FLOAT32 : w->p->rounding), is_x ? w->t->x_loader : w->t->weights_loader, count,
-      operand->is_k_major, operand->matrix_bytes != 0, slab_steps(w->t, operand), operand->scale_alignment,
-      operand->alignment, lines, matrices);
+      operand->is_k_major, operand->matrix_bytes != 0, slab_steps(w->t, operand),
+      ends_unevenly(w->p, operand), operand->scale_alignment, operand->alignment, lines, matrices);
 }
 
 static void write_index(Writer *w, const char *name, int operand) {
@@ -86,6 +96,8 @@ static void write_index(Writer *w, const char *name, int operand) {
 static int sort_threads(const Problem *p) {
   return (int)min64(round_up(ceil_div(p->batch, 4), WARP), SORT_THREADS);
 }
+
+static bool is_ragged(const Problem *p) { return p->n % EPILOGUE_RUN; }
 
 static void write_constants(Writer *w) {
   const Problem *p = w->p;
@@ -129,7 +141,12 @@ static void write_constants(Writer *w) {
       {"STAGES", t->stages},
       {"AHEAD", t->ahead},
       {"EARLY_STEPS", early_steps},
-
+      {"STEPS_AT_ONCE", t->uses_registers ? slab_steps(t, &p->weights) : 1},
+      {"SCALES_SPAN", t->uses_registers ? slab_span(p, t, 1) : 0},
+      {"SCALES_SUMS", t->scales_sums},
+      {"BOXED_PARTS", t->boxed_parts},
+      {"STAGE_THREADS", t->stage_threads},
+      {"IS_RAGGED", is_ragged(p)},
       {"IS_PERMUTED", t->is_permuted},
       {"PRODUCERS", t->producers},
       {"CONSUMERS", t->warps / 4},
@@ -160,20 +177,26 @@ static const char *pass(Writer *w, Place place) {
   if (place.kind == PLACE_NULL) return "nullptr";
   size_t index = w->signature->places.count;
   place.sibling = w->step == w->lowering->step ? NULL : w->step;
-  bool is_map = place.kind == PLACE_TENSOR_MAP;
+  bool is_map = place.boxes;
   PUSH(w->lowering->cx, &w->signature->places, place);
   text_printf(&w->signature->parameters, "%s%sa%zu", index ? ", " : "",
               is_map ? "const __grid_constant__ TensorMap " : "void *", index);
   return TEXT(is_map ? "&a%zu" : "AnyPointer{a%zu}", index);
 }
 
-static Place tensor_map_place(const Writer *w, const ProductOperand *operand, int index) {
-  const Layout *layout = &w->step->operands[index];
+static Place with_boxes(const Writer *w, Place place, TensorBoxes boxes) {
+  place.boxes = COPY_ARRAY(w->lowering->cx, &boxes, 1);
+  return place;
+}
+
+static TensorBoxes tile_boxes(const Writer *w, const ProductOperand *operand, const Layout *layout) {
   bool is_a = (operand == &w->p->weights) == w->t->is_swapped;
   uint64_t across = operand == &w->p->x ? w->p->m : w->p->n, depth = w->p->k, line = operand->line_bytes;
   uint64_t matrices =
       operand->matrix_bytes ? shape_size((Shape){layout->shape.rank - 2, layout->shape.dims}) : 1;
-  uint32_t lines = !operand->is_k_major ? w->t->depth : is_a ? w->t->tile_a : w->t->tile_b / w->t->cluster;
+  uint32_t lines = !operand->is_k_major ? w->t->depth
+                   : is_a               ? w->t->tile_a
+                                        : w->t->tile_b / (int)max64(w->t->cluster, tactic_b_halves(w->t));
   TensorBoxes boxes = {
       dtype_size(layout->dtype),
       {w->t->depth, lines, 1, 1, 1},
@@ -185,34 +208,40 @@ static Place tensor_map_place(const Writer *w, const ProductOperand *operand, in
                           {w->t->depth, 2, 4, 4, lines / 32},
                           {depth, 2, 4, 4, matrices * across / 32},
                           {line, 8 * line, 2 * line, 32 * line}};
-  return (Place){PLACE_TENSOR_MAP, index, .boxes = COPY_ARRAY(w->lowering->cx, &boxes, 1)};
+  return boxes;
 }
 
-// See Gemv::start_boxes.
-static Place slab_map_place(const Writer *w, int index, int part) {
-  const Layout *layout = &w->step->operands[index];
+// See WeightSlabs::start_boxes.
+static TensorBoxes slab_boxes(const Writer *w, const Layout *layout, int part) {
   int rank = layout->shape.rank;
   uint64_t line = part ? layout->strides[rank - 2] * dtype_size(layout->dtype) : w->p->weights.line_bytes,
            matrix = matrix_stride(layout);
-  TensorBoxes boxes = {
-      8,
-      {slab_pitch(&w->p->weights, part, w->t->depth, GEMV_RESIDUE) / 8, w->t->tile_a, 1, 1, 1},
-      {part_bytes(&w->p->weights, part, w->p->k) / 8, w->p->n, 1, 1,
-       matrix ? shape_size((Shape){rank - 2, layout->shape.dims}) : 1},
-      {line, line, line, matrix ? matrix : line}};
-  return (Place){PLACE_TENSOR_MAP, index, .boxes = COPY_ARRAY(w->lowering->cx, &boxes, 1)};
+  return (TensorBoxes){8,
+                       {slab_pitch(&w->p->weights, part, slab_span(w->p, w->t, part), slab_residue(w->t)) / 8,
+                        w->t->tile_a, 1, 1, 1},
+                       {part_bytes(&w->p->weights, part, w->p->k) / 8, w->p->n, 1, 1,
+                        matrix ? shape_size((Shape){rank - 2, layout->shape.dims}) : 1},
+                       {line, line, line, matrix ? matrix : line}};
 }
 
-static const char *pass_stored(Writer *w, const ProductOperand *operand, int first, int count,
-                               LoaderKind loader) {
-  const char *parts = "";
-  for (int i = 0; i < count; i++) {
-    Place place = loader != LOADER_TMA        ? operand_place(first + i)
-                  : w->t->kind == TACTIC_GEMV ? slab_map_place(w, first + i, i)
-                                              : tensor_map_place(w, operand, first);
-    parts = TEXT("%s%s%s", parts, i ? ", " : "", pass(w, place));
+static const char *pass_x(Writer *w) {
+  if (w->t->x_loader != LOADER_TMA) return TEXT("{{%s}}", pass(w, w->x_place));
+  return TEXT("{{}, {%s}}", pass(w, with_boxes(w, w->x_place, tile_boxes(w, &w->p->x, &w->x))));
+}
+
+static const char *pass_weights(Writer *w, int first) {
+  const char *parts = "", *maps = "";
+  for (int i = 0; i < w->c.part_count; i++) {
+    const Layout *layout = &w->step->operands[first + i];
+    Place place = operand_place(first + i);
+    if (w->t->weights_loader == LOADER_TMA)
+      place = with_boxes(w, place, tile_boxes(w, &w->p->weights, layout));
+    if (i < w->t->boxed_parts) place = with_boxes(w, place, slab_boxes(w, layout, i));
+    const char *passed = pass(w, place);
+    parts = TEXT("%s%s%s", parts, i ? ", " : "", place.boxes ? "nullptr" : passed);
+    if (place.boxes) maps = TEXT("%s%s%s", maps, i ? ", " : "", passed);
   }
-  return TEXT(loader == LOADER_TMA ? "{{}, {%s}}" : "{{%s}}", parts);
+  return TEXT("{{%s}, {%s}}", parts, maps);
 }
 
 // In the order of the members of Operands.
@@ -220,11 +249,10 @@ static const char *pass_operands(Writer *w) {
   const Problem *p = w->p;
   const Tactic *t = w->t;
   Lowering *lowering = w->lowering;
-  const char *text = TEXT("%s, {", pass_stored(w, &p->x, CONTRACTION_X, 1, t->x_loader));
+  const char *text = TEXT("%s, {", pass_x(w));
   for (int core = 0; core < p->cores; core++)
     text = TEXT("%s%s%s", text, core ? ", " : "",
-                pass_stored(w, &p->weights, core * w->step->call->operand_count + CONTRACTION_WEIGHTS,
-                            w->c.part_count, t->weights_loader));
+                pass_weights(w, core * w->step->call->operand_count + CONTRACTION_WEIGHTS));
   text = TEXT("%s}, %s", text, pass(w, w->c.groups ? operand_place(w->c.groups) : NULL_PLACE));
   text = TEXT("%s, %s, {", text, pass(w, w->c.x_places ? operand_place(w->c.x_places) : NULL_PLACE));
   const int64_t sorted_words[] = {1, 3 * t->items, p->batch * p->m, p->batch * p->m};
@@ -273,26 +301,44 @@ static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
   if (p->kind != EPILOGUE_POINTWISE)
     frame.steps = 2 * t->fragments;
   else if (t->kind != TACTIC_GEMV)
-    frame.steps = 2, frame.width = EPILOGUE_RUN;
+    frame.width = is_ragged(p) ? 1 : EPILOGUE_RUN, frame.steps = 2 * EPILOGUE_RUN / frame.width;
   frame.preloads = t->kind == TACTIC_GEMV;
   return frame;
 }
 
+static void realign_x(Writer *w) {
+  Context *cx = w->lowering->cx;
+  Problem realigned = realigned_problem(w->p);
+  w->p = COPY_ARRAY(cx, &realigned, 1);
+  w->x_place =
+      add_realigned_rows(w->lowering, w->x_place, &w->x, w->p->x.line_bytes / dtype_size(w->x.dtype));
+  w->x = realigned_layout(&w->x, NEW_ARRAY(cx, int64_t, w->x.shape.rank));
+}
+
 // The blocks go to each sibling in turn.
-void add_own_contractions(Lowering *lowering, const Problem *problems, const Tactic *const *tactics) {
+void add_own_contractions(Lowering *lowering, const Problem *problems, const Tactic *tactics) {
   static const char *const functions[] = {
       [TACTIC_GEMV] = "gemv", [TACTIC_MMA] = "mma_gemm", [TACTIC_WGMMA] = "wgmma_gemm"};
   Context *cx = lowering->cx;
-  const Tactic *first = tactics[0];
+  const Tactic *first = tactics;
   Signature signature = {.parameters = {.cx = cx}};
   Text heading = {.cx = cx}, definitions = {.cx = cx}, body = {.cx = cx};
   GpuKernel kernel = {
       .grid = {0, 1, 1}, .block = {first->threads, 1, 1}, .cluster = first->cluster > 1 ? first->cluster : 0};
-  int resident = first->resident, index = 0;
+  int index = 0;
   for (const Step *step = lowering->step; step; step = step->sibling, index++) {
-    const Tactic *t = tactics[index];
-    Writer writer = {lowering, step, &problems[index], t, contraction_of(step->call), {.cx = cx}, &signature},
+    const Tactic *t = &tactics[index];
+    Writer writer = {lowering,
+                     step,
+                     &problems[index],
+                     t,
+                     contraction_of(step->call),
+                     {.cx = cx},
+                     &signature,
+                     step->operands[CONTRACTION_X],
+                     operand_place(CONTRACTION_X)},
            *w = &writer;
+    if (t->realigns) realign_x(w);
     write_form(w);
     const char *operands = pass_operands(w);
     if (t->sorts) add_sort(w, operands);
@@ -302,7 +348,6 @@ void add_own_contractions(Lowering *lowering, const Problem *problems, const Tac
              blocks = t->kind == TACTIC_WGMMA ? min64(t->items, persistent) : t->items;
     kernel.grid[0] += blocks;
     kernel.shared_bytes = max64(kernel.shared_bytes, t->shared_bytes);
-    resident = (int)min64(resident, t->resident);
     text_printf(&heading, "// %s\n%s", tactic_text(t).text, includes(w, functions[t->kind]));
     text_printf(&definitions, "\nnamespace product%d {\n%s\n%s}\n", index, epilogue.source,
                 text_string(&w->form));
@@ -311,7 +356,7 @@ void add_own_contractions(Lowering *lowering, const Problem *problems, const Tac
                 step->sibling ? TEXT("if (blockIdx.x < %u) ", start + blocks) : "", functions[t->kind], index,
                 operands, start, blocks, index, pass_epilogue(w, &epilogue));
   }
-  launch(lowering, &signature, kernel, resident,
+  launch(lowering, &signature, kernel, first->resident,
          format_string(cx, "%s" EPILOGUE_INCLUDES "%s", text_string(&heading), text_string(&definitions)),
          text_string(&body));
 }

@@ -23,7 +23,7 @@ typedef struct {
 static bool are_alike(const Tactic *a, const Tactic *b) {
   return a->kind == b->kind && a->tile_a == b->tile_a && a->tile_b == b->tile_b &&
          a->is_swapped == b->is_swapped && a->ping_pongs == b->ping_pongs && a->sorts == b->sorts &&
-         (a->kind != TACTIC_GEMV || a->warps == b->warps);
+         a->uses_registers == b->uses_registers && (a->kind != TACTIC_GEMV || a->warps == b->warps);
 }
 
 // The last place is kept for the library, so that --tune always times it.
@@ -43,9 +43,10 @@ TacticText tactic_text(const Tactic *t) {
   TacticText words;
   snprintf(
       words.text, sizeof words.text,
-      "%s swapped=%d sorts=%d a=%d b=%d depth=%d warps=%d k_parts=%d resident=%d ahead=%d producers=%d ping_pong=%d cluster=%d stages=%d",
+      "%s swapped=%d sorts=%d a=%d b=%d depth=%d warps=%d k_parts=%d resident=%d ahead=%d producers=%d ping_pong=%d cluster=%d stages=%d registers=%d realigns=%d",
       kinds[t->kind], t->is_swapped, t->sorts, t->tile_a, t->tile_b, t->depth, t->warps, t->k_parts,
-      t->resident, t->ahead, t->producers, t->ping_pongs, t->cluster, t->stages);
+      t->resident, t->ahead, t->producers, t->ping_pongs, t->cluster, t->stages, t->uses_registers,
+      t->realigns);
   return words;
 }
 
@@ -138,6 +139,34 @@ static void search_wgmma(const Search *s, Tactic t) {
     }
 }
 
+static void search_wgmma_from_registers(const Search *s, Tactic t) {
+  t.kind = TACTIC_WGMMA, t.is_swapped = t.uses_registers = true, t.producers = 1;
+  EACH (tile_b, 8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256, 288, 320)
+    EACH (warps, 4, 8, 12, 16)
+      EACH (fragments, 1, 2)
+        EACH (ahead, 1, 2, 3, 5)
+          EACH (resident, 1, 2)
+            EACH (cluster, 1, 2)
+              if (t.cluster <= s->device->limits.max_cluster) search_k_parts(s, t);
+}
+
+Problem realigned_problem(const Problem *p) {
+  Problem realigned;
+  memcpy(&realigned, p, sizeof *p);
+  memcpy(&realigned.x, &p->realigned_x, sizeof p->x);
+  return realigned;
+}
+
+static void search_hopper(const Search *s, Tactic t) {
+  Problem realigned = realigned_problem(s->p);
+  EACH (realigns, false, true) {
+    if (t.realigns && !s->p->realigned_bytes) continue;
+    Search inner = {s->device, t.realigns ? &realigned : s->p, s->best, s->preference};
+    search_wgmma(&inner, t);
+    if (can_use_registers(inner.p)) search_wgmma_from_registers(&inner, t);
+  }
+}
+
 static void search(const Search *s) {
   const Problem *p = s->p;
   s->best->is_asked_for = s->preference != NULL;
@@ -147,7 +176,7 @@ static void search(const Search *s) {
       if (t.sorts && !p->can_sort) continue;
       search_gemv(s, t);
       bool has_wgmma = s->device->limits.arch == WGMMA_ARCH && dtype_is_half(p->type);
-      if (has_wgmma) search_wgmma(s, t);
+      if (has_wgmma) search_hopper(s, t);
       if (!has_wgmma || s->preference || !s->best->count) search_mma(s, t);
     }
   if (p->has_library) consider(s, (Tactic){.kind = TACTIC_LIBRARY});

@@ -7,12 +7,17 @@
 #include "finish.cuh"
 #include "hopper_intrinsics.cuh"
 #include "loaders.cuh"
+#include "weight_ring.cuh"
 
 template <class F> struct WgmmaGemm {
   typedef SideA<F> A;
   typedef SideB<F> B;
   typedef Accumulators<F, 64> Tile;
-  static constexpr int PRODUCER_THREADS = 128 * F::PRODUCERS;
+  static constexpr int PRODUCER_THREADS = F::STAGE_THREADS;
+  typedef WeightRing<F, 128 * F::PRODUCERS - PRODUCER_THREADS> Ring;
+  static constexpr int TYPE = IS_SAME<typename F::Type, Tiled_e4m3>       ? MMA_E4M3
+                              : IS_SAME<typename F::Type, Tiled_bfloat16> ? MMA_BFLOAT16
+                                                                          : MMA_FLOAT16;
   template <int LOADER> static constexpr bool USES = A::LOADER == LOADER || B::LOADER == LOADER;
   static constexpr bool THREADS_LOAD = USES<LOADER_COPY> || USES<LOADER_DECODE>;
   static constexpr bool DECODES_EARLY =
@@ -20,6 +25,7 @@ template <class F> struct WgmmaGemm {
 
   struct Shared {
     char stages[F::STAGES][STAGE_BYTES<F>];
+    typename Ring::Shared ring;
     alignas(16) char rings[Loaders<F, PRODUCER_THREADS>::RING_BYTES + 16];
     f32 scratch[4 * F::CONSUMERS][F::IS_PERMUTED || F::REDUCES ? 4 : FINISH_FLOATS];
     Mbarrier full[F::STAGES], empty[F::STAGES], turns[2];
@@ -27,6 +33,7 @@ template <class F> struct WgmmaGemm {
 
   Shared &shared;
   const Scheduler<F> scheduler;
+  Ring ring = {shared.ring};
   unsigned count = 0; // of the steps so far
 
   INLINE int stage() const { return count % F::STAGES; }
@@ -38,6 +45,8 @@ template <class F> struct WgmmaGemm {
                                                    USES<LOADER_DECODE> * PRODUCER_THREADS / 32);
       mbarrier_init(&shared.empty[threadIdx.x], F::WARPS_PER_TILE * F::CLUSTER);
       if (threadIdx.x < 2) mbarrier_init(&shared.turns[threadIdx.x], 4);
+      if constexpr (USES<LOADER_REGISTERS>)
+        if (threadIdx.x == 0) ring.set_up();
       fence_async_proxy();
     }
     if constexpr (F::CLUSTER > 1)
@@ -49,7 +58,8 @@ template <class F> struct WgmmaGemm {
   // Calls visit(bytes into the side, map, x, y, z) for this block's boxes of a step.
   template <class S, class Visit>
   INLINE void each_box(const Work &work, int first, int k, Visit visit) const {
-    constexpr int SHARERS = S::IS_A ? 1 : F::CLUSTER, LINES = S::IS_K_MAJOR ? S::TILE / SHARERS : F::DEPTH,
+    constexpr int SHARERS = S::IS_A ? 1 : F::CLUSTER,
+                  LINES = !S::IS_K_MAJOR ? F::DEPTH : S::TILE / (S::HALVES > 1 ? S::HALVES : SHARERS),
                   BOXES = S::TILE / LINES;
     constexpr bool IS_PERMUTED = F::IS_PERMUTED && !S::IS_A;
     const int matrix = S::IS_BATCHED ? S::matrix(work) : 0;
@@ -117,6 +127,8 @@ template <class F> struct WgmmaGemm {
   }
 
   INLINE void produce() {
+    if constexpr (USES<LOADER_REGISTERS>)
+      if (threadIdx.x >= PRODUCER_THREADS) return ring.produce(scheduler);
     if (!THREADS_LOAD && threadIdx.x) return;
     if (threadIdx.x == 0) {
       if (F::X::LOADER == LOADER_TMA) prefetch_tensor_map(scheduler.in.x.maps[0]);
@@ -125,13 +137,7 @@ template <class F> struct WgmmaGemm {
     }
     if (F::EARLY_STEPS && F::Weights::LOADER == LOADER_TMA && threadIdx.x == 0) start_early();
     if (!DECODES_EARLY) wait_for_dependencies();
-#pragma unroll 1
-    for (int item = scheduler.in.block, items = scheduler.count(); item < items;
-         item += scheduler.in.blocks) {
-      const Work work = scheduler[item];
-#pragma unroll 1
-      for (int b = work.b.first; b < work.b.end; b += F::TILE_B) produce_tile(work, b);
-    }
+    scheduler.each_tile([&](const Work &work, int first_b) { produce_tile(work, first_b); });
     // The block must outlive the arrivals of its neighbour's consumers, and its own copies.
     if (F::CLUSTER > 1 || USES<LOADER_COPY>)
       for (int i = 0; i < F::STAGES; i++, count++) mbarrier_wait(&shared.empty[stage()], parity() ^ 1);
@@ -146,13 +152,13 @@ template <class F> struct WgmmaGemm {
     }
   }
 
+  INLINE unsigned descriptor() const {
+    return wgmma_descriptor(shared.stages) + stage() * (STAGE_BYTES<F> / 16);
+  }
+
   // Starts the products of 64 rows of A with all of B in the current stage.
   INLINE void start_products(f32 (&sums)[Tile::COUNT], int row, bool adds) const {
-    constexpr int TYPE = IS_SAME<typename F::Type, Tiled_e4m3>       ? MMA_E4M3
-                         : IS_SAME<typename F::Type, Tiled_bfloat16> ? MMA_BFLOAT16
-                                                                     : MMA_FLOAT16;
-    const unsigned start = wgmma_descriptor(shared.stages) + stage() * (STAGE_BYTES<F> / 16);
-    const unsigned a = start + row * (LINE_BYTES / 16), b = start + A::BYTES / 16;
+    const unsigned a = descriptor() + row * (LINE_BYTES / 16), b = descriptor() + A::BYTES / 16;
     FOR(k, 4)
     wgmma<TYPE, A::IS_K_MAJOR, B::IS_K_MAJOR>(sums, a + k * (A::IS_K_MAJOR ? 2 : 128),
                                               b + k * (B::IS_K_MAJOR ? 2 : 128), adds || k);
@@ -163,40 +169,98 @@ template <class F> struct WgmmaGemm {
     if (THREADS_LOAD) fence_async_proxy();
   }
 
+  // FP8 tensor cores keep about 14 bits of a sum, so each step's go on to float32:
+  // https://arxiv.org/abs/2412.19437.
+  INLINE void multiply_fp8(Tile &tile, int steps, int own_row) {
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, count++) {
+      await_stage();
+      FOR(c, Tile::A_CORES) FOR(f, F::FRAGMENTS) {
+        f32 recent[Tile::COUNT];
+        wgmma_fence();
+        start_products(recent, c * F::TILE_A + own_row + 64 * f, false);
+        wgmma_commit();
+        wgmma_wait<0>();
+        pin_sums(recent);
+        if (c == Tile::A_CORES - 1 && f == F::FRAGMENTS - 1) release(count);
+        FOR(i, Tile::COUNT) tile.sums[c][f][i] += recent[i];
+      }
+    }
+  }
+
+  INLINE void start_from_stages(Tile &tile, int steps, int own_row) {
+#pragma unroll 1
+    for (int step = 0; step < steps; step++, count++) {
+      await_stage();
+      wgmma_fence();
+      FOR(c, Tile::A_CORES)
+      FOR(f, F::FRAGMENTS) start_products(tile.sums[c][f], c * F::TILE_A + own_row + 64 * f, true);
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (step) release(count - 1);
+    }
+  }
+
+  // A tile wider than wgmma takes two, which saves decoding the weights twice.
+  INLINE void start_products(f32 (&sums)[Tile::COUNT], const unsigned (&weights)[4][4]) const {
+    constexpr int COUNT = Tile::COUNT / B::HALVES;
+    FOR(k, 4)
+    FOR(half, B::HALVES)
+    wgmma_from_registers<TYPE, B::IS_K_MAJOR>(
+        *(f32(*)[COUNT]) & sums[half * COUNT], weights[k],
+        descriptor() + half * 2 * COUNT * (LINE_BYTES / 16) + k * (B::IS_K_MAJOR ? 2 : 128), true);
+  }
+
+  // While the tensor cores multiply one block of 64 x 64 weights, the next is decoded and a third is fetched.
+  INLINE void start_slab(Tile &tile, const Work &work, int own_row, int first) {
+    constexpr int PER_STEP = Tile::A_CORES * F::FRAGMENTS, BLOCKS = A::SLAB_STEPS * PER_STEP;
+    typename Ring::Units units;
+    auto fetch = [&](int block) {
+      ring.fetch(units, scheduler.in, work, block % PER_STEP / F::FRAGMENTS,
+                 own_row + block % F::FRAGMENTS * 64 + threadIdx.x / 32 % 4 * 16, first, block / PER_STEP);
+    };
+    fetch(0);
+    FOR(block, BLOCKS) {
+      const int within = block % PER_STEP;
+      unsigned weights[4][4];
+      Ring::decode(weights, units);
+      if (block + 1 < BLOCKS)
+        fetch(block + 1);
+      else
+        ring.release(work, first);
+      if (!within) await_stage();
+      wgmma_fence();
+      start_products(tile.sums[within / F::FRAGMENTS][within % F::FRAGMENTS], weights);
+      wgmma_commit();
+      wgmma_wait<1>();
+      if (!within && (block || first > work.k.first)) release(count - 1);
+      count += within + 1 == PER_STEP;
+    }
+  }
+
+  INLINE void start_from_registers(Tile &tile, const Work &work, int own_row) {
+#pragma unroll 1
+    for (int first = work.k.first; first < work.k.end; first += Ring::SPAN) {
+      ring.await();
+      count = __shfl_sync(ALL_LANES, count, 0); // for uniform registers
+      start_slab(tile, work, own_row, first);
+    }
+  }
+
   // `own_row` is the first of the warpgroup's in the tile. Calls issued() once the tensor cores have all
   // their work.
-  template <class Issued> INLINE void multiply(Tile &tile, int steps, int own_row, Issued issued) {
+  template <class Issued> INLINE void multiply(Tile &tile, const Work &work, int own_row, Issued issued) {
+    const int steps = Scheduler<F>::steps(work);
     tile.clear();
-    if constexpr (IS_SAME<typename F::Type, Tiled_e4m3>) {
-      // FP8 tensor cores keep about 14 bits of a sum, so each step's go on to float32:
-      // https://arxiv.org/abs/2412.19437.
-#pragma unroll 1
-      for (int step = 0; step < steps; step++, count++) {
-        await_stage();
-        FOR(c, Tile::A_CORES) FOR(f, F::FRAGMENTS) {
-          f32 recent[Tile::COUNT];
-          wgmma_fence();
-          start_products(recent, c * F::TILE_A + own_row + 64 * f, false);
-          wgmma_commit();
-          wgmma_wait<0>();
-          pin_sums(recent);
-          if (c == Tile::A_CORES - 1 && f == F::FRAGMENTS - 1) release(count);
-          FOR(i, Tile::COUNT) tile.sums[c][f][i] += recent[i];
-        }
-      }
+    if constexpr (TYPE == MMA_E4M3) {
+      multiply_fp8(tile, steps, own_row);
       issued();
     } else {
       FOR(c, Tile::A_CORES) FOR(f, F::FRAGMENTS) pin_sums(tile.sums[c][f]);
-#pragma unroll 1
-      for (int step = 0; step < steps; step++, count++) {
-        await_stage();
-        wgmma_fence();
-        FOR(c, Tile::A_CORES)
-        FOR(f, F::FRAGMENTS) start_products(tile.sums[c][f], c * F::TILE_A + own_row + 64 * f, true);
-        wgmma_commit();
-        wgmma_wait<1>();
-        if (step) release(count - 1);
-      }
+      if constexpr (USES<LOADER_REGISTERS>)
+        start_from_registers(tile, work, own_row);
+      else
+        start_from_stages(tile, steps, own_row);
       issued();
       wgmma_wait<0>();
       FOR(c, Tile::A_CORES) FOR(f, F::FRAGMENTS) pin_sums(tile.sums[c][f]);
@@ -212,9 +276,8 @@ template <class F> struct WgmmaGemm {
     for (int item = scheduler.in.block, items = scheduler.count(), turn = 0; item < items;
          item += scheduler.in.blocks, turn++) {
       const Work work = scheduler[item];
-      const int steps = Scheduler<F>::steps(work);
       if (F::PING_PONGS && turn % 2 != consumer) {
-        count += steps;
+        count += Scheduler<F>::steps(work);
         continue;
       }
       if (F::PING_PONGS) mbarrier_wait(&shared.turns[consumer], (turn / 2 + 1 - consumer) % 2);
@@ -223,7 +286,7 @@ template <class F> struct WgmmaGemm {
       };
       run_item<F, 64>(scheduler, work, warp % F::WARPS_PER_TILE, work.a.first + own_row + warp % 4 * 16,
                       shared.scratch[warp], epilogue,
-                      [&](Tile &tile, int) { multiply(tile, steps, own_row, pass_turn); });
+                      [&](Tile &tile, int) { multiply(tile, work, own_row, pass_turn); });
     }
   }
 };

@@ -97,7 +97,18 @@ template <class F> struct Scheduler {
     return F::GROUPING == GROUPING_SEGMENTS ? work.k.first & ~15 : work.k.first;
   }
   static INLINE int steps(const Work &work) {
-    return (unsigned)(work.k.end - first_depth(work) + F::DEPTH - 1) / F::DEPTH;
+    constexpr int SPAN = F::STEPS_AT_ONCE * F::DEPTH;
+    return (unsigned)(work.k.end - first_depth(work) + SPAN - 1) / SPAN * F::STEPS_AT_ONCE;
+  }
+
+  // Calls visit(work, first_b) for each tile of a persistent block.
+  template <class Visit> INLINE void each_tile(Visit visit) const {
+#pragma unroll 1
+    for (int item = in.block, items = count(); item < items; item += in.blocks) {
+      const Work work = (*this)[item];
+#pragma unroll 1
+      for (int b = work.b.first; b < work.b.end; b += F::TILE_B) visit(work, b);
+    }
   }
 
   // The row of the result, counted through the batch.
