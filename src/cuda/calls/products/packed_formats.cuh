@@ -26,6 +26,7 @@ template <int COUNT, int ALIGN> struct Bytes {
   static constexpr int WORDS = (COUNT + (ALIGN < 4 ? 4 - ALIGN : 0) + 3) / 4;
   static constexpr int PIECE = ALIGN < 4 ? 1 : common_alignment(common_alignment(ALIGN, 16) / 4, WORDS);
   unsigned raw[WORDS], shift;
+  const char *origin;
 
   INLINE void load(const char *from) {
     const unsigned skipped = ALIGN < 4 ? (unsigned)(u64)from & 3 : 0;
@@ -34,7 +35,7 @@ template <int COUNT, int ALIGN> struct Bytes {
       if (4 * i * PIECE < COUNT + skipped) piece = ((const Words<PIECE> *)(from - skipped))[i];
       FOR(j, PIECE) raw[i * PIECE + j] = piece.word[j];
     }
-    shift = 8 * skipped;
+    shift = 8 * skipped, origin = from;
   }
 
   INLINE unsigned word(int i) const {
@@ -42,12 +43,14 @@ template <int COUNT, int ALIGN> struct Bytes {
   }
   INLINE f32 half(int i) const { return half_to_float(word(i / 2) >> i % 2 * 16); }
 
-  // Of numbers that have a byte each: puts the lane's two pairs of each 16 in the place of the first four.
+  // Of numbers that have a byte each: reads the lane's two pairs of each 16 into the place of the first four.
+  // Those are then the only loads that the compiler keeps.
   INLINE void keep_pairs() {
-    const unsigned own = 0x10 + 0x22 * pair_in_run();
-    FOR(i, COUNT / 16)
-    raw[4 * i] = __byte_perm(__byte_perm(word(4 * i), word(4 * i + 1), own),
-                             __byte_perm(word(4 * i + 2), word(4 * i + 3), own), 0x5410);
+    auto pair = [&](int run) -> unsigned {
+      const unsigned char *at = (const unsigned char *)origin + 8 * run + 2 * pair_in_run();
+      return ALIGN > 1 ? *(const unsigned short *)at : at[0] | at[1] << 8;
+    };
+    FOR(i, COUNT / 16) raw[4 * i] = __byte_perm(pair(2 * i), pair(2 * i + 1), 0x5410);
     shift = 0;
   }
 };
