@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "cuda/calls/products/tactics.h"
+#include "graph/packed/formats.h"
 
 #define LANES 128.0             // instructions, and bytes of shared memory, in a cycle
 #define SUSTAINED_CLOCK 0.9     // of the highest, under a load on the tensor cores
@@ -94,11 +95,12 @@ static double gemv_cycles(const Model *model) {
          own_rows = 16 * t->fragments * p->cores;
   double products =
       dtype_is_half(p->type) ? ceil(t->tile_b / 8.0) * (0.42 + 7.8 / own_rows) : t->tile_b * 2.2;
+  double decoding = decoding_cost(p, &p->weights) * (p->weights.form.format == PACKED_PLAIN   ? 0.18
+                                                     : is_ggml_format(p->weights.form.format) ? 0.23
+                                                                                              : 0.35);
   double copying = t->boxed_parts ? 0 : p->weights.bits / 16;
-  double work = t->depth *
-                    (rows * (0.35 * decoding_cost(p, &p->weights) + products + copying) + 6.4 * t->tile_b) /
-                    LANES +
-                21.0 * t->warps;
+  double work =
+      t->depth * (rows * (decoding + products + copying) + 6.4 * t->tile_b) / LANES + 21.0 * t->warps;
   double bytes = t->depth * (rows * p->weights.bits + t->tile_b * p->x.bits) / 8;
   double items = expected_items(p, t), each = ceil(items / model->multiprocessors),
          together = fmin(each, t->resident);
@@ -114,17 +116,26 @@ static double gemv_cycles(const Model *model) {
   return overlapped(busy, memory_cycles(model), 1.9) + LAUNCH_CYCLES * (0.091 + 1.8 * crowding);
 }
 
+// Cycles for 64 x 64 weights on their way to the registers of wgmma.
+static double block_decoding_cycles(const Problem *p) {
+  const ProductOperand *w = &p->weights;
+  if (w->form.format == PACKED_PLAIN) return 280.0;
+  if (w->form.format == PACKED_AFFINE && w->form.bits == 4 && w->scale_type == p->type) return 120.0;
+  return 210.0 * (is_ggml_format(w->form.format) && w->bits > 5 ? 1.4 : 1);
+}
+
+// Decoding and the tensor cores compete for the registers, so their times partly add up.
 static double register_step_cycles(const Model *model) {
   const Problem *p = model->p;
   const Tactic *t = model->t;
-  double blocks = tactic_a_lines(p, t) / 64.0, b = t->tile_b, stored = 4 * p->weights.bits;
-  double products = blocks * 64 * b * 64 / model->tensor_rate, shared = blocks * (b + 3 * stored) + b;
-  double decoding =
-      (blocks * 30 * (p->weights.form.format == PACKED_PLAIN ? 3 : decoding_cost(p, &p->weights)) +
-       4 * t->warps) *
-      (1 + 3.0 / (t->warps * t->resident));
-  double fetched = LINE_BYTES * (blocks * stored + b / t->cluster);
-  return overlapped(overlapped(fmax(products, shared), decoding, 0.5), fetched / L2_BYTES_PER_CYCLE, 0.12);
+  double blocks = tactic_a_lines(p, t) / 64.0, b = t->tile_b, stored = 4 * p->weights.bits,
+         warps = t->warps * t->resident;
+  double products = blocks * 64 * b * 64 / model->tensor_rate * 0.85;
+  double decoding = (blocks * block_decoding_cycles(p) + 3.4 * t->warps) * (1 + 6.3 / (warps * warps));
+  double copied = (t->boxed_parts ? 0 : 2.3 * blocks * stored) + (t->x_loader == LOADER_COPY ? 0.78 * b : 0);
+  double fetched =
+      (0.84 * blocks * stored + b / (t->cluster > 1 ? 2.1 : 1)) * LINE_BYTES / L2_BYTES_PER_CYCLE;
+  return overlapped(overlapped(products, decoding, 1.5) + 0.14 * decoding, fetched + copied, 0.27);
 }
 
 // For one step of a tile, with the multiprocessor to itself.
@@ -169,8 +180,8 @@ static double tiled_cycles(const Model *model) {
   if (t->x_loader == LOADER_DECODE || t->weights_loader == LOADER_DECODE)
     stall = fmax(stall, LATENCY_CYCLES * 1.6 / t->ahead / (shares ? t->resident : 1));
   if (t->uses_registers)
-    stall =
-        fmax(stall, LATENCY_CYCLES / (t->ahead * slab_steps(t, &p->weights)) / (shares ? t->resident : 1));
+    stall = fmax(stall, LATENCY_CYCLES * 0.72 / (t->ahead * slab_steps(t, &p->weights)) /
+                            (shares ? t->resident : 1));
   double products = steps * overlapped(step, stall, 0.68) + (t->resident > 1 ? 160.0 : 0);
   double operations =
       p->epilogue_operations + (p->kind == EPILOGUE_POINTWISE
@@ -187,7 +198,9 @@ static double tiled_cycles(const Model *model) {
   double busy = each * (double)t->b_tiles_per_part * tile + tail;
   double memory =
       memory_cycles(model) * fmax(1, model->bytes_per_cycle / MEMORY_BYTES_PER_CYCLE / (items / each));
-  return LAUNCH_CYCLES * (t->cluster > 1 ? 1.3 : 1) + LATENCY_CYCLES + overlapped(busy, memory, 0.41);
+  return LAUNCH_CYCLES * (t->cluster > 1 ? 1.3 : 1) + LATENCY_CYCLES +
+         overlapped(busy, memory, t->uses_registers ? 0.63 : 0.41) +
+         (t->uses_registers && t->k_parts > 1 ? 0.87 * LATENCY_CYCLES : 0);
 }
 
 double estimate_seconds(const Device *device, const Problem *p, const Tactic *t) {
