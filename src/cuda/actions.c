@@ -50,7 +50,7 @@ static const char *template_source(Context *cx, TemplateLaunch launch, const Pla
   Text parameters = {.cx = cx}, values = {.cx = cx};
   for (int i = 0; i < count; i++) {
     const char *comma = i ? ", " : "";
-    bool is_number = arguments[i].kind == PLACE_NUMBER, is_map = arguments[i].kind == PLACE_TENSOR_MAP;
+    bool is_number = arguments[i].kind == PLACE_NUMBER, is_map = arguments[i].boxes;
     text_printf(&parameters, "%s%sa%d", comma,
                 is_number ? "long long "
                 : is_map  ? "const __grid_constant__ TensorMap "
@@ -114,7 +114,6 @@ static char *layout_address(const Running *running, const Layout *layout) {
 void *place_address(const Running *running, Place place) {
   const Step *step = place.sibling ? place.sibling : running->step;
   switch (place.kind) {
-  case PLACE_TENSOR_MAP:
   case PLACE_OPERAND: return layout_address(running, &step->operands[place.index]) + place.value;
   case PLACE_RESULT: return layout_address(running, &step->results[place.index]) + place.value;
   case PLACE_WORKSPACE: return running->addresses[running->step->workspace] + place.value;

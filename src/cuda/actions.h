@@ -14,8 +14,7 @@ typedef struct {
     PLACE_WORKSPACE,
     PLACE_ARGUMENT,
     PLACE_FAULT,
-    PLACE_COUNTERS,
-    PLACE_TENSOR_MAP
+    PLACE_COUNTERS
   } kind;
   int index;
   int64_t value;            // a number, or an offset in bytes

@@ -95,7 +95,7 @@ static Place tensor_map(const Lowering *lowering, int operand, int64_t first, in
     boxes->extents[places[axis]] = (uint64_t)(axis == 2 ? end - first : dims[axis]);
     boxes->byte_strides[places[axis] - 1] = (uint64_t)(strides[axis] * size);
   }
-  return (Place){PLACE_TENSOR_MAP, operand, first * strides[2] * size, .boxes = boxes};
+  return (Place){PLACE_OPERAND, operand, first * strides[2] * size, .boxes = boxes};
 }
 
 // The keys that some token sees, as far as is known before the run.

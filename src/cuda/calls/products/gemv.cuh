@@ -147,10 +147,11 @@ template <class F> struct Gemv {
       total += part;
     }
     // Apart, the two terms can be infinities that cancel.
-    if (!(fabsf(total) < highest_f32())) FOR(core, F::CORES)
-    FOR(r, ROWS)
-    FOR(token, TOKENS)
-    parts[core][r][token] = sum_slowly(staged_weights(step, core, r), staged_x(step, token), offset);
+    if (!(fabsf(total) < highest_f32())) {
+      FOR(core, F::CORES) FOR(r, ROWS) FOR(token, TOKENS) {
+        parts[core][r][token] = sum_slowly(staged_weights(step, core, r), staged_x(step, token), offset);
+      }
+    }
     FOR(core, F::CORES) FOR(r, ROWS) FOR(token, TOKENS) sums[core][r][token] += parts[core][r][token];
   }
 
