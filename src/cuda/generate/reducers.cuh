@@ -32,7 +32,7 @@ template <class R> struct ArgRun : R {
     const bool is_min = best.value > 0;
     FOR(i, N)
     if (live[i])
-        best.value = is_min ? min_or_nan(best.value, items[i].value) : max_or_nan(best.value, items[i].value);
+      best.value = is_min ? min_or_nan(best.value, items[i].value) : max_or_nan(best.value, items[i].value);
     FOR(i, N)
     if (live[i] & ((items[i].value == best.value) | (items[i].value != items[i].value)))
       best.position = minimum_u32(best.position, items[i].position);
