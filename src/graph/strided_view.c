@@ -40,7 +40,7 @@ static bool cut_by_axis(Digits all, Shape shape, ByAxis *cut) {
     cut->starts[axis] = count;
     for (int64_t left = shape.dims[axis]; left > 1;) {
       int64_t taken = min64(left, next->extent);
-      if (left % taken || next->extent % taken) return false;
+      if (!taken || left % taken || next->extent % taken) return false;
       left /= taken;
       next->extent /= taken;
       cut->digits[count++] = (Digit){taken, next->stride * next->extent};

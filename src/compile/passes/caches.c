@@ -31,7 +31,8 @@ static bool has_pages(Graph *g, Node *x, const Node *gather, int64_t page, Side 
   int64_t piece = node_dim(gather, 2);
   AsStridedAttrs view;
   const int64_t *strides = view.strides;
-  if (!find_strided_view(x, gather, SHAPE(batch, heads, pages, page, size), &view) || strides[0] % piece ||
+  if (piece < size || size < 1 ||
+      !find_strided_view(x, gather, SHAPE(batch, heads, pages, page, size), &view) || strides[0] % piece ||
       strides[2] % piece || strides[4] != 1 ||
       view.offset % piece + (heads - 1) * strides[1] + (page - 1) * strides[3] + size > piece)
     return false;

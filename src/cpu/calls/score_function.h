@@ -22,5 +22,5 @@ typedef struct {
 // NULL for no function.
 const ScoreLoops *score_loops(Context *cx, const ScoreFunction *function, int first_array);
 // Puts its values in `rows`, which hold the scores if it reads them. A bool becomes 0 if true, and else -inf.
-void run_score_function(const ScoreLoops *loops, const Call *call, const ScoreTile *tile,
+void run_score_function(const ScoreLoops *all, const Call *call, const ScoreTile *tile,
                         float (*rows)[MOST_SCORE_KEYS]);

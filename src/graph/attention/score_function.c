@@ -115,7 +115,7 @@ int write_score_array(ScoreWriter *w, Node *x, bool computes) {
 }
 
 static Node *build_op(Graph *g, const ScoreOp *op, Node *const *values, Node *scores, Node *const *arrays) {
-  Node *operands[3];
+  Node *operands[3] = {0};
   for (int i = 0; i < op->operand_count; i++) operands[i] = values[op->operands[i]];
   switch (op->kind) {
   case SCORE_GIVEN: return scores;

@@ -6,7 +6,7 @@
 
 #define WIDEST_SLICE 256      // of the values' columns, whose sums a warp keeps in registers
 #define WIDEST_TALL_SLICE 128 // the same for a warp of 32 rows
-#define LEAST_PRODUCT_ROWS 32
+#define LEAST_PRODUCT_ROWS 16
 #define MOST_ROW_WARPS 4
 #define MOST_KEY_WARPS 8
 #define MOST_STAGES 5
