@@ -150,7 +150,7 @@ TEST(transposed_and_grouped_convolutions_go_to_cudnn) {
 }
 
 TEST(a_float32_convolution_keeps_more_bits_than_tf32) {
-  check_convolution(cx, require_cudnn(cx), "mx.float32, [16, 32, 30, 128], [128, 3, 3, 128]",
+  check_convolution(cx, require_cudnn(cx), "mx.float32, [4, 32, 30, 256], [256, 3, 3, 256]",
                     "conv2d(x, w, padding=1)", 3e-5);
 }
 

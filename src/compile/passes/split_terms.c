@@ -8,7 +8,7 @@ enum {
   TILE_SIDE = 64,
   FUSED_SIDE = 8,   // a smaller result is a fused reduction, which is split as any is
   ALIGNED = 8,      // 16-bit products of such extents have kernels that split their own terms
-  LEAST_PARTS = 32, // fewer are not worth the sum
+  LEAST_PARTS = 16, // fewer are not worth the sum
   WAVES = 4,
 };
 

@@ -8,7 +8,7 @@
 #include "cuda/calls/cudnn/plans.h"
 
 enum { X, W, Y, ROLES };
-enum { WIDE = 128 }; // channels and filters
+enum { WIDE = 256 }; // channels and filters
 
 typedef struct {
   Place place;

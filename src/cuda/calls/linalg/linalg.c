@@ -6,8 +6,8 @@
 #include "cuda/calls/linalg/cusolver.h"
 
 #define SMALL_SIDE 64
-#define SMALL_SIDE_IN_BATCHES 256 // cuSOLVER takes a batch one matrix at a time
-#define LARGE_BATCH 8
+#define SIDE_PER_MATRIX 32 // of a batch, which cuSOLVER takes one matrix at a time
+#define SMALL_SIDE_IN_BATCHES 256
 #define TINY_THREADS 128
 #define MOST_THREADS 256
 
@@ -104,7 +104,7 @@ static void add_direct_routine(Lowering *lowering, Routine routine, const char *
                                const Matrices *matrices) {
   require_real(lowering);
   if (max64(matrices->m, matrices->n) >
-      (matrices->count >= LARGE_BATCH ? SMALL_SIDE_IN_BATCHES : SMALL_SIDE)) {
+      clamp64(matrices->count * SIDE_PER_MATRIX, SMALL_SIDE, SMALL_SIDE_IN_BATCHES)) {
     add_routine(lowering, routine, matrices);
     return;
   }

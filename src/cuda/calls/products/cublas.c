@@ -95,8 +95,11 @@ static int find_algorithms(Context *cx, ProductCall *call, cublasLtMatmulHeurist
 #define LIMIT(name, Type, value)                                                                             \
   SET(cx, cublasLtMatmulPreferenceSetAttribute, &limits, CUBLASLT_MATMUL_PREF_##name, Type, (Type)(value))
   LIMIT(MAX_WORKSPACE_BYTES, uint64_t, shape->workspace_bytes);
-  // The other schemes add up the parts of a split sum in the result's type.
-  LIMIT(REDUCTION_SCHEME_MASK, uint32_t, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  // The other schemes add up the parts of a split sum in the result's type. Where the library's favourite is
+  // ruled out, it tends not to split at all.
+  LIMIT(REDUCTION_SCHEME_MASK, uint32_t,
+        dtype_is_half(product_result_type(shape)) ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
+                                                  : CUBLASLT_REDUCTION_SCHEME_MASK);
   LIMIT(MIN_ALIGNMENT_A_BYTES, uint32_t, shape->b.alignment);
   LIMIT(MIN_ALIGNMENT_B_BYTES, uint32_t, shape->a.alignment);
   LIMIT(MIN_ALIGNMENT_C_BYTES, uint32_t, shape->c.alignment);
