@@ -214,3 +214,21 @@ TEST(batches_of_small_matrices_are_multiplied_where_they_lie) {
   check_call(cx, "x([5, 61, 11, 7])[:, 1:] @ x([60, 7, 16])");
   check_call(cx, "(x([3, 300, 8])[::-1] @ x([3, 8, 16])).max(2)");
 }
+
+TEST(a_bias_a_residual_and_a_relu_need_no_tile_program) {
+  static const struct {
+    const char *epilogue;
+    bool is_plain;
+  } cases[] = {{"nn.relu(y)", true},
+               {"x([40])[3:] + y", true},
+               {"nn.relu(x([2, 60, 37]) + (y + x([37])))", true},
+               {"y + x([60, 37])", false},
+               {"y + x([37]) + x([37]) + x([37])", false},
+               {"mx.maximum(y + x([37]), 1)", false}};
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    const char *expression = TEXT("(lambda y: %s)(x([2, 60, 20]) @ x([20, 37]))", cases[i].epilogue);
+    check_fused(cx, 1, EPILOGUE_POINTWISE, expression);
+    const CpuCode *code = evaluate(cx, graph_of(cx, expression)).plan->steps.items[0].code;
+    assert_int_equal(code->product->epilogue.plain != NULL, cases[i].is_plain);
+  }
+}

@@ -167,7 +167,7 @@ bool worth_assembling(const Fusion *f, const Node *node) {
   const Target *target = &f->device->target;
   // Pieces written in turn would each touch every line of the result.
   int64_t line = shape_size_of(node->shape, ~axes_below((int)ATTRS(ConcatenateAttrs, node)->axis));
-  if (line <= target->long_run / 2 && line < node_size(node)) return false;
+  if (target->compiles_kernels && line <= target->long_run / 2 && line < node_size(node)) return false;
   bool must_store = facts_of(f, node)->must_store;
   double size = (double)node_size(node), wasted = 0;
   for (int i = 0; i < node->operand_count; i++) {

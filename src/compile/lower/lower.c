@@ -126,8 +126,9 @@ static bool is_phase(const Kernel *k, int axis) {
 }
 
 // Whether it is too short for vectors, as the colours of an image are, so that the next axis must hold them.
+// A tile program interleaves whole rows by itself.
 static bool is_interleaved(const Target *target, const Kernel *k, int axis) {
-  if (!target->long_run || k->sweep_count || k->extents[axis] > MAX_INTERLEAVED ||
+  if (!target->compiles_kernels || k->sweep_count || k->extents[axis] > MAX_INTERLEAVED ||
       kernel_rows(k) < target->busy_columns)
     return false;
   for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {

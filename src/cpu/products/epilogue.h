@@ -3,7 +3,7 @@
 
 #include "compile/contraction.h"
 #include "cpu/call.h"
-#include "cpu/tile/program.h"
+#include "cpu/products/plain_epilogue.h"
 
 // The size that most blocks have and none exceeds, and the elements from one row of any block to the next.
 typedef struct {
@@ -11,6 +11,7 @@ typedef struct {
 } BlockShape;
 
 typedef struct {
+  const PlainEpilogue *plain; // unless NULL, it takes the place of the tiles
   const TileProgram *tiles;
   EpilogueKind kind;
   const int64_t *row_units, *column_units; // as in a Range
@@ -22,7 +23,7 @@ typedef struct {
 
 // Sums in the widened type. Rows are counted through the batch. Where the epilogue reduces, a block holds all
 // of one part of that axis, within one matrix.
-typedef struct {
+typedef struct SumsBlock {
   int64_t row, column, rows, columns, part;
   const void *values[MAX_CORES];
 } SumsBlock;

@@ -166,7 +166,8 @@ void run_load(Tile *tile, const Op *op) {
 
 void run_aim(Tile *tile, const Op *op) {
   int lanes = tile->lanes[op->form];
-  bool fits = lanes % BLOCK == 0 && is_regular(tile, op->access, lanes, tile->rows[op->form]);
+  bool fits = (lanes & (op->access->aimed_lanes - 1)) == 0 &&
+              is_regular(tile, op->access, lanes, tile->rows[op->form]);
   View to = array_view(tile, op->access);
   if (op->access->is_streamed && ((uintptr_t)to.at | (uintptr_t)to.pitch) % CACHE_LINE) fits = false;
   tile->views[op->out] = fits ? to : register_view(tile, op->out);
@@ -175,7 +176,7 @@ void run_aim(Tile *tile, const Op *op) {
 void run_store(Tile *tile, const Op *op) {
   int lanes = tile->lanes[op->form], rows = tile->rows[op->form];
   const View *from = &tile->views[op->in[0]];
-  if (op->access->is_aimed && from->at != register_view(tile, op->in[0]).at) return;
+  if (op->access->aimed_lanes && from->at != register_view(tile, op->in[0]).at) return;
   if (is_regular(tile, op->access, lanes, rows)) {
     View to = array_view(tile, op->access);
     op->loop(&to, from, NULL, NULL, lanes, rows);

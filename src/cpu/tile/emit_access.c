@@ -214,7 +214,10 @@ void insert_pointing_ops(Emitter *e) {
       if (op->kind == OP_LOOP) {
         Slot *slot = slot_at(e, op->out);
         if (!may_aim(op, slot, reads[op->out])) slot->aim = NULL;
-        if (slot->aim) slot->aim->is_aimed = true;
+        // A chain writes whole vectors, but a loop writes and reads whole blocks.
+        if (slot->aim)
+          slot->aim->aimed_lanes =
+              op->link && reads[op->out] == 1 && !slot->aim->is_streamed ? isa_lanes() : BLOCK;
         if (slot->is_held || slot->aim)
           PUSH(e->scratch, &all,
                (Op){.kind = slot->aim ? OP_AIM : OP_PLACE,

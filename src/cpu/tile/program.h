@@ -38,7 +38,7 @@ typedef struct {
   int guard_count;
   const Track *guards;
   bool has_row_terms; // whether rows must be found one by one
-  bool is_aimed;      // whether a store has an OP_AIM
+  int aimed_lanes;    // unless 0, a store has an OP_AIM, for rows that are multiples of this
   bool is_direct;     // whether a load may be read where it lies
   bool is_streamed;   // whether a store goes past the caches
 } Access;
