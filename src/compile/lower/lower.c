@@ -75,9 +75,11 @@ static KernelBuilder fill_builder(Fusion *f, const Group *group, Choices choices
                       .index_type = choices.index_type,
                       .cut_count = group->size > 1 ? 2 : 1,
                       .cuts = {1, group->size}};
-  if (group->core_count)
-    builder_cut(&kb, index_digit(&f->indexes, node_dim(group->call, -1), node_dim(group->call, -2)));
-  if (group->core_count) builder_cut(&kb, whole_index(f, node_dim(group->call, -1)));
+  if (group->core_count) {
+    const Node *core = group->cores[0];
+    builder_cut(&kb, index_digit(&f->indexes, node_dim(core, -1), node_dim(core, -2)));
+    builder_cut(&kb, whole_index(f, node_dim(core, -1)));
+  }
   if (kb.inner) builder_cut(&kb, kb.inner);
   builder_stores(&kb, choices.unrolled);
   return kb;

@@ -177,12 +177,12 @@ static Node *scatter_by_selecting(Graph *g, const Node *node) {
 
 // Few updates to a row need no sorting, nor do those that never meet: they are selects, and plain stores.
 static Node *expand_scatter(Rewriter *rw, const Node *node) {
-  enum { SHORT_ROW = 8 };
+  int64_t short_row = rw->device->backend->scatter_method(rw->device, node) == SCATTER_SORTS ? 8 : 4;
   Graph *g = rw->g;
   ScatterAttrs attrs = *ATTRS(ScatterAttrs, node);
   Node *x = node->operands[0], *index = node->operands[1], *updates = node->operands[2];
   bool is_short =
-      max64(node_dim(index, 1), node_dim(x, 1)) <= SHORT_ROW && node_size(index) == node_size(updates);
+      max64(node_dim(index, 1), node_dim(x, 1)) <= short_row && node_size(index) == node_size(updates);
   if (node_dim(index, 1) == 1 ? !may_update_in_place(x)
                               : is_short && pass_enabled(rw->options, PASS_SIMPLIFY))
     return scatter_by_selecting(g, node);

@@ -71,11 +71,12 @@ static Strips choose_strips(const Convolution *c) {
   s.taps = shares_inputs ? even_piece(taps, MOST_SPAN) : 1;
   // Places or taps that lie apart widen more inputs than there are registers for.
   int64_t read = max64(s.run / c->filters, 1) * c->channels, tap_skip = line->dilation / tap_period;
+  int64_t apart = tap_skip > 1 ? min64(tap_skip, s.places) : min64(line->stride / place_period, s.taps);
+  int64_t most = max64(MOST_INPUTS / max64(read * apart, 1), 1);
   if (tap_skip > 1)
-    s.taps = even_piece(taps, clamp64(MOST_INPUTS / (read * min64(tap_skip, s.places)), 1, s.taps));
+    s.taps = even_piece(taps, min64(most, s.taps));
   else
-    s.places = even_piece(
-        places, clamp64(MOST_INPUTS / (read * min64(line->stride / place_period, s.taps)), 1, s.places));
+    s.places = even_piece(places, min64(most, s.places));
   s.strips = c->rows / places * ceil_div(places, s.places);
   s.pieces = c->terms / c->channels / taps * ceil_div(taps, s.taps);
   return s;
