@@ -73,7 +73,7 @@ static Flow flow_through_map(const Gates *all, const Node *map) {
       meets = from->gates;
     }
   }
-  return meets ? meet(all, map, flow) : flow;
+  return flow.product && meets ? meet(all, map, flow) : flow;
 }
 
 static Flow flow_of(const Gates *all, const Node *node) {
