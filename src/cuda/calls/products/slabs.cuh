@@ -2,6 +2,7 @@
 // global memory would ask L2 for a sector at a time, at a third of the speed.
 #pragma once
 
+#include "decoding.cuh"
 #include "hopper_intrinsics.cuh"
 #include "work.cuh"
 

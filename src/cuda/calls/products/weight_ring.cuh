@@ -1,7 +1,5 @@
-// Weights that reach wgmma through the registers of side A, as in Machete
-// (https://developers.redhat.com/articles/2024/10/14/introducing-machete-mixed-input-gemm-kernel). Producers
-// fill a ring of slabs with the stored bytes, and each lane of a consumer decodes the pairs that it must
-// hold.
+// Weights that reach wgmma through the registers of side A, as in vLLM's Machete. Producers fill a ring of
+// slabs with the stored bytes, and each lane of a consumer decodes the pairs that it must hold.
 #pragma once
 
 #include "slabs.cuh"
