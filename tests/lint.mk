@@ -7,6 +7,9 @@ endif
 TIDY_FLAGS := -Itests -I$(BUILD) -DISA_SUFFIX=baseline \
   $(foreach name,GVC_LIBRARY SOURCE_FOLDER SIM_FOLDER HOST_COMPILER,-D$(name)='"x"')
 
+# Only an Arm compiler knows its instruction.
+$(BUILD)/tidy/src/cpu/dots/dotprod.passed: TIDY_FLAGS += -DTWIN_INSTRUCTIONS='"unit/twin_instructions.h"'
+
 $(BUILD)/tidy/%.passed: %.c .clang-tidy | $(BUILD)/libmlxrun.a
 	@mkdir -p $(@D)
 	@clang-tidy --quiet $< -- $(PREPROCESS) $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; false; }

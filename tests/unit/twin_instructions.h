@@ -5,7 +5,7 @@ typedef enum { TWIN_BFLOAT16, TWIN_INT8, TWIN_UINT8_INT8 } TwinKind;
 
 // test_cpu_twins.c defines these.
 void twin_dot(TwinKind kind, void *sums, const void *a, const void *b, int words);
-void twin_shape_tiles(const TileShapes *shapes);
+void twin_shape_tiles(const TileShapes *wanted);
 void twin_load_tile(int tile, const void *at, int64_t pitch);
 void twin_store_tile(int tile, void *at, int64_t pitch);
 void twin_dot_tiles(TwinKind kind, int c, int a, int b);

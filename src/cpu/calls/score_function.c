@@ -39,9 +39,12 @@ static void fill_leaf(const ScoreLoops *all, const Call *call, const ScoreTile *
     const Layout *layout = &call->step->operands[all->first_array + op->number];
     int64_t at = 0;
     for (int axis = 0; axis <= KEY_AXIS; axis++) at += position[axis] * layout->strides[axis];
-    widen_row(op->dtype, to,
-              (const char *)call->operands[all->first_array + op->number] + at * dtype_size(op->dtype),
-              layout->strides[KEY_AXIS], width);
+    int64_t bytes = dtype_size(op->dtype);
+    const char *row = (const char *)call->operands[all->first_array + op->number] + at * bytes;
+    widen_row(op->dtype, to, row, layout->strides[KEY_AXIS], width);
+    // A tile has too many rows for the processor to foresee the next one's.
+    for (int64_t done = 0; layout->strides[KEY_AXIS] == 1 && done < width * bytes; done += CACHE_LINE)
+      __builtin_prefetch(row + width * bytes + done, 0, 2);
     return;
   }
   Scalar value = op->constant;

@@ -37,7 +37,6 @@ static Strips strips_of(const Pass *pass, int core, int64_t *first) {
 }
 
 static void pack_block(Pass *pass, const Operand *operand, int core) {
-  pass->in_place[core].at = NULL;
   int64_t first;
   if (pass->panel->prepacked[core]) return;
   if (is_packed_already(pass, operand))
@@ -191,24 +190,25 @@ SIMD void widen_listed(DType dtype, ListedRow *listed, BlockProduct *product, fl
 }
 
 // A direct convolution: each tap multiplies the pixels that it finds in the input, where they lie.
-static void multiply_taps(const Pass *pass, Piece group, int64_t line, BlockProduct *product) {
+static void multiply_taps(const Pass *pass, Piece group, int64_t line, const BlockProduct *whole) {
+  BlockProduct product = *whole;
   const Operand *x = &pass->panel->x;
   for (int64_t row = 0; pass->is_first && row < group.count; row++)
-    memset(sums_of_group(pass, 0, line) + row * product->c_pitch, 0, (size_t)pass->width * sizeof(float));
+    memset(sums_of_group(pass, 0, line) + row * product.c_pitch, 0, (size_t)pass->width * sizeof(float));
   ListedRow listed[MOST_GROUP_LINES];
   PixelRow pixels = pixel_row_at(x->windows, group.line, group.count);
-  product->listed = listed;
-  product->adds = true;
-  product->a_column_stride = 1;
-  for (int64_t done = 0, channels = x->windows->channels; done < group.depth; done += product->depth) {
+  product.listed = listed;
+  product.adds = true;
+  product.a_column_stride = 1;
+  for (int64_t done = 0, channels = x->windows->channels; done < group.depth; done += product.depth) {
     int64_t channel = (group.first + done) % channels;
-    product->depth = min64(channels - channel, group.depth - done);
-    product->rows = list_tap(x->windows, pixels, group.count, (group.first + done) / channels, listed);
-    product->a = x->at + channel * stored_size(x->dtype);
-    if (!product->rows) continue;
+    product.depth = min64(channels - channel, group.depth - done);
+    product.rows = list_tap(x->windows, pixels, group.count, (group.first + done) / channels, listed);
+    product.a = x->at + channel * stored_size(x->dtype);
+    if (!product.rows) continue;
     if (x->dtype != DT_FLOAT32)
-      FOR_STORED_TYPE(x->dtype, widen_listed, listed, product, pass->workspace + pass->packing->staged_at);
-    multiply_strips(pass, 0, done, product, sums_of_group(pass, 0, line), (ByteRows){0});
+      FOR_STORED_TYPE(x->dtype, widen_listed, listed, &product, pass->workspace + pass->packing->staged_at);
+    multiply_strips(pass, 0, done, &product, sums_of_group(pass, 0, line), (ByteRows){0});
   }
 }
 
@@ -219,7 +219,10 @@ static void multiply_group(const Pass *pass, int64_t line, int64_t count) {
                           .depth = words_of(packing, group.depth),
                           .c_pitch = pass->sums_in_destination ? pass->panel->to->pitch : packing->width,
                           .adds = !pass->is_first};
-  (packing->is_direct ? multiply_taps : multiply_lines)(pass, group, line, &product);
+  if (packing->is_direct)
+    multiply_taps(pass, group, line, &product);
+  else
+    multiply_lines(pass, group, line, &product);
   if (pass->is_last && !pass->sums_in_destination) finish_group(pass, line, count);
 }
 
@@ -250,6 +253,7 @@ void ISA_NAME(packed_product)(const Packing *packing, const Panel *panel, float 
     pass.is_last = done + depth == panel->depth;
     pass.packed = piece_of(panel, packing->is_swapped, done, depth);
     pass.streamed = piece_of(panel, !packing->is_swapped, done, depth);
+    for (int core = 0; core < MAX_CORES; core++) pass.in_place[core].at = NULL;
     for (int core = 0; core < (packing->is_swapped ? 1 : panel->cores); core++)
       pack_block(&pass, packing->is_swapped ? &panel->x : &panel->weights[core], core);
     for (int64_t line = 0, count; line < pass.streamed.count; line += count) {
