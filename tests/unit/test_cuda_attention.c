@@ -2,6 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/test.h"
+
+#if HAVE_CUDA
 #include "cuda/actions.h"
 #include "tile_cases.h"
 
@@ -161,3 +164,4 @@ TEST(wgmma_does_not_read_hidden_keys) {
   unsetenv("MLXRUN_SIM_ARCH");
   for (int i = 0; i < 5; i++) assert_close(results.outputs[i], results.outputs[5 + i], 0);
 }
+#endif

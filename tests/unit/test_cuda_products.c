@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "support/test.h"
+
+#if HAVE_CUDA
 #include "cuda/actions.h"
 #include "packed_weights.h"
 #include "reference/reference.h"
@@ -247,3 +250,4 @@ TEST(a_gate_of_misaligned_operands_runs_on_a_gpu_with_little_shared_memory) {
   unsetenv("MLXRUN_CUDA_TACTIC");
   assert_matches_reference_on(cx, graph_of_all(cx, gates, COUNT_OF(gates)), require_gpu(cx));
 }
+#endif
