@@ -80,6 +80,15 @@ lines '{"x": [1]}' '{"x": [1, 2]}' | refuses "the state 's' is int32[1], and can
 refuses "--bench does not go with --stream" sum.mlxg --stream --bench
 refuses "can be read only once" - --stream
 
+check "every shape finds each constant's own packed weights"
+cat >packed.mlxg <<'EOF'
+x = input("x", mx.float32, ["T"])[:, None] + mx.zeros([64])
+sums = [x @ mx.array([i % 3 * k for i in range(64 * 96)], mx.float32).reshape(64, 96) for k in [1, 5]]
+output("y", mx.concatenate(sums, 1).astype(mx.int32).sum())
+EOF
+jq -nc '(20, 30, 20) | {x: [range(.) | 1]}' | run packed.mlxg --stream
+equal "$(values y)" "$((20 * 6144 * 6)) $((30 * 6144 * 6)) $((20 * 6144 * 6))"
+
 # The sanitizer holds on to freed memory.
 if ! grep -q __asan_init "$MLXRUN"; then
   check "neither requests nor shapes add up in memory, and the weights are there once"
