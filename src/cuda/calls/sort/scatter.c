@@ -14,7 +14,7 @@ enum { AXIS_BATCH, AXIS_SLOT, AXIS_WIDTH };
 #define LONGEST_RUN 8
 #define LANES_FOR_COALESCING 32
 // From this many updates to each row of the table, threads go by rows and not by updates.
-#define DENSE 2
+#define DENSE 4
 #define HISTOGRAM_THREADS 1024
 #define SHARED_BINS 4093        // a prime, so that strided elements spread over them
 #define UPDATES_TO_FILL_BINS 16 // to each element of a table, for each to have a bin in every block
