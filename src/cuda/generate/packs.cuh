@@ -109,12 +109,7 @@ template <class T, int WIDTH> struct Pack {
 
 template <class T, int WIDTH> static INLINE Pack<T, WIDTH> pack_of(const T (&elements)[WIDTH]) {
   Pack<T, WIDTH> pack = {};
-  if constexpr (sizeof(T) == 1) {
-    auto pair = [&](int e) { return __byte_perm(elements[e], elements[e + 1], 0x40); };
-    FOR(i, WIDTH / 4) pack.word[i] = __byte_perm(pair(4 * i), pair(4 * i + 2), 0x5410);
-  } else {
-    FOR(e, WIDTH) pack.set(e, elements[e]);
-  }
+  FOR(e, WIDTH) pack.set(e, elements[e]);
   return pack;
 }
 

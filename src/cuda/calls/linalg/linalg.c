@@ -7,6 +7,7 @@
 
 #define SMALL_SIDE 64
 #define SIDE_PER_MATRIX 32 // of a batch, which cuSOLVER takes one matrix at a time
+#define CHOLESKY_SIDE_PER_MATRIX 12
 #define SMALL_SIDE_IN_BATCHES 256
 #define TINY_THREADS 128
 #define MOST_THREADS 256
@@ -103,8 +104,8 @@ static void add_unscaling(Lowering *lowering, const Matrices *matrices, Place sh
 static void add_direct_routine(Lowering *lowering, Routine routine, const char *function,
                                const Matrices *matrices) {
   require_real(lowering);
-  if (max64(matrices->m, matrices->n) >
-      clamp64(matrices->count * SIDE_PER_MATRIX, SMALL_SIDE, SMALL_SIDE_IN_BATCHES)) {
+  int64_t side = matrices->count * (routine == ROUTINE_CHOLESKY ? CHOLESKY_SIDE_PER_MATRIX : SIDE_PER_MATRIX);
+  if (max64(matrices->m, matrices->n) > clamp64(side, SMALL_SIDE, SMALL_SIDE_IN_BATCHES)) {
     add_routine(lowering, routine, matrices);
     return;
   }
