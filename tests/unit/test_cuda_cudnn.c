@@ -13,6 +13,7 @@
 static Device *require_cudnn(Context *cx) {
   Device *gpu = require_gpu(cx);
   if (!cudnn_library() || !cuda_library_load(cudnn_library())) skip_for_gpu();
+  setenv("MLXRUN_CUDNN", "first", true);
   return gpu;
 }
 
@@ -67,6 +68,14 @@ TEST(causal_attention_goes_to_cudnn_with_either_diagonal) {
   check_attention(cx, SQUARE, "scale=0.1, mask='causal'", 1);
   check_attention(cx, GROUPED, "scale=0.1, mask='causal'", 1);
   check_attention(cx, GROUPED, "scale=0.1, mask='causal', offset=0", 1);
+}
+
+TEST(large_attention_without_cudnn_repeats_its_bits) {
+  Device *gpu = require_cudnn(cx);
+  setenv("MLXRUN_CUDNN", "0", true);
+  checked_plan(cx, gpu, attention_graph(cx, GROUPED, "scale=0.1, mask='causal'"), FLOAT16_TOLERANCE);
+  checked_plan(cx, gpu, attention_graph(cx, "8, 8, 1500, 1500, 64, 64", "scale=0.1, softcap=20.0"),
+               FLOAT16_TOLERANCE);
 }
 
 TEST(decoding_stays_with_the_tiled_kernels_and_repeats_its_bits) {

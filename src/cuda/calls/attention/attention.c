@@ -1,5 +1,9 @@
 // ATTENTION: the choice of tiles for attention.cuh.
 #include "cuda/calls/attention/attention.h"
+
+#include <stdlib.h>
+#include <string.h>
+
 #include "cuda/calls/cudnn/cudnn.h"
 
 #include "base/numbers.h"
@@ -149,11 +153,17 @@ static void form_add_cache(Text *form, const Step *step, const Attention *a) {
   }
 }
 
+static bool goes_to_cudnn_first(const Attention *a) {
+  const char *setting = getenv("MLXRUN_CUDNN");
+  return (setting && !strcmp(setting, "first")) ||
+         (a->parts.key_size <= SHORT_HEAD && a->parts.keys >= MANY_KEYS);
+}
+
 static void lower(Lowering *lowering) {
   const Step *step = lowering->step;
   const Attention a = attention_of(lowering->device, step->call);
   Text form = attention_form(lowering, &a);
-  bool prefers_library = a.parts.key_size <= SHORT_HEAD && a.parts.keys >= MANY_KEYS;
+  bool prefers_library = goes_to_cudnn_first(&a);
   if (!prefers_library && wgmma_lower_attention(lowering, &a, form)) return;
   if (!a.attrs->cache && cudnn_lower_attention(lowering)) return;
   if (prefers_library && wgmma_lower_attention(lowering, &a, form)) return;
