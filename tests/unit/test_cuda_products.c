@@ -177,7 +177,7 @@ TEST(ggml_blocks_are_decoded_on_the_way) {
 }
 
 TEST(weights_in_registers_go_round_their_ring) {
-  CHECK(TACTICS("wgmma " IN_REGISTERS " ahead=1 warps=8 a=256", "wgmma " IN_REGISTERS " k_parts=2 b=48"),
+  CHECK(TACTICS("wgmma " IN_REGISTERS " ahead=1 a=256", "wgmma " IN_REGISTERS " k_parts=2 b=48"),
         "mx.quantized_matmul(h(70, 1536), *affine([300, 1536], 64, 4, 'bfloat16'))",
         "mx.quantized_matmul(h(576, 64).T, *affine([70, 576], 64, 4, 'bfloat16'))",
         "(lambda v: nn.silu(v @ h(72, 321).T) * (v @ h(72, 321).T))(h(19, 321))",

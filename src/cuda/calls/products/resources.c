@@ -227,6 +227,8 @@ static bool fit_weight_ring(const Problem *p, Tactic *t) {
   if (t->x_loader == LOADER_DECODE || t->tile_a > 256 || (tactic_b_halves(t) > 1 && !p->x.is_k_major) ||
       t->ahead > ceil_div(p->k, slab_span(p, t, 0)))
     return false;
+  // With two fragments of plain weights, ptxas awaits each wgmma before it starts the next.
+  if (p->weights.form.format == PACKED_PLAIN && t->fragments > 1) return false;
   bool copies_x = t->x_loader == LOADER_COPY,
        copies_weights = t->boxed_parts < packed_info[p->weights.form.format].part_count;
   t->stage_threads = !copies_x ? WARP : copies_weights ? 2 * WARP : 3 * WARP;
