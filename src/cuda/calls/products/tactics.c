@@ -139,15 +139,24 @@ static void search_wgmma(const Search *s, Tactic t) {
     }
 }
 
+// Whether a tile of tokens is neither far wider than all of them, nor a narrow slice of many.
+static bool is_likely_width(const Search *s, const Tactic *t) {
+  int64_t rows = t->sorts ? s->p->m * s->p->batch : s->p->m;
+  return s->preference || (t->tile_b < rows + 32 && (t->sorts || t->tile_b >= 64 || rows <= 4 * t->tile_b));
+}
+
 static void search_wgmma_from_registers(const Search *s, Tactic t) {
   t.kind = TACTIC_WGMMA, t.is_swapped = t.uses_registers = true, t.producers = 1;
-  EACH (tile_b, 8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256, 288, 320)
+  EACH (tile_b, 8, 16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 256, 288, 320) {
+    if (!is_likely_width(s, &t)) continue;
     EACH (warps, 4, 8, 12, 16)
       EACH (fragments, 1, 2)
         EACH (ahead, 1, 2, 3, 5)
           EACH (resident, 1, 2)
             EACH (cluster, 1, 2)
-              if (t.cluster <= s->device->limits.max_cluster) search_k_parts(s, t);
+              if (t.cluster <= s->device->limits.max_cluster && t.warps * t.fragments <= 16)
+                search_k_parts(s, t);
+  }
 }
 
 Problem realigned_problem(const Problem *p) {
