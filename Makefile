@@ -76,5 +76,5 @@ $(UNIT_TESTS:=.o): $(BUILD)/cuda-$(HAVE_CUDA).stamp
 
 .PHONY: all demo clean
 .DELETE_ON_ERROR:
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
 endif

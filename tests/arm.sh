@@ -14,7 +14,11 @@ unpack_libraries() {
     -o Dir::State::Lists="$build/apt" -o Dir::State::Status=/dev/null -o Dir::Cache="$build/apt")
   mkdir -p "$build/apt/partial"
   "${apt[@]}" update
-  (cd "$build/apt" && "${apt[@]}" download "${libraries[@]}")
+  (cd "$build/apt" && "${apt[@]}" download "${libraries[@]}" libc6)
+  # The cross-compiler's C library lacks only the modules of iconv.
+  mkdir -p "$root.part"
+  dpkg --fsys-tarfile "$build"/apt/libc6_*.deb | tar -x -C "$root.part" ./usr/lib/aarch64-linux-gnu/gconv
+  rm "$build"/apt/libc6_*.deb
   for package in "$build"/apt/*.deb; do dpkg -x "$package" "$root.part"; done
   ln -sf ../../../lib/aarch64-linux-gnu/libz.so.1 "$root.part/usr/lib/aarch64-linux-gnu/libz.so"
   mv "$root.part" "$root"
@@ -25,8 +29,8 @@ unpack_libraries() {
 emulate() {
   local script=$build/emulated/$1
   mkdir -p "$(dirname "$script")"
-  printf '#!/bin/sh\nexec qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=%q %q "$@"\n' \
-    "$folders" "$build/$1" >"$script"
+  printf '#!/bin/sh\nexec qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=%q -E GCONV_PATH=%q %q "$@"\n' \
+    "$folders" "$lib/gconv" "$build/$1" >"$script"
   chmod +x "$script"
 }
 
