@@ -59,11 +59,11 @@ TEST(products_copy_operands_that_the_library_cannot_read) {
 
 TEST(products_add_a_row_a_column_or_a_matrix) {
   check_calls(cx, PRIM_CONTRACTION, 4,
-              DRAW "a, b = draw('a', [2, 10, 12]), draw('b', [4, 2, 12, 16])\n"
-                   "output('row', mx.addmm(draw('r', [16]), a, b[0]))\n"
-                   "output('scaled_row', mx.addmm(draw('s', [16]), a, b[1], alpha=0.5, beta=3))\n"
-                   "output('column', mx.addmm(draw('c', [10, 1]), a, b[2]))\n"
-                   "output('matrix', mx.addmm(draw('m', [10, 16]), a, b[3], beta=-1))\n");
+              DRAW "a, b = draw('a', [2, 10, 12], mx.float16), draw('b', [4, 2, 12, 16], mx.float16)\n"
+                   "output('row', mx.addmm(draw('r', [16], mx.float16), a, b[0]))\n"
+                   "output('scaled_row', mx.addmm(draw('s', [16], mx.float16), a, b[1], alpha=0.5, beta=3))\n"
+                   "output('column', mx.addmm(draw('c', [10, 1], mx.float16), a, b[2]))\n"
+                   "output('matrix', mx.addmm(draw('m', [10, 16], mx.float16), a, b[3], beta=-1))\n");
 }
 
 TEST(large_16_bit_products_of_odd_sizes_go_through_padded_copies) {

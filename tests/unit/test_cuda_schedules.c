@@ -46,6 +46,14 @@ static void check(Context *cx, const char *sign, const char *text) {
   check_on(cx, require_gpu(cx), sign, text);
 }
 
+// Some schedules are for arrays that are large for the device, so the compiler is told of a small one.
+static Device *small_gpu(Context *cx, int multiprocessors) {
+  CudaDevice *gpu = (CudaDevice *)require_gpu(cx);
+  gpu->limits.multiprocessors = multiprocessors;
+  generate_describe_target(&gpu->limits, &gpu->base.target);
+  return &gpu->base;
+}
+
 TEST(every_size_of_element_is_shifted_into_place) {
   check(cx, "peeled",
         "for t in ['bool', 'int8', 'bfloat16', 'float16', 'float32', 'int64', 'complex64']:\n"
@@ -93,16 +101,16 @@ TEST(neighbouring_lines_of_a_stencil_agree) {
 }
 
 TEST(taps_of_a_stencil_share_their_loads) {
-  check(
-      cx, " 1]; else",
+  check_on(
+      cx, small_gpu(cx, 4), " 1]; else",
       "for t, n in [('float32', 260), ('bfloat16', 512)]:\n"
       "    give(mx.conv1d(draw(t, 2, 104, n), draw(t, n, 4, 1), padding=2, groups=n)[:, 1:] * draw(t, 2, 104, n))\n"
       "    give(mx.conv2d(draw(t, 1, 16, 20, n), draw(t, n, 3, 3, 1), padding=1, groups=n))\n");
 }
 
 TEST(elements_a_few_apart_move_as_vectors) {
-  check(
-      cx, ".spaced(3, 0, 2)",
+  check_on(
+      cx, small_gpu(cx, 4), ".spaced(3, 0, 2)",
       "for t in ['uint8', 'float16', 'float32', 'int64']:\n"
       "    x = draw(t, 2, 3, 40, 256)\n"
       "    give((x[..., ::2] + x[..., 1::2]).transpose(0, 2, 3, 1), draw(t, 9001, 3) * draw(t, 3))\n"
@@ -220,13 +228,10 @@ TEST(parts_of_misaligned_columns_take_rows_of_one_alignment) {
         "    give(x * draw(t, n), (x * y).max(0), x.argmin(0), x.astype(mx.float32).var(0))\n");
 }
 
-// Bands are for arrays that are large for the device, so the compiler is told of a small one.
 static void check_bands(Context *cx, int columns, const char *text) {
-  CudaDevice *gpu = (CudaDevice *)require_gpu(cx);
-  gpu->limits.multiprocessors = 2;
-  gpu->base.target.cache_bytes = 1 << 10;
-  generate_describe_target(&gpu->limits, &gpu->base.target);
-  check_on(cx, &gpu->base, "in bands", format_string(cx, "R, C = 531, %d\n%s", columns, text));
+  Device *gpu = small_gpu(cx, 2);
+  gpu->target.cache_bytes = 1 << 10;
+  check_on(cx, gpu, "in bands", format_string(cx, "R, C = 531, %d\n%s", columns, text));
 }
 
 TEST(the_gradient_of_a_norm_sums_its_columns_while_it_sweeps_its_rows) {

@@ -102,9 +102,9 @@ TEST(gradients_of_weights_whose_windows_lie_apart_are_products) {
               "    x = normal(t, *x)\n"
               "    pull_back(lambda w: mx.conv_general(x, w, **options), [normal(t, *w)])\n"
               "learn(bf16, [3, 17, 16, 3], [32, 3, 3, 3], stride=4, padding=1)\n"
-              "learn(f32, [2, 16, 25, 3], [24, 8, 8, 3], stride=8)\n"
+              "learn(f16, [2, 16, 25, 3], [24, 8, 8, 3], stride=8)\n"
               "learn(f16, [5, 9, 8, 24], [16, 1, 1, 24], stride=2)\n"
-              "learn(f32, [4, 200, 2], [16, 10, 2], stride=21, kernel_dilation=2)\n");
+              "learn(bf16, [4, 200, 2], [16, 10, 2], stride=21, kernel_dilation=2)\n");
 }
 
 TEST(convolutions_that_see_each_input_once_are_products) {
@@ -117,7 +117,7 @@ TEST(convolutions_that_see_each_input_once_are_products) {
 TEST(patches_that_tile_an_image_are_a_product) {
   check_calls(cx, PRIM_CONTRACTION, 3,
               "convolve(f16, [2, 12, 15, 3], [24, 4, 5, 3], stride=[4, 5])\n"
-              "convolve(f32, [3, 4, 14, 5], [16, 4, 2, 5], stride=[1, 2], flip=True)\n"
+              "convolve(f16, [3, 4, 14, 5], [16, 4, 2, 5], stride=[1, 2], flip=True)\n"
               "convolve(bf16, [2, 4, 3, 6, 4], [16, 2, 1, 3, 4], stride=[2, 1, 3])\n");
 }
 

@@ -131,6 +131,7 @@ static bool follow(const CudaDevice *device, const Problem *whole, const Tactic 
 // The tactics of one launch for all the problems: that of one product with all their columns. False if that
 // gains nothing. A persistent kernel needs room for all of its blocks at once.
 static bool choose_together(const CudaDevice *device, const Problem *problems, int count, Tactic *chosen) {
+  enum { WIDEST_SHARED_TILE = 64 };
   Problem whole;
   memcpy(&whole, problems, sizeof whole);
   for (int i = 1; i < count; i++) whole.n += problems[i].n;
@@ -139,6 +140,8 @@ static bool choose_together(const CudaDevice *device, const Problem *problems, i
   const Tactics *models = best_tactics(device, &whole);
   for (const Tactic *model = models->items; model < models->items + models->count && model->rank <= apart;
        model++) {
+    // Each sibling adds its own copy of the kernel, and these are the slowest to compile.
+    if (model->uses_registers && model->tile_b > WIDEST_SHARED_TILE) return false;
     int64_t room = model->kind == TACTIC_WGMMA ? device->limits.multiprocessors * model->resident : INT32_MAX;
     int i = 0;
     while (i < count && follow(device, &whole, model, &problems[i], &chosen[i]) &&
