@@ -155,6 +155,7 @@ static const Case double_cases[] = {
     {"1, 1, 3, 2", "mx.fast.scaled_dot_product_attention(at(x, 0), at(x, 0), x, scale=1.0)"},
     {"3, 3", "mx.linalg.pinv(at(x, mx.eye(3))) + mx.linalg.inv(at(x, mx.eye(3)))"},
     {"4, 2", "mx.linalg.pinv(at(x, mx.eye(4, 2)))"},
+    {"2, 3", "mx.checkpoint(lambda y: mx.sin(y) * y)(x * x)"},
     {"3, 3", "mx.linalg.det(at(x, [[1, 2, 3], [0, 0, 0], [0, 1, 0]])) + 1"},
     {"3, 3", "mx.linalg.eigh(at(x, mx.diag(mx.array([1.0, 2.0, 0.0]))))[1] ** 2 + x"},
 };

@@ -110,7 +110,7 @@ TEST(gradients_of_weights_whose_windows_lie_apart_are_products) {
 TEST(convolutions_that_see_each_input_once_are_products) {
   check_calls(cx, PRIM_CONTRACTION, 4,
               "show(nn.gelu(mx.conv2d(normal(f16, 2, 9, 7, 24), normal(f16, 40, 1, 1, 24))))\n"
-              "convolve(f32, [20, 4, 3, 8], [16, 4, 3, 8])\n"
+              "convolve(f16, [20, 4, 3, 8], [16, 4, 3, 8])\n"
               "pull_back(mx.conv2d, [normal(bf16, 3, 5, 6, 32), normal(bf16, 24, 1, 1, 32)])\n");
 }
 
