@@ -67,6 +67,18 @@ static void check_all(Context *cx, const char *const *tactics, const char *const
   check_all(cx, tactics, (const char *const[]){__VA_ARGS__}, COUNT_OF(((const char *const[]){__VA_ARGS__})))
 #define TILED TACTICS("wgmma swapped=0", "wgmma swapped=1", "mma")
 
+TEST(a_reducing_epilogue_may_store_what_its_rows_read) {
+  Graph *g =
+      graph_from_text(cx, "b = input('b', mx.int8, [128], uniform=[-9, 10]).astype(mx.float32)\n"
+                          "x, w = [input(f'x{n}', mx.float16, [n, 256], normal=1.0) for n in [15, 128]]\n"
+                          "output('bias', b)\noutput('y', mx.max(x @ w.T + b, axis=0))\n");
+  setenv("MLXRUN_CUDA_TACTIC", "mma", true);
+  Device *gpu = require_gpu(cx);
+  assert_int_equal(compile(cx, g, gpu, (CompileOptions){0})->steps.count, 1);
+  assert_matches_reference_on(cx, g, gpu);
+  unsetenv("MLXRUN_CUDA_TACTIC");
+}
+
 TEST(operands_lie_either_way_at_any_alignment) {
   CHECK(TILED, "h(70, 136) @ h(40, 136).T", "h(72, 130).T @ h(72, 88)", "h(33, 77) @ h(77, 41)",
         "h(40, 81)[:, 1:] @ h(43, 80).T", "x([3, 20, 72], 'float16') @ x([3, 72, 24], 'float16')",

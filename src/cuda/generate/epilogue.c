@@ -84,7 +84,7 @@ static void emit_reduction(Emitter *e, const EpilogueFrame *given) {
   bool *in_sweep = NEW_ARRAY(e->cx, bool, k->instr_count), *in_rows = NEW_ARRAY(e->cx, bool, k->instr_count);
   for (ValueId id = 0; id < k->instr_count; id++) {
     in_rows[id] = is_row_value(k, &k->instrs[id]);
-    in_sweep[id] = k->instrs[id].sweep == 0;
+    in_sweep[id] = k->instrs[id].sweep == 0 && !(in_rows[id] && k->instrs[id].kind == INSTR_STORE);
   }
   open_block(e, "struct State ");
   for_reductions(e, declare_accumulator);

@@ -5,7 +5,7 @@
 
 // Of two neighbouring tokens, as a lane's fragments have them. Each head's are padded with zeros to
 // F::FACT_TOKENS.
-struct alignas(32) FactsOfPair {
+struct alignas(16) FactsOfPair {
   f32 shift[2], log2_total[2]; // that turn scores into weights
   f32 expected[2];             // the product of the row's result with its cotangent
 };
