@@ -163,3 +163,12 @@ TEST(padding_before_and_any_activation_after_join_the_step) {
     assert_int_equal(evaluate(cx, g).plan->launches, 1);
   }
 }
+
+// Unrolled, each of its 16 terms would be gathered from another filter's products.
+TEST(a_long_overlap_add_stays_a_sweep) {
+  Graph *g = graph_from_text(
+      cx, "x, w = input('x', mx.float32, [1, 4, 4, 16]), input('w', mx.float32, [16, 32, 32, 16])\n"
+          "output('y', mx.conv_transpose2d(x, w))");
+  const Plan *plan = compile(cx, g, open_cpu(cx), (CompileOptions){0});
+  assert_int_equal(plan->steps.items[plan->steps.count - 1].kernel->sweep_count, 1);
+}

@@ -79,9 +79,19 @@ void rows_take(Fusion *f, const Use *use, const Node *sweep) {
   set_rows(f, group, inner, is_column_sweep(sweep));
 }
 
+// Each unrolled load would then gather its lanes from afar.
+static bool has_turned_rows(const Node *x) {
+  for (int depth = 0; depth < MOST_VIEWS && (node_kind(x) == KIND_VIEW || x->prim == PRIM_PAD);
+       depth++, x = x->operands[0])
+    if (x->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, x)->order[x->shape.rank - 1] != x->shape.rank - 1)
+      return true;
+  return false;
+}
+
 bool rows_prefer_unrolled(Fusion *f, const Node *reduce) {
   int64_t length = reduction_length(reduce);
-  bool is_window = is_column_sweep(reduce) && __builtin_popcountll(ATTRS(ReduceAttrs, reduce)->axes) > 1;
+  bool is_window = is_column_sweep(reduce) && __builtin_popcountll(ATTRS(ReduceAttrs, reduce)->axes) > 1 &&
+                   !has_turned_rows(reduce->operands[0]);
   int64_t most = max64(is_window ? f->device->target.unrolled_window : 0, MAX_UNROLLED);
   if (length > most || reducer_info[ATTRS(ReduceAttrs, reduce)->reducer].field_count > 1) return false;
   if (f->current.count != 1) return true;
