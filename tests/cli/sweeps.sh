@@ -6,7 +6,8 @@ for i in range(param("depth", 1)): y = mx.sin(y)
 output("y", y.sum())
 END
 sed 's/"depth", 1/"depth", 200/' light.mlxg >'heavy,<1>.mlxg'
-timed=(--bench 9 --warmup 1 --threads 1)
+# Enough runs that one interruption does not make a baseline too noisy to judge by.
+timed=(--bench 31 --warmup 1 --threads 1)
 
 check "each graph runs at each combination, and the ratio is to the first graph"
 run light.mlxg heavy* --sweep N=1000,20000 --sweep t=float32,float64 "${timed[@]}" --table t.csv --plot p.svg --report r.json
@@ -19,7 +20,7 @@ equal "$(grep heavy t.csv | awk -F, '$13 > 5 && $14 <= $13 && $13 <= $15' | wc -
 file_has p.svg 'heavy,&lt;1&gt;.mlxg  t=float64'
 equal "$(grep -c '<circle' p.svg)" 8
 equal "$(jq -c '[.version, (.runs | length), .runs[7].params, .runs[7].input_shapes.x, .runs[7].bench.runs]' r.json)" \
-  '[1,8,{"N":"20000","t":"float64"},[20000],9]'
+  '[1,8,{"N":"20000","t":"float64"},[20000],31]'
 
 check "without a number to go along, the plot has bars"
 run light.mlxg heavy* --set N=10 "${timed[@]}" --table t.md --plot p.svg
