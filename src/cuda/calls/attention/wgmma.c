@@ -133,7 +133,7 @@ static Place classify_tiles(Lowering *lowering, const Attention *a, const Sweep 
   form_add_number(form, "CLASSIFYING_THREADS", CLASSIFYING_THREADS);
   if (!pays) return NULL_PLACE;
   Place place = add_workspace(lowering, shape_size(shape));
-  TemplateLaunch launch = {"wgmma_sweep.cuh", form_function(form, "classify_tiles<Form>"), shape_size(shape),
+  TemplateLaunch launch = {"tile_kinds.cuh", form_function(form, "classify_tiles<Form>"), shape_size(shape),
                            .threads = CLASSIFYING_THREADS};
   add_attention_launch(lowering, a, launch, PLACES(place));
   return place;
