@@ -132,7 +132,7 @@ TEST(what_is_reduced_can_be_an_output_too) {
   assert_matches_reference_on(cx, graph, require_gpu(cx));
 }
 
-#define EVERY_KERNEL TACTICS("gemv", "gemv k_parts=2", "wgmma registers=0", "wgmma " IN_REGISTERS, "mma")
+#define EVERY_KERNEL TACTICS("gemv", "gemv k_parts=2", "wgmma registers=0", ("wgmma " IN_REGISTERS), "mma")
 
 TEST(affine_weights_of_every_width_are_decoded_on_the_way) {
   CHECK(
@@ -181,7 +181,7 @@ TEST(small_floats_are_decoded_on_the_way) {
 TEST(ggml_blocks_are_decoded_on_the_way) {
 #define GGML(name, length, size, exponents)                                                                  \
   "h(2, 512) @ ggml([11, 512], '" name "', " #length ", " #size ", " exponents ", 'bfloat16').T"
-  CHECK(TACTICS("gemv", "wgmma registers=0", "wgmma " IN_REGISTERS), GGML("q4_0", 32, 18, "[1]"),
+  CHECK(TACTICS("gemv", "wgmma registers=0", ("wgmma " IN_REGISTERS)), GGML("q4_0", 32, 18, "[1]"),
         GGML("q4_1", 32, 20, "[1, 3]"), GGML("q5_0", 32, 22, "[1]"), GGML("q5_1", 32, 24, "[1, 3]"),
         GGML("q8_0", 32, 34, "[1]"), GGML("iq4_nl", 32, 18, "[1]"), GGML("mxfp4", 32, 17, "[0]"),
         GGML("q2_k", 256, 84, "[81, 83]"), GGML("q3_k", 256, 110, "[109]"), GGML("q4_k", 256, 144, "[1, 3]"),
@@ -200,7 +200,7 @@ TEST(weights_in_registers_go_round_their_ring) {
 
 TEST(what_lies_beyond_a_misaligned_row_does_not_count) {
   CHECK(
-      TACTICS("wgmma " IN_REGISTERS, "wgmma registers=0 realigns=0", "wgmma registers=0 realigns=1", "gemv",
+      TACTICS(("wgmma " IN_REGISTERS), "wgmma registers=0 realigns=0", "wgmma registers=0 realigns=1", "gemv",
               "mma"),
       "mx.concatenate([h(9, 77), h(9, 2) / 0], 1)[:, :77] @ mx.concatenate([h(40, 77), h(40, 2) / 0], 1)[:, :77].T");
 }
