@@ -9,7 +9,7 @@
 #include "cpu/products/quantized.h"
 #include "graph/attention/operands.h"
 
-#define TILE_QUERIES (LANES == 16 ? 64 : 32)
+#define TILE_QUERIES (LANES >= 8 ? 64 : 32)
 #define TILE_KEYS MOST_SCORE_KEYS // a multiple of BLOCK_ROWS and of LANES
 
 typedef struct {
@@ -114,6 +114,15 @@ static inline int64_t query_row(const Queries *queries, int i) {
          queries->places[i];
 }
 
+// The rows of up to TILE_KEYS keys from `first`, to prefetch; none unless the cache is one array.
+static inline ByteRows stored_key_rows(const Queries *queries, int operand, int64_t first) {
+  const Layout *layout = &queries->call->step->operands[operand];
+  int64_t size = dtype_size(layout->dtype), count = min64(TILE_KEYS, queries->end_key - first);
+  if (count <= 0 || queries->attention->attrs.cache != CACHE_WHOLE) return (ByteRows){0};
+  return (ByteRows){key_row(queries, operand, first), count, layout_dim(layout, 3) * size,
+                    layout->strides[2] * size};
+}
+
 // tile [keys, width] = rows [keys, size] @ columns [size, width]
 static inline void multiply_into_tile(const Queries *queries, const Keys *keys, Rows rows,
                                       const float *columns, int64_t size, float *tile) {
@@ -126,7 +135,8 @@ static inline void multiply_into_tile(const Queries *queries, const Keys *keys, 
                                   .b = columns,
                                   .b_pitch = queries->width,
                                   .c = tile,
-                                  .c_pitch = queries->width});
+                                  .c_pitch = queries->width,
+                                  .ahead = stored_key_rows(queries, VALUES, keys->first)});
 }
 
 // columns [size, width] += the transpose of rows [keys, size] @ tile [keys, width]
@@ -142,5 +152,6 @@ static inline void add_weighted_keys(const Queries *queries, const Keys *keys, R
                                   .b_pitch = queries->width,
                                   .c = columns,
                                   .c_pitch = queries->width,
-                                  .adds = true});
+                                  .adds = true,
+                                  .ahead = stored_key_rows(queries, KEYS, keys->first + keys->count)});
 }

@@ -126,6 +126,9 @@ static bool lie_evenly(const Attention *a, const Layout *layout, const Keys *key
   return a->attrs.cache == CACHE_PAGED ? keys->first / stored == last / stored : last < stored;
 }
 
+// Rows that lie a round number apart compete for a few of the first-level cache's sets.
+static bool crowds_cache(int64_t stride, int64_t size) { return stride > size && stride % 256 == 0; }
+
 Rows load_keys(const Queries *queries, const Keys *keys, int operand, bool is_padded, float *spare) {
   const Attention *a = queries->attention;
   const Layout *layout = &queries->call->step->operands[operand];
@@ -137,8 +140,14 @@ Rows load_keys(const Queries *queries, const Keys *keys, int operand, bool is_pa
   }
   const char *first = key_row(queries, operand, keys->first);
   bool is_even = lie_evenly(a, layout, keys);
-  if (is_even && layout->dtype == DT_FLOAT32 && (!is_padded || size == padded))
-    return (Rows){(const float *)first, stride};
+  if (is_even && layout->dtype == DT_FLOAT32 && (!is_padded || size == padded)) {
+    if (queries->width < TILE_QUERIES || size < padded || !crowds_cache(stride, size))
+      return (Rows){(const float *)first, stride};
+    for (int64_t j = 0; j < keys->count; j++)
+      for (int64_t x = 0; x < size; x += LANES)
+        store_floats(spare + j * size + x, load_floats((const float *)first + j * stride + x));
+    return (Rows){spare, size};
+  }
   if (is_even && size == padded && stride == size) {
     widen_row(layout->dtype, spare, first, 1, keys->count * size);
     return (Rows){spare, padded};

@@ -26,7 +26,9 @@ SIMD void copy_bytes(char *to, const char *from, int64_t bytes) {
     return;
   }
 #endif
-  if (bytes < VECTOR_BYTES || bytes > 16 * VECTOR_BYTES)
+  // The string instructions of a long memcpy crawl unless both sides are aligned alike.
+  if (bytes < VECTOR_BYTES ||
+      (bytes > 16 * VECTOR_BYTES && ((uintptr_t)to - (uintptr_t)from) % VECTOR_BYTES == 0))
     memcpy(to, from, (size_t)bytes);
   else
     FOR_VECTORS (at, bytes, VECTOR_BYTES) store_floats(to + at, load_floats(from + at));

@@ -10,7 +10,7 @@
 
 typedef struct {
   Emitter e;
-  bool *is_absorbed;            // the last ops, or the widening of a load, that a sum does itself
+  bool *is_absorbed;            // a last op that a sum does itself, or a load that is used as it is stored
   const Reduction **reductions; // by instruction
   ValueId *rounded;             // likewise: its latest NARROW to bfloat16, or 0
 } Lowering;
@@ -18,12 +18,21 @@ typedef struct {
 static bool is_across(const Emitter *e) { return e->tiling->lane_axis >= e->kernel->outer_count; }
 static Form outer_form(const Emitter *e) { return form_of(e->tiling, kernel_outer_axes(e->kernel)); }
 
+static bool only_moves(const Kernel *k, const Instr *store) {
+  if (store->kind != INSTR_STORE || k->sweep_count) return false;
+  const Instr *load = &k->instrs[store->operands[0]];
+  return load->kind == INSTR_LOAD && load->stored == store->stored && load->stored != DT_BOOL &&
+         load->varies == store->varies;
+}
+
 static void find_absorbed(Lowering *l) {
   const Kernel *k = l->e.kernel;
   int *uses = NEW_ARRAY(l->e.scratch, int, k->instr_count);
   ValueId reads[MAX_INSTR_READS];
   for (int i = 0; i < k->instr_count; i++)
     for (int n = instr_reads(&k->instrs[i], reads); n--;) uses[reads[n]]++;
+  for (const Instr *store = k->instrs; store < k->instrs + k->instr_count; store++)
+    if (only_moves(k, store) && uses[store->operands[0]] == 1) l->is_absorbed[store->operands[0]] = true;
   for (const Instr *sum = k->instrs; sum < k->instrs + k->instr_count; sum++) {
     if (!sum_does_last_op(k, sum) || uses[sum->operands[0]] > 1) continue;
     const Instr *term = &k->instrs[sum->operands[0]];
@@ -198,6 +207,7 @@ static void emit_band_addition(Emitter *e, const Instr *store) {
 // A value that this stage has rounded already is not rounded again.
 static SlotId emit_packing(Lowering *l, const Instr *store) {
   Emitter *e = &l->e;
+  if (l->is_absorbed[store->operands[0]]) return value_slot(e, store->operands[0]);
   ValueId rounded = store->stored == DT_BFLOAT16 ? l->rounded[store->operands[0]] : 0;
   if (rounded && slot_at(e, e->values[rounded])->stage == e->stage)
     return emit_conversion(e, pack_loop(DT_BFLOAT16), LINK_STORE_NARROWED_BFLOAT16, dtype_size(DT_BFLOAT16),

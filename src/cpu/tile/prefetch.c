@@ -37,10 +37,13 @@ static bool covers(const Emitter *e, const Track *other, const Track *own) {
   return abs64(apart) < BLOCK;
 }
 
+static bool have_same_strides(const Kernel *k, const Track *a, const Track *b) {
+  return !memcmp(a->strides, b->strides, (size_t)k->axis_count * sizeof *a->strides);
+}
+
 // Whether one reads the rows that the other has just read, as in a stencil.
 static bool are_few_rows_apart(const Kernel *k, const Track *a, const Track *b) {
-  if (k->axis_count < 2 || memcmp(a->strides, b->strides, (size_t)k->axis_count * sizeof *a->strides) != 0)
-    return false;
+  if (k->axis_count < 2 || !have_same_strides(k, a, b)) return false;
   int64_t apart = abs64(a->offset - b->offset) + BLOCK, row = a->strides[k->axis_count - 2];
   return row > 2 * BLOCK && apart / row <= FEW_ROWS && apart % row < 2 * BLOCK;
 }
@@ -53,6 +56,25 @@ static bool joins_stream(const Emitter *e, Prefetches *streams, const Access *ac
     if (covers(e, &other->index, &access->index)) return true;
     if (!are_few_rows_apart(e->kernel, &other->index, &access->index)) continue;
     if (access->index.offset > other->index.offset) stream->access = access;
+    return true;
+  }
+  return false;
+}
+
+// Runs that lie between those of a stream, as a window's elements do, lengthen them.
+static bool interleaves_with_stream(const Kernel *k, Prefetches *streams, const Prefetch *own) {
+  FOR_EACH (stream, streams) {
+    const Access *a = stream->access, *b = own->access;
+    int64_t apart = (b->index.offset - a->index.offset) * a->size;
+    if (a->argument != b->argument || !have_same_strides(k, &a->index, &b->index) ||
+        stream->count == stream->run_lines || abs64(apart) >= stream->run_pitch)
+      continue;
+    int64_t lines = apart < 0 ? stream->run_lines - apart / CACHE_LINE : own->run_lines + apart / CACHE_LINE;
+    if (lines * CACHE_LINE > stream->run_pitch) continue;
+    int runs = stream->count / stream->run_lines;
+    if (apart < 0) stream->access = b;
+    stream->run_lines = (int)max64(stream->run_lines, lines);
+    stream->count = runs * stream->run_lines;
     return true;
   }
   return false;
@@ -72,11 +94,11 @@ static void add_stream(Emitter *e, Prefetches *streams, const Op *op) {
   int64_t runs = strides[!along] ? counts[!along] : 1, length = counts[along];
   if (strides[!along] == length) length *= runs, runs = 1;
   int lines = (int)ceil_div(length * access->size, CACHE_LINE);
-  PUSH(e->scratch, streams,
-       (Prefetch){.access = access,
+  Prefetch own = {.access = access,
                   .run_pitch = strides[!along] * access->size,
                   .run_lines = lines,
-                  .count = lines * (int)runs});
+                  .count = lines * (int)runs};
+  if (!interleaves_with_stream(e->kernel, streams, &own)) PUSH(e->scratch, streams, own);
 }
 
 // Moves `lines` lines from the front of the streams to the op.
