@@ -176,6 +176,18 @@ TEST(a_second_node_for_one_result_reads_the_same_buffer) {
   assert_close(unfused.outputs[0], evaluate(cx, g).outputs[0], 1e-3);
 }
 
+TEST(a_gather_by_a_constant_range_is_a_slice) {
+  for (int last = 5; last <= 6; last++) {
+    Graph *g = graph_from_text(
+        cx, "output('y', -input('x', mx.float32, [9, 7], normal=1.0)[mx.array([[2, 3], [4, %d]])])", last);
+    assert_matches_reference(cx, g);
+    bool gathers = false;
+    const Plan *plan = evaluate(cx, g).plan;
+    FOR_EACH (member, &plan->steps.items->members) gathers |= (*member)->prim == PRIM_GATHER;
+    assert_int_equal(gathers, last == 6);
+  }
+}
+
 TEST(small_whole_powers_are_products_as_accurate_as_a_power) {
   Graph *g = graph_from_text(
       cx, "edges = mx.array([0.0, -0.0, mx.inf, -mx.inf, mx.nan, 1e20, -1e-20, 1e-40, -3e12])\n"

@@ -198,10 +198,25 @@ static Node *reduce_before_transpose(Graph *g, const Node *node) {
   return build_transpose(g, build_reduce_field(g, attrs->reducer, attrs->field, x->operands[0], axes), order);
 }
 
+// Exporters write a slice as a gather by a constant range.
+static Node *slice_for_range(Graph *g, const Node *gather) {
+  const Node *index = gather->operands[1];
+  int64_t count = node_dim(index, 1), extent = node_dim(gather->operands[0], 1);
+  for (; index->prim == PRIM_RESHAPE || index->prim == PRIM_CHECK_INDEX; index = index->operands[0])
+    if (index->prim == PRIM_CHECK_INDEX) extent = min64(extent, ATTRS(CheckIndexAttrs, index)->extent);
+  if (index->prim != PRIM_CONSTANT || index->dtype != DT_INT32 || node_size(index) != count) return NULL;
+  int32_t first = scalar_load(DT_INT32, constant_data(index)).i32;
+  if (first < 0 || first + count > extent) return NULL;
+  for (int64_t i = 1; i < count; i++)
+    if (scalar_load(DT_INT32, (const int32_t *)constant_data(index) + i).i32 != first + i) return NULL;
+  return build_slice_axis(g, gather->operands[0], 1, first, count, 1);
+}
+
 Node *simplify(Rewriter *rw, const Node *node) {
   if (!pass_enabled(rw->options, PASS_SIMPLIFY)) return NULL;
   if (node_kind(node) == KIND_VIEW) return join_views(rw->g, node);
   if (node_kind(node) == KIND_MAP) return simplify_map(rw, node);
+  if (node->prim == PRIM_GATHER) return slice_for_range(rw->g, node);
   if (node->prim != PRIM_REDUCE) return NULL;
   return node->operands[0]->prim == PRIM_BROADCAST ? skip_repeats(rw->g, node)
                                                    : reduce_before_transpose(rw->g, node);
