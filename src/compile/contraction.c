@@ -2,6 +2,16 @@
 
 #include "graph/packed/formats.h"
 
+WindowAttrs window_attrs(const Node *node) {
+  if (node->prim == PRIM_CONTRACTION) return ATTRS(ContractionAttrs, node)->windows;
+  WindowAttrs windows = {node->shape.rank - 2, .filter = *ATTRS(ConvolutionAttrs, node)};
+  for (int i = 0; i < windows.axes; i++) {
+    windows.taps[i] = node_dim(node->operands[1], i + 1);
+    windows.outputs[i] = node_dim(node, i + 1);
+  }
+  return windows;
+}
+
 Contraction contraction_of(const Node *node) {
   const ContractionAttrs *attrs = node->attrs;
   Contraction c = {.attrs = attrs,

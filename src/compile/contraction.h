@@ -30,6 +30,8 @@ typedef struct {
 enum { CONTRACTION_X, CONTRACTION_WEIGHTS };
 
 Contraction contraction_of(const Node *node);
+// Of a CONVOLUTION, or of the CONTRACTION that it has become.
+WindowAttrs window_attrs(const Node *node);
 static inline int step_cores(const Step *step) { return step->operand_count / step->call->operand_count; }
 static inline bool is_contraction(const Step *step) {
   return step->call && step->call->prim == PRIM_CONTRACTION;

@@ -49,6 +49,17 @@ typedef enum {
   INSTR_STORE,  // the operand, narrowed to `stored`, to element `index` of `argument` where the guards hold
 } InstrKind;
 
+// What will do for a MAP. All treat NaN, infinities and signed zeros alike, and none flushes subnormals.
+typedef enum {
+  ACCURACY_FULL,
+  // A quotient by a broadcast divisor that is only a step on the way. It is correctly rounded unless the
+  // dividend is under 2^-100 or the result is not normal, and then within 2 ULP.
+  ACCURACY_INNER,
+  // The value only goes on to a 16-bit result: a relative error up to 2^-16, but 1 + erf(x) must keep 13 bits
+  // where the exact function has them.
+  ACCURACY_RELAXED,
+} Accuracy;
+
 typedef struct {
   InstrKind kind;
   DType type;
@@ -58,10 +69,7 @@ typedef struct {
   int sweep;   // the first sweep that can compute it; a row value is ready before that sweep starts
 
   Prim prim;
-  // The value only goes on to a 16-bit result, so a function with a relative error up to 2^-16 will do. It
-  // must still treat NaN, infinities, signed zeros and subnormals as the exact one does, and 1 + erf(x) must
-  // keep 13 bits where the exact one has them.
-  bool relaxed;
+  Accuracy accuracy;
 
   // A REDUCE steps with operand 0, and for ARGMIN and ARGMAX with its uint32 position in operand 1; positions
   // come in no set order. With `merges`, its operands are instead the fields of a state to merge.

@@ -25,7 +25,6 @@ typedef struct {
   bool swaps_attention_axes; // its attention calls follow the strides of their results
   bool correlates_depthwise; // its depthwise convolutions take very many taps, with the groups innermost
   bool narrows_sorts;        // its sorts take SortAttrs
-  bool loads_windows;        // the convolutions that it claims run as contractions
   bool multiplies_int8;      // its contractions take two operands of that type
   double peak_bytes_per_second, peak_operations_per_second; // for reports; 0 if unknown
 } Target;

@@ -21,7 +21,7 @@ static Target cpu_target(void) {
     .launch_operations = 2000, .busy_rows = is_alone ? 1 : BUSY_TILES_PER_THREAD * threads,
     .busy_columns = is_alone ? 1 : 1024 * threads, .short_row = 1 << 14, .short_column = 64,
     .held_row = MAX_HELD_LANES, .busy_filters = 16, .long_run = 32, .unrolled_window = 25,
-    .narrows_sorts = true, .has_fast_float64 = true, .gemv_rows = 8, .few_tokens = 32, .loads_windows = true,
+    .narrows_sorts = true, .has_fast_float64 = true, .gemv_rows = 8, .few_tokens = 32,
     .multiplies_int8 = true,
 #if defined __x86_64__
     .has_fma = isa_chosen() != ISA_BASELINE,

@@ -93,6 +93,19 @@ void add_template_launch(Lowering *lowering, TemplateLaunch launch, const Place 
              arguments, argument_count);
 }
 
+void add_template_launch_with_kernel(Lowering *lowering, TemplateLaunch launch, const int64_t *skipped_bytes,
+                                     const Place *arguments, int argument_count) {
+  const Kernel *k = lowering->step->kernel;
+  Place all[k->argument_count + 1 + argument_count];
+  int at = 0;
+  for (int i = 0; i < k->argument_count; i++)
+    if (core_of_sums(k->arguments[i].buffer) < 0) all[at++] = argument_place(i, skipped_bytes[i]);
+  all[at++] = FAULT_PLACE;
+  launch.braced_arguments = at;
+  for (int i = 0; i < argument_count; i++) all[at++] = arguments[i];
+  add_template_launch(lowering, launch, all, at);
+}
+
 const Action *prepare_late_launch(const Running *running, TemplateLaunch launch, const Place *arguments,
                                   int argument_count) {
   Context *cx = running->cx;

@@ -103,6 +103,9 @@ typedef struct {
 TemplateLaunch thread_for_each(const char *header, const char *function, int64_t count);
 void add_template_launch(Lowering *lowering, TemplateLaunch launch, const Place *arguments,
                          int argument_count);
+// The function first takes the step's kernel, which `definitions` has as a generated Epilogue or Loader.
+void add_template_launch_with_kernel(Lowering *lowering, TemplateLaunch launch, const int64_t *skipped_bytes,
+                                     const Place *arguments, int argument_count);
 #define PLACES(...) (const Place[]){__VA_ARGS__}, sizeof((const Place[]){__VA_ARGS__}) / sizeof(Place)
 
 // For a need that shows only when a library call is set up: compiles and loads at once.

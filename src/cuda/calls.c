@@ -1,5 +1,7 @@
 #include "cuda/calls.h"
 
+#include "cuda/calls/convolution.h"
+
 static const CallRule *const rules[PRIM_COUNT] = {
     [PRIM_CONTRACTION] = &contraction_rule,
     [PRIM_CONVOLUTION] = &convolution_rule,
@@ -19,17 +21,23 @@ static const CallRule *const rules[PRIM_COUNT] = {
     [PRIM_EIG] = &eig_rule,
 };
 
+static const CallRule *rule_for(const Node *node) {
+  if (node->prim != PRIM_CONTRACTION || !window_attrs(node).axes) return rules[node->prim];
+  const Convolution c = convolution_of(node);
+  return is_depthwise(&c) ? &depthwise_rule : &contraction_rule;
+}
+
 bool call_claims(const Device *device, const Node *node) {
-  const CallRule *rule = rules[node->prim];
+  const CallRule *rule = rule_for(node);
   return rule && (!rule->claims || rule->claims((const CudaDevice *)device, node));
 }
 
 bool call_accepts(const Device *device, const Node *call, int operand, const Layout *layout) {
-  const CallRule *rule = rules[call->prim];
+  const CallRule *rule = rule_for(call);
   return rule->accepts && rule->accepts((const CudaDevice *)device, call, operand, layout);
 }
 
-void call_lower(Lowering *lowering) { rules[lowering->step->call->prim]->lower(lowering); }
+void call_lower(Lowering *lowering) { rule_for(lowering->step->call)->lower(lowering); }
 
 void require_real(const Lowering *lowering) {
   const Node *call = lowering->step->call;

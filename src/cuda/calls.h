@@ -16,8 +16,8 @@ typedef struct {
 } CallRule;
 
 extern const CallRule contraction_rule, scatter_rule, sort_rule, fft_rule, cholesky_rule, lu_rule,
-    triangular_solve_rule, qr_rule, svd_rule, eigh_rule, eig_rule, convolution_rule, attention_rule,
-    attention_vjp_rule, gated_delta_rule;
+    triangular_solve_rule, qr_rule, svd_rule, eigh_rule, eig_rule, convolution_rule, depthwise_rule,
+    attention_rule, attention_vjp_rule, gated_delta_rule;
 
 extern CudaLibrary cublas_lt_library, cufft_library, cusolver_library;
 #define CALL_LIBRARIES &cublas_lt_library, &cufft_library, &cusolver_library

@@ -39,7 +39,8 @@ typedef struct {
   int cores, steps;
   int width; // of the runs of sums that it is given
   bool steps_are_columns;
-  bool preloads; // it is given a position ahead of its sums, to start the loads for it
+  // A pointwise one is given positions ahead of their sums, and starts loads of up to this many bytes.
+  int preloaded_bytes;
 } EpilogueFrame;
 
 // `source` defines the type Epilogue that products/finish.cuh calls. Its members are the addresses of the

@@ -65,6 +65,28 @@ INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mba
                  : "memory");
 }
 
+// The im2col mode: one tap's channels, from `channel` on, of the windows that start at `corner` in an image.
+template <int BLOCKS, int AXES>
+INTRINSIC void tma_load_windows(void *to, const TensorMap *map, int channel, const int (&corner)[AXES],
+                                int image, const unsigned short (&offsets)[AXES], Mbarrier *barrier) {
+#define LOAD_WINDOWS(rank, sharing, places)                                                                  \
+  asm volatile("cp.async.bulk.tensor." rank                                                                  \
+               ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" sharing                         \
+               " [%0], [%1, {%3, %4, %5, " places ";" ::"r"(shared_address(to)),                             \
+               "l"(map), "r"(shared_address(barrier)), "r"(channel), "r"(corner[0]), "r"(corner[1]),         \
+               "r"(corner[AXES - 1]), "r"(image), "h"(offsets[0]), "h"(offsets[1]), "h"(offsets[AXES - 1]),  \
+               "h"((unsigned short)((1 << BLOCKS) - 1))                                                      \
+               : "memory")
+  if constexpr (AXES == 2 && BLOCKS == 1)
+    LOAD_WINDOWS("4d", "", "%7}], [%2], {%8, %9}");
+  else if constexpr (AXES == 2)
+    LOAD_WINDOWS("4d", ".multicast::cluster", "%7}], [%2], {%8, %9}, %11");
+  else if constexpr (BLOCKS == 1)
+    LOAD_WINDOWS("5d", "", "%6, %7}], [%2], {%8, %9, %10}");
+  else
+    LOAD_WINDOWS("5d", ".multicast::cluster", "%6, %7}], [%2], {%8, %9, %10}, %11");
+}
+
 // The addresses and the count are multiples of 16.
 INTRINSIC void bulk_load(void *to, const void *from, unsigned bytes, Mbarrier *barrier) {
   asm volatile(

@@ -15,6 +15,11 @@ typedef struct {
   uint32_t box[TENSOR_MAP_RANK];
   uint64_t extents[TENSOR_MAP_RANK];
   uint64_t byte_strides[TENSOR_MAP_RANK - 1]; // of all but the first: multiples of 16, as the address is
+  // If not 0, the axes are channels, this many spatial ones and images, and a box is channels by windows.
+  // Those start from the lower corner on, up to the upper one beyond the last element.
+  int window_axes;
+  int lower_corner[TENSOR_MAP_RANK - 2], upper_corner[TENSOR_MAP_RANK - 2],
+      window_strides[TENSOR_MAP_RANK - 2];
 } TensorBoxes;
 
 void encode_tensor_map(Context *cx, TensorMap *map, void *address, const TensorBoxes *boxes);

@@ -184,8 +184,9 @@ typedef enum {
   GROUPING_SEGMENTS, // as in SEGMENTED_MATMUL
 } Grouping;
 // With `axes`, x is a CONVOLUTION's input, and row m of its matrix for a group is the window under output
-// pixel m (an implicit GEMM). The weights are plain, and the batch is the groups. Depthwise filters are one
-// matrix, [1, taps, C], whose column c meets only channel c of the windows.
+// pixel m (an implicit GEMM). The weights are plain, and the batch is the groups. Or small groups, such as
+// depthwise ones, are one matrix, [1, terms, O], each of whose columns meets only the channels of its own
+// group.
 typedef struct {
   int64_t axes, taps[MAX_SPATIAL_AXES], outputs[MAX_SPATIAL_AXES];
   ConvolutionAttrs filter;

@@ -126,6 +126,14 @@ const Node *beneath_views(const Node *node) {
   return node;
 }
 
+bool is_matrix_transpose(const Node *node) {
+  if (node->prim != PRIM_TRANSPOSE) return false;
+  const TransposeAttrs *attrs = node->attrs;
+  for (int axis = 0; axis < node->shape.rank - 2; axis++)
+    if (attrs->order[axis] != axis) return false;
+  return attrs->order[node->shape.rank - 1] == node->shape.rank - 2;
+}
+
 bool node_is_uniform(const Node *node, Scalar *value) {
   node = beneath_views(node);
   if (node->prim != PRIM_CONSTANT || node_size(node) != 1) return false;

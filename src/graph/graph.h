@@ -132,6 +132,8 @@ const char *node_type_text(const Graph *g, const Node *node);
 #define MOST_VIEWS 16 // that are looked through at once, so that a long chain costs no quadratic time
 const Node *beneath_views(const Node *node);
 
+bool is_matrix_transpose(const Node *node);
+
 const void *constant_data(const Node *constant);
 // True if the node is one constant element, seen through any views.
 bool node_is_uniform(const Node *node, Scalar *value);

@@ -40,11 +40,43 @@ static CUresult encode_tiled(CUtensorMap *map, CUtensorMapDataType type, cuuint3
   return CUDA_SUCCESS;
 }
 
+typedef struct {
+  const char *address;
+  int32_t extents[RANK], pixels;
+  int64_t strides[RANK - 1];
+  int32_t lower[RANK - 2], upper[RANK - 2], steps[RANK - 2];
+} Windows;
+
+static CUresult encode_im2col(CUtensorMap *map, CUtensorMapDataType type, cuuint32_t rank, void *address,
+                              const cuuint64_t *extents, const cuuint64_t *strides, const int *lower,
+                              const int *upper, cuuint32_t channels, cuuint32_t pixels,
+                              const cuuint32_t *steps, CUtensorMapInterleave interleave,
+                              CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                              CUtensorMapFloatOOBfill fill) {
+  REQUIRE((rank == 4 || rank == 5) && (uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0 &&
+          type == CU_TENSOR_MAP_DATA_TYPE_UINT16 && channels * 2 == LINE_BYTES && pixels <= 1024);
+  Windows windows = {address, {extents[0]}, .pixels = pixels};
+  size_t span = extents[0] * 2;
+  int reach = rank == 4 ? 128 : 16;
+  for (unsigned i = 0; i + 1 < rank; i++) {
+    REQUIRE(strides[i] % 16 == 0 && strides[i] >> 40 == 0);
+    windows.extents[i + 1] = extents[i + 1], windows.strides[i] = strides[i];
+    span += (extents[i + 1] - 1) * strides[i];
+    if (i + 2 == rank) break;
+    REQUIRE(lower[i] >= -reach && upper[i] >= -reach && upper[i] < reach && steps[i + 1] <= 8);
+    windows.lower[i] = lower[i], windows.upper[i] = upper[i], windows.steps[i] = steps[i + 1];
+  }
+  REQUIRE(is_device_memory(address, span));
+  memcpy(map, &windows, sizeof windows);
+  return CUDA_SUCCESS;
+}
+
 cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **function, unsigned version,
                                              unsigned long long flags,
                                              enum cudaDriverEntryPointQueryResult *status) {
-  REQUIRE(!strcmp(symbol, "cuTensorMapEncodeTiled") && sim_arch() == 90);
-  *function = (void *)encode_tiled;
+  bool is_tiled = !strcmp(symbol, "cuTensorMapEncodeTiled");
+  REQUIRE((is_tiled || !strcmp(symbol, "cuTensorMapEncodeIm2col")) && sim_arch() == 90);
+  *function = is_tiled ? (void *)encode_tiled : (void *)encode_im2col;
   return cudaSuccess;
 }
 
@@ -71,6 +103,30 @@ unsigned sim_tma_load(void *to, const void *map, int x, int y, int w, int z) {
           byte < left ? boxes->address[offset + byte] : 0;
   }
   return lines * line_bytes;
+}
+
+unsigned sim_tma_load_windows(void *to, const void *map, int channel, int axes, const int *corner, int image,
+                              const unsigned short *offsets) {
+  const Windows *w = map;
+  size_t start = (size_t)((char *)to - sim_shared_base());
+  int at[RANK - 2];
+  memcpy(at, corner, axes * sizeof *at);
+  REQUIRE(start % 1024 == 0 && channel % 8 == 0);
+  for (int64_t pixel = 0; pixel < w->pixels; pixel++) {
+    int64_t offset = 2 * (int64_t)channel + image * w->strides[axes];
+    int left = image < w->extents[axes + 1] ? 2 * (w->extents[0] - channel) : 0;
+    for (int i = 0; i < axes; i++) {
+      REQUIRE(at[i] >= w->lower[i] && at[i] < w->extents[i + 1] + w->upper[i]);
+      offset += (at[i] + offsets[i]) * w->strides[i];
+      if (at[i] + offsets[i] < 0 || at[i] + offsets[i] >= w->extents[i + 1]) left = 0;
+    }
+    for (int byte = 0; byte < LINE_BYTES; byte++)
+      *swizzled(start + pixel * LINE_BYTES + byte) = byte < left ? w->address[offset + byte] : 0;
+    int i = 0;
+    for (; i < axes && (at[i] += w->steps[i]) >= w->extents[i + 1] + w->upper[i]; i++) at[i] = w->lower[i];
+    image += i == axes;
+  }
+  return w->pixels * LINE_BYTES;
 }
 
 float sim_e4m3(unsigned byte) {

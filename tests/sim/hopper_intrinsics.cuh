@@ -42,6 +42,13 @@ INTRINSIC void tma_load(void *to, const TensorMap *map, int x, int y, int z, Mba
   mbarrier_change(barrier, 0, -sim_tma_load(to, map, x, y, w, z));
 }
 
+template <int BLOCKS, int AXES>
+INTRINSIC void tma_load_windows(void *to, const TensorMap *map, int channel, const int (&corner)[AXES],
+                                int image, const unsigned short (&offsets)[AXES], Mbarrier *barrier) {
+  static_assert(BLOCKS == 1, "the simulated device has no clusters");
+  mbarrier_change(barrier, 0, -sim_tma_load_windows(to, map, channel, AXES, corner, image, offsets));
+}
+
 INTRINSIC void bulk_load(void *to, const void *from, unsigned bytes, Mbarrier *barrier) {
   if ((shared_address(to) | (size_t)from | bytes) % 16) __builtin_trap();
   memcpy(to, from, bytes);

@@ -26,6 +26,8 @@ char *sim_shared_base(void);
 float sim_e4m3(unsigned byte);
 // Gives the bytes of the box.
 unsigned sim_tma_load(void *to, const void *map, int x, int y, int w, int z);
+unsigned sim_tma_load_windows(void *to, const void *map, int channel, int axes, const int *corner, int image,
+                              const unsigned short *offsets);
 // One thread's share of a wgmma.
 typedef struct {
   float *sums;

@@ -25,6 +25,11 @@ void skip_for_gpu(void) {
   skip();
 }
 
+void require_real_gpu(void) {
+  const char *gpu = getenv("TEST_GPU");
+  if (!gpu || strcmp(gpu, "real") != 0) skip_for_gpu();
+}
+
 Device *require_gpu(Context *cx) {
   const char *gpu = getenv("TEST_GPU");
   if (!gpu || !strcmp(gpu, "none")) skip_for_gpu();

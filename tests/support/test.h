@@ -56,3 +56,5 @@ int count_calls(const Plan *plan, Prim prim);
 // The GPU that `make test` found, real or simulated. Skips the test if there is none.
 Device *require_gpu(Context *cx);
 void skip_for_gpu(void);
+// The simulated device has no races, and neither cuSOLVER nor cuFFT.
+void require_real_gpu(void);

@@ -19,12 +19,6 @@ static int64_t check_calls(Context *cx, Prim prim, int calls, const char *text) 
   return plan->launches;
 }
 
-// The simulated device has neither cuSOLVER nor cuFFT.
-static void require_real_gpu(void) {
-  const char *gpu = getenv("TEST_GPU");
-  if (!gpu || strcmp(gpu, "real") != 0) skip_for_gpu();
-}
-
 // Our own kernels have tests of their own.
 __attribute__((constructor)) static void prefer_the_library(void) {
   setenv("MLXRUN_CUDA_TACTIC", "library", true);

@@ -90,6 +90,35 @@ TEST(many_tiles_go_round_the_stages_in_turns_and_in_parts) {
         "h(330, 200) @ h(96, 200).T", "h(20, 1100) @ h(70, 1100).T");
 }
 
+TEST(convolutions_load_their_windows_and_take_any_epilogue) {
+  CHECK(
+      TACTICS("wgmma swapped=0 cluster=1", "wgmma swapped=1", "wgmma cluster=2", "wgmma k_parts=2"),
+      "nn.silu(mx.conv2d(h(3, 7, 9, 64), h(32, 3, 3, 64), padding=1) / 20 + h(3, 1, 1, 32)) + h(3, 7, 9, 32)",
+      "mx.conv2d(h(2, 11, 12, 40), h(24, 2, 3, 40), stride=[3, 2], padding=[0, 2], dilation=[2, 1])",
+      "mx.conv_general(h(2, 6, 9, 72)[:, 1:, ::2], h(16, 2, 2, 72), padding=([1, 0], [0, 1]), flip=True)",
+      "mx.conv1d(h(2, 45, 32), h(40, 3, 32), stride=2, padding=9, dilation=9)",
+      "mx.conv2d(h(2, 9, 9, 96), h(8, 1, 1, 96), stride=2)",
+      "mx.conv2d(h(1, 8, 8, 48), h(2, 2, 48, 64).transpose(3, 0, 1, 2))",
+      "mx.conv3d(h(2, 4, 5, 3, 32), h(16, 3, 2, 1, 32), stride=[1, 2, 1], padding=[1, 1, 0])");
+}
+
+TEST(an_image_with_few_colours_is_read_as_one_deep_tap) {
+  CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1"),
+        "nn.relu(mx.conv2d(h(2, 19, 22, 3), h(64, 7, 7, 3), stride=2, padding=3) + h(64))",
+        "mx.conv2d(h(3, 12, 14, 3), h(16, 3, 3, 3), stride=[1, 3], padding=[0, 1], dilation=[2, 1])",
+        "mx.conv2d(h(2, 9, 11, 4), h(24, 2, 5, 4))", "mx.conv2d(h(1, 13, 13, 1), h(32, 5, 5, 1), padding=2)");
+}
+
+TEST(an_epilogue_stores_into_misaligned_rows) {
+  CHECK(TILED, "h(70, 131).at[:, 8:72].add(h(70, 64) @ h(64, 64).T)",
+        "h(70, 136).at[:, 3:99].add(h(70, 64) @ h(96, 64).T)");
+}
+
+TEST(an_epilogue_loads_ahead_what_it_has_room_for) {
+  CHECK(TILED, "h(70, 64) @ h(72, 64).T * x([70, 72]) + h(70, 72) * h(72) + x([70, 72]) * h(70, 1)",
+        "(h(40, 64) @ h(48, 64).T).reshape(40, 12, 4) + h(40, 1, 4) * h(40, 12, 4)");
+}
+
 TEST(a_product_that_is_split_into_gates_is_finished_by_one_kernel) {
   CHECK(
       TACTICS("gemv b=8", "wgmma swapped=0", "wgmma swapped=1", "mma"),

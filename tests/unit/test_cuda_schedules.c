@@ -326,13 +326,18 @@ TEST(division_by_a_shared_divisor_rounds_correctly) {
       "a, b = [mx.concatenate([bits(name, 1006), edges, edges | -2**31]).view(mx.float32) for name in 'ab']\n"
       "output('a', a)\n"
       "output('b', b)\n"
-      "output('quotients', a / b[:, None])\n");
+      "output('quotients', a / b[:, None])\n"
+      "output('inner', -(b / a[:, None]))\n");
   Device *gpu = require_gpu(cx);
   Results got = evaluate_on(cx, g, graph_input_values(cx, g), gpu, (CompileOptions){0});
   assert_true(some_source_has(cx, gpu, got.plan, "const Divisor"));
   const float *a = got.outputs[0].data, *b = got.outputs[1].data, *quotients = got.outputs[2].data;
+  assert_true(some_source_has(cx, gpu, got.plan, "inner_quotient"));
   for (int at = 0; at < 1024 * 1024; at++) {
     float have = quotients[at], want = a[at % 1024] / b[at / 1024];
+    assert_true(isnan(want) ? isnan(have) : have == want && !signbit(have) == !signbit(want));
+    have = -((const float *)got.outputs[3].data)[at], want = b[at % 1024] / a[at / 1024];
+    if (fabsf(b[at % 1024]) < 0x1p-100F || !isnormal(want)) have = nextafterf(nextafterf(have, want), want);
     assert_true(isnan(want) ? isnan(have) : have == want && !signbit(have) == !signbit(want));
   }
 }

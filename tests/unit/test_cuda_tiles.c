@@ -40,20 +40,28 @@ TEST(a_spread_input_is_taken_by_phase) {
 }
 
 TEST(depthwise_filters_go_in_runs_of_groups) {
-  check_calls(cx, PRIM_CONVOLUTION, 7,
+  check_calls(cx, PRIM_CONTRACTION, 6,
               "convolve(bf16, [2, 12, 11, 200], [200, 7, 7, 1], padding=3, groups=200)\n"
               "convolve(f32, [1, 40, 19], [19, 31, 1], padding=13, groups=19)\n"
               "convolve(f16, [2, 5, 13, 6], [6, 9, 9, 1], padding=5, input_dilation=2, flip=True, groups=6)\n"
               "convolve(f32, [1, 5, 6, 27, 8], [8, 3, 3, 3, 1], stride=2, groups=8)\n"
               "convolve(f32, [2, 300, 4], [4, 27, 1], stride=11, groups=4)\n"
-              "convolve(f16, [1, 30, 30, 1], [1, 6, 6, 1], kernel_dilation=2)\n"
-              "x = normal(bf16, 2, 9, 9, 12)\n"
-              "h = mx.conv2d(x, normal(bf16, 12, 7, 7, 1), padding=3, groups=12)\n"
-              "show(nn.relu(h * normal(bf16, 12) + normal(bf16, 12) + x))\n");
+              "convolve(f16, [1, 30, 30, 1], [1, 6, 6, 1], kernel_dilation=2)\n");
+}
+
+TEST(depthwise_filters_take_any_epilogue) {
+  const Plan *plan =
+      check_calls(cx, PRIM_CONTRACTION, 3,
+                  "x = normal(bf16, 2, 9, 9, 24)\n"
+                  "def filtered(x): return mx.conv2d(x, normal(bf16, 24, 7, 7, 1), padding=3, groups=24)\n"
+                  "show(nn.relu(filtered(x) * normal(bf16, 24) + normal(bf16, 24) + x))\n"
+                  "show(nn.silu(filtered(x)) * normal(bf16, 2, 1, 1, 24))\n"
+                  "show(filtered(x).reshape(2, 81, 4, 6) + normal(bf16, 81, 1, 6))\n");
+  assert_int_equal(plan->steps.count, 3);
 }
 
 TEST(small_groups_go_in_runs_of_filters) {
-  check_calls(cx, PRIM_CONVOLUTION, 5,
+  check_calls(cx, PRIM_CONTRACTION, 5,
               "convolve(bf16, [2, 12, 11, 72], [72, 3, 3, 4], padding=1, groups=18)\n"
               "convolve(f16, [1, 9, 20, 24], [24, 3, 3, 8], stride=2, groups=3)\n"
               "convolve(f32, [2, 30, 6], [6, 7, 2], padding=3, groups=3)\n"
@@ -63,7 +71,7 @@ TEST(small_groups_go_in_runs_of_filters) {
 
 TEST(small_filters_over_few_channels_are_no_calls) {
   check_calls(
-      cx, PRIM_CONVOLUTION, 0,
+      cx, PRIM_CONTRACTION, 0,
       "convolve(bf16, [2, 12, 11, 200], [200, 3, 3, 1], padding=1, groups=200)\n"
       "convolve(f32, [2, 9, 4], [8, 3, 1], groups=4)\n"
       "convolve(f32, [2, 19, 12], [12, 3, 2], groups=6, kernel_dilation=2)\n"
@@ -90,7 +98,7 @@ TEST(gradients_of_depthwise_filters_read_their_operands_in_place) {
 
 TEST(a_padding_before_large_filters_is_not_stored) {
   const Plan *plan = check_calls(
-      cx, PRIM_CONVOLUTION, 2,
+      cx, PRIM_CONVOLUTION, 1,
       "show(mx.conv1d(mx.pad(normal(f32, 2, 50, 8), [(0, 0), (30, 0), (0, 0)]), normal(f32, 8, 31, 1), groups=8))\n"
       "show(mx.conv2d(mx.pad(normal(f32, 2, 9, 9, 8), [(0, 0), (1, 1), (2, 2), (0, 0)]), normal(f32, 8, 3, 3, 8)))\n");
   assert_int_equal(plan->steps.count, 2);

@@ -25,7 +25,12 @@ static void tally(Context *cx, Tallies *tallies, const char *text) {
   PUSH(cx, tallies, (Tally){text, 1});
 }
 
-// "Matmul Add*2 -> float32[4, 8]": what it computes, views aside, and what it stores.
+static int compare_texts(const void *a, const void *b) {
+  return strcmp(((const Tally *)a)->text, ((const Tally *)b)->text);
+}
+
+// "Add*2 Matmul -> float32[4, 8]": what it computes, views aside, and what it stores. The names are sorted,
+// as the order of nodes depends on that in which the C compiler evaluates arguments.
 static const char *step_line(Context *cx, const Plan *plan, const Step *step) {
   Tallies members = {0}, stores = {0};
   FOR_EACH (member, &step->members)
@@ -37,6 +42,7 @@ static const char *step_line(Context *cx, const Plan *plan, const Step *step) {
       tally(cx, &stores, node && !node->result_count ? type_text(cx, node->dtype, node->shape) : "partials");
   }
   if (!members.count) tally(cx, &members, "Copy");
+  qsort(members.items, members.count, sizeof *members.items, compare_texts);
   tally(cx, &members, "->");
   FOR_EACH (store, &stores) PUSH(cx, &members, *store);
   Text text = {.cx = cx};

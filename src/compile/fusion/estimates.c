@@ -169,20 +169,29 @@ bool worth_assembling(const Fusion *f, const Node *node) {
   int64_t line = shape_size_of(node->shape, ~axes_below((int)ATTRS(ConcatenateAttrs, node)->axis));
   if (target->compiles_kernels && line <= target->long_run / 2 && line < node_size(node)) return false;
   bool must_store = facts_of(f, node)->must_store;
-  double size = (double)node_size(node), wasted = 0;
+  double size = (double)node_size(node), wasted = 0, launches = -must_store;
   for (int i = 0; i < node->operand_count; i++) {
     const Node *piece = node->operands[i];
     double operations = as_operand(f, piece).operations + PICK_COST;
     wasted += operations * (size - (double)node_size(piece));
+    while (piece->prim == PRIM_RESHAPE) piece = piece->operands[0];
+    launches += !is_dear_and_shared(f, piece);
   }
   double traffic = must_store ? 0 : 2 * size * dtype_size(node->dtype) * target->operations_per_byte;
-  return wasted > traffic + (node->operand_count - must_store) * target->launch_operations;
+  return wasted > traffic + launches * target->launch_operations;
 }
 
 // Packed data stays packed: storing a value that is decoded from fewer bytes would only add traffic.
 static bool only_unpacks(const Node *node, Estimate each) {
   float width = (float)dtype_size(node->dtype);
   return node_kind(node) == KIND_MAP && !each.has_function && each.bytes < width && each.bytes >= width / 32;
+}
+
+// Whether the node is made from a reduction that needs a kernel of its own, as its readers' rows cross it.
+static bool follows_reduction_apart(const Fusion *f, const Node *node) {
+  FOR_EACH (use, &f->current)
+    if (!(*use)->group->inner || index_independent((*use)->index, (*use)->group->inner)) return false;
+  return facts_of(f, node)->estimate.row_length > MAX_UNROLLED;
 }
 
 bool worth_recomputing(Fusion *f, const Node *node, bool has_owner) {
@@ -210,5 +219,6 @@ bool worth_recomputing(Fusion *f, const Node *node, bool has_owner) {
   double stored_bytes = (touched + (has_owner ? 0 : size)) * dtype_size(node->dtype);
   double redone =
       (evaluations - size) * extra + (touched - size) * each.bytes * length * target->operations_per_byte;
-  return redone < stored_bytes * target->operations_per_byte + (has_owner ? 0 : target->launch_operations);
+  bool adds_launch = !has_owner && !follows_reduction_apart(f, node);
+  return redone < stored_bytes * target->operations_per_byte + adds_launch * target->launch_operations;
 }

@@ -99,7 +99,7 @@ typedef struct {
   // How it is computed, the same wherever that happens:
   bool stays_wide;    // a 16-bit float that is not rounded
   bool is_contracted; // a product that is part of an FMA
-  bool is_relaxed;
+  Accuracy accuracy;
   uint32_t fault;
 } NodeFacts;
 

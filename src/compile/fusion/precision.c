@@ -64,6 +64,13 @@ static bool keeps_relative_error(const Node *node, const Node *operand) {
   }
 }
 
+static Accuracy accuracy_of(const Node *node, bool needs_exact, bool is_shown) {
+  if (dtype_is_half(node->dtype) || (node->dtype == DT_FLOAT32 && !needs_exact)) return ACCURACY_RELAXED;
+  bool shares_divisor =
+      node->prim == PRIM_DIVIDE && node_size(beneath_views(node->operands[1])) < node_size(node);
+  return shares_divisor && node->dtype == DT_FLOAT32 && !is_shown ? ACCURACY_INNER : ACCURACY_FULL;
+}
+
 static void contract_product(Fusion *f, const Node *sum) {
   for (int i = 0; i < sum->operand_count; i++) {
     const Node *product = sum->operands[i];
@@ -80,19 +87,21 @@ void decide_precision(Fusion *f) {
   if (!pass_enabled(f->options, PASS_FUSE)) return;
   bool contracts = f->device->target.has_fma && pass_enabled(f->options, PASS_CONTRACT);
   bool *needs_exact = NEW_ARRAY(f->cx, bool, f->graph->nodes.count);
-  FOR_EACH (output, &f->graph->outputs) needs_exact[output->node->id] = true;
+  bool *is_shown = NEW_ARRAY(f->cx, bool, f->graph->nodes.count); // in an output
+  FOR_EACH (output, &f->graph->outputs) needs_exact[output->node->id] = is_shown[output->node->id] = true;
   for (size_t id = f->graph->nodes.count; id-- > 0;) {
     const Node *node = f->graph->nodes.items[id];
     NodeFacts *facts = &f->facts[id];
     if (!facts->consumers) continue;
     facts->stays_wide &= facts->consumers == 1 && !facts->storage && !is_explicit_cast(node);
-    facts->is_relaxed = dtype_is_half(node->dtype) || (node->dtype == DT_FLOAT32 && !needs_exact[id]);
+    facts->accuracy = accuracy_of(node, needs_exact[id], is_shown[id]);
     for (int i = 0; i < node->operand_count; i++) {
       const Node *operand = node->operands[i];
       facts_of(f, operand)->stays_wide =
           dtype_is_half(operand->dtype) &&
           (passes_values(node) ? facts->stays_wide : is_continuous(node) || is_extreme_of_sums(node));
-      needs_exact[operand->id] |= !facts->is_relaxed || !keeps_relative_error(node, operand);
+      needs_exact[operand->id] |= facts->accuracy != ACCURACY_RELAXED || !keeps_relative_error(node, operand);
+      is_shown[operand->id] |= is_shown[id] && passes_values(node);
     }
     bool adds = node->prim == PRIM_ADD || node->prim == PRIM_SUBTRACT || (is_sum(node) && facts->is_unrolled);
     if (contracts && adds && dtype_is_float(node->dtype)) contract_product(f, node);

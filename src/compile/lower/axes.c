@@ -8,6 +8,7 @@ typedef struct {
   int64_t low, extent;
   int64_t place; // its signed stride in the position along a row; 0 for an outer axis
   double adjacent_bytes, log_stride;
+  bool is_strided; // in some access
 } Axis;
 
 typedef struct {
@@ -34,6 +35,7 @@ static void weigh(const KernelBuilder *kb, Axis *axis) {
     double bytes = (double)index_reach(pending->index) * dtype_size(pending->instr.stored) *
                    (pending->instr.kind == INSTR_STORE ? 1.1 : 1);
     if (stride == 1) axis->adjacent_bytes += bytes;
+    axis->is_strided |= stride > 1;
     axis->log_stride += bytes * log2((double)stride);
     total += bytes;
   }
@@ -94,6 +96,13 @@ static Instr to_instr(const Frame *frame, const Kernel *k, const PendingInstr *p
   return instr;
 }
 
+// A small array that is read across its rows at every position costs more than a large one that is broadcast.
+static bool suits_vectors_better(const Axis *outer, const Axis *inner) {
+  bool fills_vectors = outer->extent % 4 == 0 || outer->extent > 16;
+  return outer->adjacent_bytes > inner->adjacent_bytes ||
+         (inner->is_strided && !outer->is_strided && outer->adjacent_bytes > 0 && fills_vectors);
+}
+
 Kernel *builder_finish(KernelBuilder *kb, const Index *without, int64_t lows[MAX_CUTS]) {
   Context *cx = kb->f->cx;
   Frame frame = {.kb = kb};
@@ -113,7 +122,7 @@ Kernel *builder_finish(KernelBuilder *kb, const Index *without, int64_t lows[MAX
     k->outer_count += !frame.axes[i].place;
   }
   if (k->outer_count > 0 &&
-      frame.axes[k->outer_count - 1].adjacent_bytes > frame.axes[frame.count - 1].adjacent_bytes)
+      suits_vectors_better(&frame.axes[k->outer_count - 1], &frame.axes[frame.count - 1]))
     k->vector_axis = k->outer_count - 1;
   Instr *instrs = NEW_ARRAY(cx, Instr, k->instr_count);
   for (int id = 0; id < k->instr_count; id++) instrs[id] = to_instr(&frame, k, &kb->instrs.items[id]);

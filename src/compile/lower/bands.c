@@ -88,7 +88,7 @@ static bool is_same_value(const Joiner *j, const Instr *a, const Instr *b) {
   switch (a->kind) {
   case INSTR_CONSTANT: return !memcmp(&a->constant, &b->constant, dtype_size(a->type));
   case INSTR_LOAD: return is_same_place(j, a, b);
-  case INSTR_MAP: return a->prim == b->prim && a->relaxed == b->relaxed;
+  case INSTR_MAP: return a->prim == b->prim && a->accuracy == b->accuracy;
   case INSTR_NARROW: return a->stored == b->stored;
   default: return false;
   }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct {
-  int32_t kind, type, operands[3], prim, relaxed, reducer, field, argument, stored;
+  int32_t kind, type, operands[3], prim, accuracy, reducer, field, argument, stored;
   uint32_t fault;
   uint64_t constant;
   int64_t extent;
@@ -15,7 +15,7 @@ typedef struct {
 ValueId builder_add(KernelBuilder *kb, PendingInstr pending) {
   const Instr *i = &pending.instr;
   InstrKey key = {i->kind,       i->type,         {i->operands[0], i->operands[1], i->operands[2]},
-                  i->prim,       i->relaxed,      i->reducer,
+                  i->prim,       i->accuracy,     i->reducer,
                   i->field,      i->argument,     i->stored,
                   i->fault,      i->constant.u64, i->extent,
                   pending.index, pending.guards};
@@ -55,25 +55,27 @@ static DType exactness(const KernelBuilder *kb, Prim prim, DType type, int count
   return stored;
 }
 
-ValueId builder_map(KernelBuilder *kb, Prim prim, DType type, bool relaxed, int count,
+ValueId builder_map(KernelBuilder *kb, Prim prim, DType type, Accuracy accuracy, int count,
                     const ValueId *operands) {
   PendingInstr map = {.instr = {.kind = INSTR_MAP, .type = type, .prim = prim, .operand_count = count},
                       .exact_in = exactness(kb, prim, type, count, operands)};
-  map.instr.relaxed = relaxed && prim_info[prim].cost > 3;
+  map.instr.accuracy = prim_info[prim].cost > 3 ? accuracy : ACCURACY_FULL;
   memcpy(map.instr.operands, operands, (size_t)count * sizeof *operands);
   return builder_add(kb, map);
 }
 
 ValueId builder_binary(KernelBuilder *kb, Prim prim, ValueId a, ValueId b) {
-  return builder_map(kb, prim, map_result_type(prim, value_type(kb, a)), false, 2, (ValueId[]){a, b});
+  return builder_map(kb, prim, map_result_type(prim, value_type(kb, a)), ACCURACY_FULL, 2, (ValueId[]){a, b});
 }
 
 ValueId builder_select(KernelBuilder *kb, ValueId condition, ValueId a, ValueId b) {
-  return a == b ? a : builder_map(kb, PRIM_SELECT, value_type(kb, a), false, 3, (ValueId[]){condition, a, b});
+  return a == b ? a
+                : builder_map(kb, PRIM_SELECT, value_type(kb, a), ACCURACY_FULL, 3,
+                              (ValueId[]){condition, a, b});
 }
 
 ValueId builder_convert(KernelBuilder *kb, ValueId value, DType type) {
-  return value_type(kb, value) == type ? value : builder_map(kb, PRIM_ASTYPE, type, false, 1, &value);
+  return value_type(kb, value) == type ? value : builder_map(kb, PRIM_ASTYPE, type, ACCURACY_FULL, 1, &value);
 }
 
 ValueId builder_narrow(KernelBuilder *kb, ValueId value, DType stored) {

@@ -36,7 +36,7 @@ static inline DType value_type(const KernelBuilder *kb, ValueId value) {
 ValueId builder_add(KernelBuilder *kb, PendingInstr pending);
 ValueId builder_constant(KernelBuilder *kb, DType dtype, Scalar value);
 ValueId builder_integer(KernelBuilder *kb, DType type, int64_t value);
-ValueId builder_map(KernelBuilder *kb, Prim prim, DType type, bool relaxed, int count,
+ValueId builder_map(KernelBuilder *kb, Prim prim, DType type, Accuracy accuracy, int count,
                     const ValueId *operands);
 ValueId builder_binary(KernelBuilder *kb, Prim prim, ValueId a, ValueId b);
 ValueId builder_select(KernelBuilder *kb, ValueId condition, ValueId a, ValueId b);

@@ -60,7 +60,7 @@ static ValueId negated(KernelBuilder *kb, ValueId value) {
   Instr instr = kb->instrs.items[value].instr;
   if (instr.kind == INSTR_CONSTANT)
     return builder_constant(kb, instr.type, scalar_apply(PRIM_NEGATIVE, instr.type, &instr.constant));
-  return builder_map(kb, PRIM_NEGATIVE, instr.type, false, 1, &value);
+  return builder_map(kb, PRIM_NEGATIVE, instr.type, ACCURACY_FULL, 1, &value);
 }
 
 static void builder_factors(KernelBuilder *kb, const Node *product, const Index *index, ValueId *factors) {
@@ -77,7 +77,7 @@ static ValueId builder_fma(KernelBuilder *kb, const Node *sum, int at, const Ind
     int sign_at = at == 0 ? 2 : kb->instrs.items[operands[1]].instr.kind == INSTR_CONSTANT;
     operands[sign_at] = negated(kb, operands[sign_at]);
   }
-  return builder_map(kb, PRIM_FMA, dtype_widened(sum->dtype), false, 3, operands);
+  return builder_map(kb, PRIM_FMA, dtype_widened(sum->dtype), ACCURACY_FULL, 3, operands);
 }
 
 static ValueId builder_elementwise(KernelBuilder *kb, const Node *node, const Index *index) {
@@ -87,7 +87,7 @@ static ValueId builder_elementwise(KernelBuilder *kb, const Node *node, const In
   for (int i = 0; i < node->operand_count; i++) operands[i] = builder_value(kb, node->operands[i], index);
   if (node->prim == PRIM_ASTYPE) return builder_cast(kb, operands[0], node->operands[0]->dtype, node->dtype);
   if (node->prim == PRIM_CHECK_INDEX) return builder_check(kb, node, operands[0]);
-  return builder_map(kb, node->prim, dtype_widened(node->dtype), facts_of(kb->f, node)->is_relaxed,
+  return builder_map(kb, node->prim, dtype_widened(node->dtype), facts_of(kb->f, node)->accuracy,
                      node->operand_count, operands);
 }
 
@@ -125,7 +125,7 @@ static ValueId builder_unrolled(KernelBuilder *kb, const Node *reduce, const Ind
     ValueId operands[3] = {[2] = builder_integer(kb, type, 0)};
     for (int i = 0; i < count; i++) {
       builder_factors(kb, x, accesses[i].index, operands);
-      operands[2] = builder_map(kb, PRIM_FMA, type, false, 3, operands);
+      operands[2] = builder_map(kb, PRIM_FMA, type, ACCURACY_FULL, 3, operands);
     }
     return operands[2];
   }

@@ -1,10 +1,9 @@
-// A product of few rows that is split into gates, as in an LSTM, a GRU or a SwiGLU with joined weights,
+// A product that is split into gates, as in an LSTM, a GRU or a SwiGLU with joined weights,
 // becomes a product for each gate. Fusion makes those the cores of one kernel, whose epilogue is the rest of
 // the cell.
 #include "compile/passes/passes.h"
 
 #define LONGEST_WAY 8 // from a product to a gate
-#define MOST_ROWS 32  // with more, one wide product gains more than the launch that is saved
 
 // What a node takes from a product, element by element.
 typedef struct {
@@ -28,8 +27,8 @@ typedef struct {
 static bool may_be_split(const Node *node) {
   if (node->prim != PRIM_CONTRACTION) return false;
   const ContractionAttrs *attrs = node->attrs;
-  return node_size(node) / node_dim(node, -1) <= MOST_ROWS && attrs->grouping == GROUPING_NONE &&
-         !attrs->windows.axes && (attrs->is_transposed || attrs->weights.format <= PACKED_FP8);
+  return attrs->grouping == GROUPING_NONE && !attrs->windows.axes &&
+         (attrs->is_transposed || attrs->weights.format <= PACKED_FP8);
 }
 
 static SliceAxis sliced_columns(const Node *slice) { return ATTRS(SliceAxis, slice)[slice->shape.rank - 1]; }

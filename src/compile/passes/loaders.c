@@ -28,12 +28,6 @@ static bool gathers_pieces(const Node *node, int64_t size) {
          node_dim(node->operands[1], 2) == 1 && node_dim(node->operands[0], 1) <= INT32_MAX;
 }
 
-static bool swaps_last_axes(const Node *transpose) {
-  for (int axis = 0; axis < transpose->shape.rank - 2; axis++)
-    if (ATTRS(TransposeAttrs, transpose)->order[axis] != axis) return false;
-  return true;
-}
-
 // One rounding can be made while loading. Any that may be left out is to the product's own type.
 static bool passes_cast(Loader *loader, const Node *cast) {
   if (!dtype_widens_to_float32(cast->operands[0]->dtype)) return false;
@@ -49,7 +43,7 @@ static bool step_back(Trace *t, const Node *node) {
   case PRIM_RESHAPE: return true;
   case PRIM_ASTYPE: return passes_cast(t->loader, node);
   case PRIM_TRANSPOSE:
-    if (!ends_in_matrix(node, t) || !swaps_last_axes(node)) return false;
+    if (!ends_in_matrix(node, t) || !is_matrix_transpose(node)) return false;
     t->rows = node_dim(node, -1);
     t->columns = node_dim(node, -2);
     t->loader->is_transposed = !t->loader->is_transposed;

@@ -30,8 +30,10 @@ Rule simplify;
 
 // Its part for a MATMUL or a SEGMENTED_MATMUL.
 Rule form_contraction;
-// And for a CONVOLUTION that the back end claims, where it loads windows.
+// For a CONVOLUTION that the back end claims, if it does so as a CONTRACTION too.
 Rule contract_windows;
+// And for a SCATTER.
+Rule expand_scatter;
 // Before that: a scatter that sums products by expert becomes a SEGMENTED_MATMUL.
 Rule sum_by_expert;
 // After it: what no contraction reads as it is stored is decoded in a kernel.

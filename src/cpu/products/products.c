@@ -25,7 +25,12 @@ static const ProductMethod *method_of(const Node *node) {
              : &panel_method;
 }
 
-bool product_claims(const Node *node) { return method_of(node)->claims(node); }
+bool product_claims(const Node *node) {
+  Contraction c = contraction_of(node);
+  if (!c.attrs->windows.axes) return method_of(node)->claims(node);
+  int64_t groups = c.attrs->windows.filter.groups;
+  return c.batch == groups || (c.n == groups && node_dim(node->operands[CONTRACTION_X], -1) == groups);
+}
 
 bool product_accepts(const Node *node, int operand, const Layout *layout) {
   if (ATTRS(ContractionAttrs, node)->windows.axes)

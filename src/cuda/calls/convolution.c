@@ -3,6 +3,7 @@
 
 #include "base/numbers.h"
 #include "cuda/calls/cudnn/cudnn.h"
+#include "cuda/calls/products/windows.h"
 #include "graph/decompose.h"
 
 #define STAGES 3
@@ -14,19 +15,20 @@ typedef struct {
   int64_t m_fragments, row_warps, n_fragments, filter_warps, depth;
 } Tiling;
 
-static Convolution convolution_of(const Node *call) {
-  const ConvolutionAttrs *attrs = ATTRS(ConvolutionAttrs, call);
-  const Node *x = call->operands[INPUT], *w = call->operands[WEIGHTS];
+Convolution convolution_of(const Node *call) {
+  const WindowAttrs windows = window_attrs(call);
+  const ConvolutionAttrs *attrs = &windows.filter;
+  const Node *x = call->operands[INPUT];
   Convolution c = {.dtype = call->dtype, .images = node_dim(x, 0), .groups = attrs->groups, .phases = 1};
-  c.filters = node_dim(w, 0) / c.groups;
-  c.channels = c.terms = node_dim(w, -1);
+  c.filters = node_size(call) / c.images / shape_size((Shape){(int)windows.axes, windows.outputs}) / c.groups;
+  c.channels = c.terms = node_dim(x, -1) / c.groups;
   c.rows = c.images;
   for (int i = 0; i < MAX_SPATIAL_AXES; i++) {
-    int own = i - (MAX_SPATIAL_AXES + 2 - call->shape.rank);
+    int64_t own = i - (MAX_SPATIAL_AXES - windows.axes);
     Axis a = {1, 1, 1, 1, 0, 1, 1};
     if (own >= 0)
-      a = (Axis){node_dim(x, own + 1),      node_dim(call, own + 1), node_dim(w, own + 1),
-                 attrs->stride[own],        attrs->pad_low[own],     attrs->tap_dilation[own],
+      a = (Axis){x->shape.dims[own + 1],    windows.outputs[own], windows.taps[own],
+                 attrs->stride[own],        attrs->pad_low[own],  attrs->tap_dilation[own],
                  attrs->input_dilation[own]};
     int64_t period = a.spread / gcd64(a.spread, a.stride);
     c.axes[i] = a;
@@ -68,7 +70,10 @@ static bool claims(const CudaDevice *device, const Node *node) {
   Convolution c = convolution_of(node);
   bool has_epilogue = ATTRS(ConvolutionAttrs, node)->epilogue;
   if (convolution_is_stencil(node) || (convolution_is_product(node) && !has_epilogue)) return false;
-  if (has_epilogue && !depthwise_takes_epilogue(&c) && !cudnn_wants_epilogue(device, node)) return false;
+  // A contraction takes any epilogue.
+  if (has_epilogue &&
+      (is_depthwise(&c) || tma_loads_windows(device, &c) || !cudnn_wants_epilogue(device, node)))
+    return false;
   // Over half of these tiles would be zeros.
   bool is_narrow = min64(c.filters, c.channels) < TILE_STEP / 2 && !is_depthwise(&c);
   if (convolution_is_mostly_padding(node) || (convolution_is_spread(node) && is_narrow)) return false;
@@ -86,46 +91,42 @@ static bool accepts(const CudaDevice *device, const Node *call, int operand, con
   return operand <= WEIGHTS && (suits_tiles(layout) || cudnn_reads_in_place(device, call, operand, layout));
 }
 
-// With trivial spatial axes in front of its own.
-static void add_array(Text *form, const char *name, Layout layout, int64_t row_length) {
-  int64_t dims[MAX_SPATIAL_AXES + 2] = {1, 1, 1}, strides[MAX_SPATIAL_AXES + 2] = {0};
-  for (int axis = 0; axis < layout.shape.rank; axis++) {
-    int to = axis ? axis + (int)COUNT_OF(dims) - layout.shape.rank : 0;
-    dims[to] = layout.shape.dims[axis];
-    strides[to] = layout.strides[axis];
+Layout with_all_spatial_axes(Context *cx, const Layout *layout) {
+  enum { RANK = MAX_SPATIAL_AXES + 2 };
+  int64_t *dims = NEW_ARRAY(cx, int64_t, RANK), *strides = NEW_ARRAY(cx, int64_t, RANK);
+  for (int axis = 0; axis < RANK; axis++) dims[axis] = 1;
+  for (int axis = 0; axis < layout->shape.rank; axis++) {
+    int to = axis ? axis + RANK - layout->shape.rank : 0;
+    dims[to] = layout->shape.dims[axis];
+    strides[to] = layout->strides[axis];
   }
-  layout.shape = (Shape){COUNT_OF(dims), dims};
-  layout.strides = strides;
-  form_add_array(form, name, &layout, row_length);
+  Layout whole = *layout;
+  whole.shape = (Shape){RANK, dims};
+  whole.strides = strides;
+  return whole;
 }
 
-Text convolution_form(const Lowering *lowering, const Convolution *c) {
+static void add_array(Text *form, const char *name, const Layout *layout, int64_t row_length) {
+  const Layout whole = with_all_spatial_axes(form->cx, layout);
+  form_add_array(form, name, &whole, row_length);
+}
+
+Text convolution_form(const Lowering *lowering, const Convolution *c, const Layout *weights,
+                      const Layout *result) {
   const Step *step = lowering->step;
   Text form = form_begin(lowering->cx, c->dtype);
   for (const Axis *a = c->axes; a < c->axes + MAX_SPATIAL_AXES; a++)
     text_printf(&form, "    typedef Axis<%d, %d, %d, %d, %d, %d, %d> Axis%d;\n", (int)a->inputs,
                 (int)a->outputs, (int)a->taps, (int)a->stride, (int)a->pad, (int)a->dilation, (int)a->spread,
                 (int)(a - c->axes));
-  add_array(&form, "X", step->operands[INPUT], is_depthwise(c) ? c->groups * c->channels : c->channels);
-  add_array(&form, "W", step->operands[WEIGHTS], c->channels);
-  add_array(&form, "Y", step->results[0], c->filters);
+  add_array(&form, "X", &step->operands[INPUT], is_depthwise(c) ? c->groups * c->channels : c->channels);
+  add_array(&form, "W", weights, c->channels);
+  add_array(&form, "Y", result, c->filters);
   form_add_number(&form, "IMAGES", c->images);
   form_add_number(&form, "CHANNELS", c->channels);
   form_add_number(&form, "FILTERS", c->filters);
   form_add_number(&form, "SIZE", node_size(step->call));
-  int64_t stages = ATTRS(ConvolutionAttrs, step->call)->epilogue;
-  form_add_number(&form, "HAS_SCALE", !!(stages & STAGE_SCALE));
-  form_add_number(&form, "HAS_BIAS", !!(stages & STAGE_BIAS));
-  form_add_number(&form, "HAS_RESIDUAL", !!(stages & STAGE_RESIDUAL));
-  form_add_number(&form, "HAS_RELU", !!(stages & STAGE_RELU));
   return form;
-}
-
-void epilogue_places(const Node *call, Place places[4]) {
-  places[0] = result_place(0);
-  for (int i = 0, operand = WEIGHTS + 1; STAGE_SCALE << i < STAGE_RELU; i++)
-    places[i + 1] =
-        ATTRS(ConvolutionAttrs, call)->epilogue & STAGE_SCALE << i ? operand_place(operand++) : NULL_PLACE;
 }
 
 void add_merge_of_splits(Lowering *lowering, const Text *form, Place parts) {
@@ -146,7 +147,7 @@ static void lower_product(Lowering *lowering, const Convolution *c) {
                            .threads = (int)(t.row_warps * t.filter_warps * WARP),
                            .blocks_per_multiprocessor = 2,
                            .shared_bytes = (int)shared_bytes(c, &t)};
-  Text form = convolution_form(lowering, c);
+  Text form = convolution_form(lowering, c, &lowering->step->operands[WEIGHTS], lowering->step->results);
   text_printf(&form, "    typedef %s Stored;\n", splits > 1 ? "Tiled_float32" : "Type");
   form_add_number(&form, "M_FRAGMENTS", t.m_fragments);
   form_add_number(&form, "ROW_WARPS", t.row_warps);
@@ -167,25 +168,31 @@ static void lower_product(Lowering *lowering, const Convolution *c) {
 }
 
 // For an epilogue that cuDNN has no engine for after all.
-static void lower_epilogue(Lowering *lowering, const Convolution *c) {
+static void lower_epilogue(Lowering *lowering) {
   const Node *call = lowering->step->call;
-  Place places[4];
-  epilogue_places(call, places);
-  Text form = convolution_form(lowering, c);
+  static const char *const stages[] = {"HAS_SCALE", "HAS_BIAS", "HAS_RESIDUAL", "HAS_RELU"};
+  Place places[1 + COUNT_OF(stages)] = {result_place(0)};
+  Text form = form_begin(lowering->cx, call->dtype);
+  for (int i = 0, operand = WEIGHTS + 1; i < (int)COUNT_OF(stages); i++) {
+    bool is_present = ATTRS(ConvolutionAttrs, call)->epilogue & STAGE_SCALE << i;
+    form_add_number(&form, stages[i], is_present);
+    places[i + 1] = is_present ? operand_place(operand++) : NULL_PLACE;
+  }
+  form_add_number(&form, "SIZE", node_size(call));
   form_add_number(&form, "WIDTH", node_dim(call, -1));
   add_template_launch(
       lowering,
       thread_for_each("convolution.cuh", form_function(&form, "apply_epilogue<Form>"), node_size(call)),
-      places, COUNT_OF(places));
+      places, COUNT_OF(stages)); // the ReLU has no operand
 }
 
 static void lower(Lowering *lowering) {
   const Convolution c = convolution_of(lowering->step->call);
   bool has_epilogue = ATTRS(ConvolutionAttrs, lowering->step->call)->epilogue;
-  if (is_depthwise(&c)) return lower_depthwise(lowering, &c);
+  if (is_depthwise(&c)) return lower_correlation(lowering, &c);
   if (has_epilogue && cudnn_lower_convolution_and_epilogue(lowering)) return;
   if (!cudnn_lower_convolution(lowering)) lower_product(lowering, &c);
-  if (has_epilogue) lower_epilogue(lowering, &c);
+  if (has_epilogue) lower_epilogue(lowering);
 }
 
 const CallRule convolution_rule = {claims, accepts, lower};

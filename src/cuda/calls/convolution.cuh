@@ -136,13 +136,6 @@ template <class F> INLINE void add_splits(const f32 *parts, typename F::Type::Ra
   y[index] = F::Type::pack(sum);
 }
 
-template <class F> INLINE f32 after_stages(f32 sum, f32 scale, f32 bias, f32 residual) {
-  if (F::HAS_SCALE) sum *= scale;
-  if (F::HAS_BIAS) sum += bias;
-  if (F::HAS_RESIDUAL) sum += residual;
-  return F::HAS_RELU && sum < 0 ? 0.0f : sum;
-}
-
 // In place. The operands of absent stages are null.
 template <class F>
 INLINE void apply_epilogue(typename F::Type::Raw *y, const typename F::Type::Raw *scale,
@@ -150,8 +143,9 @@ INLINE void apply_epilogue(typename F::Type::Raw *y, const typename F::Type::Raw
   typedef typename F::Type Type;
   const i64 index = thread_number();
   if (index >= F::SIZE) return;
-  y[index] = Type::pack(after_stages<F>(Type::widen(y[index]),
-                                        F::HAS_SCALE ? Type::widen(scale[index % F::WIDTH]) : 0,
-                                        F::HAS_BIAS ? Type::widen(bias[index % F::WIDTH]) : 0,
-                                        F::HAS_RESIDUAL ? Type::widen(residual[index]) : 0));
+  f32 sum = Type::widen(y[index]);
+  if (F::HAS_SCALE) sum *= Type::widen(scale[index % F::WIDTH]);
+  if (F::HAS_BIAS) sum += Type::widen(bias[index % F::WIDTH]);
+  if (F::HAS_RESIDUAL) sum += Type::widen(residual[index]);
+  y[index] = Type::pack(F::HAS_RELU && sum < 0 ? 0.0f : sum);
 }

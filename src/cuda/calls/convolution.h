@@ -19,16 +19,20 @@ typedef struct {
   int64_t rows, terms; // of a phase's product
 } Convolution;
 
-// The members that Windows in convolution.cuh reads, and the stages of the epilogue.
-Text convolution_form(const Lowering *lowering, const Convolution *c);
-// The result, and then the operands of the scale, the bias and the residual, or null.
-void epilogue_places(const Node *call, Place places[4]);
+// Of a CONVOLUTION, or of the CONTRACTION that it has become.
+Convolution convolution_of(const Node *call);
+// With trivial spatial axes in front of its own.
+Layout with_all_spatial_axes(Context *cx, const Layout *layout);
+// The members that Windows in convolution.cuh reads.
+Text convolution_form(const Lowering *lowering, const Convolution *c, const Layout *weights,
+                      const Layout *result);
 // Adds up float32 copies of the result.
 void add_merge_of_splits(Lowering *lowering, const Text *form, Place parts);
 
 // depthwise.c
 bool is_depthwise(const Convolution *c);
-bool depthwise_takes_epilogue(const Convolution *c);
+// Whether it runs as a contraction, by depthwise_rule.
+bool has_few_depthwise_terms(const Convolution *c);
 // Whether its weights are best read across the groups, as they are in this layout.
 bool depthwise_reads_across(const Convolution *c, const Layout *weights);
-void lower_depthwise(Lowering *lowering, const Convolution *c);
+void lower_correlation(Lowering *lowering, const Convolution *c);

@@ -30,7 +30,7 @@ static bool has_small_groups(const Convolution *c) {
          c->channels * dtype_size(c->dtype) <= VECTOR_BYTES;
 }
 
-bool depthwise_takes_epilogue(const Convolution *c) {
+bool has_few_depthwise_terms(const Convolution *c) {
   return (has_lone_filters(c) || has_small_groups(c)) && c->terms <= SHARED_TERMS;
 }
 
@@ -40,7 +40,7 @@ static bool is_correlation(const Convolution *c) {
   return has_lone_filters(c) && !is_spread && c->terms > SHARED_TERMS && c->rows <= SHARED_TERMS;
 }
 
-bool is_depthwise(const Convolution *c) { return depthwise_takes_epilogue(c) || is_correlation(c); }
+bool is_depthwise(const Convolution *c) { return has_few_depthwise_terms(c) || is_correlation(c); }
 
 static int64_t run_of(const Convolution *c) {
   return min64(longest_run(c->dtype, c->groups * c->filters), MOST_RUN);
@@ -82,9 +82,7 @@ static Strips choose_strips(const Convolution *c) {
   return s;
 }
 
-static Text strips_form(const Lowering *lowering, const Convolution *c, const Strips *s,
-                        int64_t block_strips) {
-  Text form = convolution_form(lowering, c);
+static Text strips_form(Text form, const Convolution *c, const Strips *s, int64_t block_strips) {
   form_add_number(&form, "ALL_FILTERS", c->groups * c->filters);
   form_add_number(&form, "RUN", s->run);
   form_add_number(&form, "LANES", s->lanes);
@@ -97,36 +95,73 @@ static Text strips_form(const Lowering *lowering, const Convolution *c, const St
   return form;
 }
 
-static void lower_correlation(Lowering *lowering, const Convolution *c, const Strips *s) {
+void lower_correlation(Lowering *lowering, const Convolution *c) {
+  const Step *step = lowering->step;
+  const Strips strips = choose_strips(c), *s = &strips;
   int64_t block_strips = even_piece(s->strips, THREADS / s->lanes),
           members = THREADS / s->lanes / block_strips;
   int64_t blocks = s->group_tiles * ceil_div(s->strips, block_strips);
   int64_t wanted = max64(RESIDENT * lowering->device->limits.multiprocessors / blocks, 1);
   int64_t split_pieces = members * max64(ceil_div(s->pieces, wanted * members), LEAST_PIECES);
   int64_t splits = ceil_div(s->pieces, split_pieces);
-  Text form = strips_form(lowering, c, s, block_strips);
+  Text form =
+      strips_form(convolution_form(lowering, c, &step->operands[WEIGHTS], step->results), c, s, block_strips);
   form_add_number(&form, "MEMBERS", members);
   form_add_number(&form, "SPLITS", splits);
   form_add_number(&form, "SPLIT_PIECES", split_pieces);
-  form_add_number(&form, "WEIGHT_RUN",
-                  depthwise_reads_across(c, &lowering->step->operands[WEIGHTS]) ? s->run : 1);
+  form_add_number(&form, "WEIGHT_RUN", depthwise_reads_across(c, &step->operands[WEIGHTS]) ? s->run : 1);
   TemplateLaunch launch = {"depthwise.cuh", form_function(&form, "correlate_depthwise<Form>"),
                            blocks * splits, (int)(members * block_strips * s->lanes),
                            .blocks_per_multiprocessor = RESIDENT};
-  Place parts = add_workspace(lowering, splits * node_size(lowering->step->call) * (int64_t)sizeof(float));
+  Place parts = add_workspace(lowering, splits * node_size(step->call) * (int64_t)sizeof(float));
   add_template_launch(lowering, launch, PLACES(operand_place(INPUT), operand_place(WEIGHTS), parts));
   add_merge_of_splits(lowering, &form, parts);
 }
 
-void lower_depthwise(Lowering *lowering, const Convolution *c) {
-  const Strips s = choose_strips(c);
-  if (is_correlation(c)) return lower_correlation(lowering, c, &s);
-  int64_t block_strips = THREADS / s.lanes;
-  Text form = strips_form(lowering, c, &s, block_strips);
-  TemplateLaunch launch = {"depthwise.cuh", form_function(&form, "convolve_depthwise<Form>"),
-                           c->phases * ceil_div(s.strips, block_strips) * s.group_tiles,
-                           (int)(block_strips * s.lanes), .blocks_per_multiprocessor = RESIDENT};
-  Place arguments[6] = {operand_place(INPUT), operand_place(WEIGHTS)};
-  epilogue_places(lowering->step->call, arguments + 2);
-  add_template_launch(lowering, launch, arguments, COUNT_OF(arguments));
+// The place of a result is its row among the sums.
+static Text contraction_form(const Lowering *lowering, const Convolution *c) {
+  const Layout *matrix = &lowering->step->operands[WEIGHTS];
+  const Axis *a = c->axes;
+  int64_t term = matrix->strides[1], tap = term * c->channels;
+  Layout weights = {
+      NO_BUFFER, c->dtype, SHAPE(c->groups * c->filters, a[0].taps, a[1].taps, a[2].taps, c->channels),
+      .strides = (int64_t[]){matrix->strides[2], a[1].taps * a[2].taps * tap, a[2].taps * tap, tap, term}};
+  int64_t line = a[2].outputs, plane = a[1].outputs * line;
+  Layout rows = {NO_BUFFER, c->dtype, SHAPE(c->images, a[0].outputs, a[1].outputs, line, 1),
+                 .strides = (int64_t[]){a[0].outputs * plane, plane, line, 1, 0}};
+  return convolution_form(lowering, c, &weights, &rows);
 }
+
+static void lower(Lowering *lowering) {
+  const Step *step = lowering->step;
+  const Convolution c = convolution_of(step->call);
+  const Strips s = choose_strips(&c);
+  int64_t block_strips = THREADS / s.lanes;
+  Text form = strips_form(contraction_form(lowering, &c), &c, &s, block_strips);
+  GpuEpilogue epilogue =
+      generate_epilogue(lowering->cx, step->kernel,
+                        (EpilogueFrame){node_dim(step->call, 1), node_dim(step->call, 2), .cores = 1,
+                                        .steps = (int)s.places, .width = (int)s.run});
+  TemplateLaunch launch = {"depthwise.cuh",
+                           form_function(&form, "convolve_depthwise<Form, Epilogue>"),
+                           c.phases * ceil_div(s.strips, block_strips) * s.group_tiles,
+                           (int)(block_strips * s.lanes),
+                           .blocks_per_multiprocessor = RESIDENT,
+                           .definitions =
+                               format_string(lowering->cx, EPILOGUE_INCLUDES "%s\n", epilogue.source)};
+  add_template_launch_with_kernel(lowering, launch, epilogue.skipped_bytes,
+                                  PLACES(operand_place(INPUT), operand_place(WEIGHTS)));
+}
+
+static bool claims(const CudaDevice *device, const Node *node) {
+  (void)device;
+  const Convolution c = convolution_of(node);
+  return node_dim(node, 0) == 1 && has_few_depthwise_terms(&c);
+}
+
+static bool accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout) {
+  (void)device, (void)call;
+  return operand == WEIGHTS || suits_tiles(layout);
+}
+
+const CallRule depthwise_rule = {claims, accepts, lower};

@@ -72,10 +72,9 @@ template <class F> struct Strip {
 };
 
 // The block's weights are widened and turned round in shared memory, so that they come in runs too.
-template <class F>
-INLINE void convolve_depthwise(const typename F::Type::Raw *x, const typename F::Type::Raw *w,
-                               typename F::Type::Raw *y, const typename F::Type::Raw *scale,
-                               const typename F::Type::Raw *bias, const typename F::Type::Raw *residual) {
+template <class F, class Epilogue>
+INLINE void convolve_depthwise(const Epilogue &epilogue, const typename F::Type::Raw *x,
+                               const typename F::Type::Raw *w) {
   typedef typename F::Type Type;
   typedef typename Type::Raw Raw;
   constexpr int RUN = F::RUN, WIDTH = F::LANES * RUN,
@@ -115,16 +114,13 @@ INLINE void convolve_depthwise(const typename F::Type::Raw *x, const typename F:
       });
   }
 
-  const auto scales = read_run<RUN>(Source<Raw>{scale + strip.filter, F::HAS_SCALE}),
-             biases = read_run<RUN>(Source<Raw>{bias + strip.filter, F::HAS_BIAS});
-  FOR(p, F::PLACES) {
-    if (!strip.has_output(p)) break;
-    const i64 at = strip.output_at(p);
-    const auto residuals = read_run<RUN>(Source<Raw>{residual + at, F::HAS_RESIDUAL});
-    FOR(e, RUN)
-    sums[p][e] = after_stages<F>(sums[p][e], Type::widen(scales[e]), Type::widen(biases[e]),
-                                 Type::widen(residuals[e]));
-    write_run<Type>(y, at, sums[p]);
+  typename Epilogue::Index rows[F::PLACES];
+  bool is_busy[F::PLACES];
+  FOR(p, F::PLACES) is_busy[p] = p == 0 || strip.has_output(p), rows[p] = strip.output_at(p);
+  FOR(piece, RUN / Epilogue::WIDTH) {
+    f32 runs[1][F::PLACES][RUN] = {};
+    FOR(p, F::PLACES) FOR(e, Epilogue::WIDTH) runs[0][p][e] = sums[p][piece * Epilogue::WIDTH + e];
+    epilogue.finish(rows, is_busy, strip.filter + piece * Epilogue::WIDTH, runs);
   }
 }
 

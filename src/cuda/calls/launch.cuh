@@ -12,5 +12,8 @@ struct AnyPointer {
   template <class T> __device__ operator T *() const { return static_cast<T *>(address); }
 };
 
+// The first lane's. It tells the compiler that a warp agrees, which lets addresses stay in uniform registers.
+static __device__ __forceinline__ int uniform(int x) { return __shfl_sync(ALL_LANES, x, 0); }
+
 // In the whole grid.
 static __device__ inline i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }

@@ -10,7 +10,8 @@ double access_bytes(const Kernel *k, const Instr *instr) {
   if (!instr_has_argument(instr)) return 0;
   double bytes = dtype_size(instr->stored);
   if (instr->sums_band) return bytes * (double)(k->bands * kernel_row_length(k));
-  for (int axis = 0; axis < k->axis_count; axis++)
+  // The parts of a row share its positions out.
+  for (int axis = k->is_split && !is_row_value(k, instr); axis < k->axis_count; axis++)
     if (varies_with(instr, axis)) bytes *= (double)k->extents[axis];
   return bytes;
 }

@@ -47,7 +47,7 @@ int64_t unrolled_heavy_code(const Kernel *k, const Frame *frame) {
   return size;
 }
 
-static int64_t register_bytes(const Kernel *k, const Frame *frame, const Instr *instr) {
+int64_t register_bytes(const Kernel *k, const Frame *frame, const Instr *instr) {
   int64_t element =
       is_packed(k, frame, instr) ? dtype_size(instr->stored) : max64(dtype_size(instr->type), 4);
   return element * copies_in_cell(frame, instr);

@@ -34,3 +34,5 @@ typedef struct {
 Holding plan_holding(Context *cx, const Kernel *k, const Frame *frame, HoldPolicy policy);
 // Whether a load is made in the first sweep when rows are held, so that memory is waited for only once.
 bool is_loaded_ahead(const Kernel *k, const Instr *instr, double heavy);
+// Of a value for one cell.
+int64_t register_bytes(const Kernel *k, const Frame *frame, const Instr *instr);

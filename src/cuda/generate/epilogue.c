@@ -2,6 +2,7 @@
 // registers.
 #include "base/numbers.h"
 #include "cuda/generate/access.h"
+#include "cuda/generate/costs.h"
 #include "cuda/generate/emitter.h"
 #include "cuda/generate/rebase.h"
 
@@ -22,37 +23,65 @@ static Frame frame_of(const Kernel *k, const EpilogueFrame *given) {
   return frame;
 }
 
+static const char *place_parameters(Emitter *e, const EpilogueFrame *given) {
+  return TEXT("const Index (&stepped)[%d], const bool (&is_busy)[%d], Index shared", given->steps,
+              given->steps);
+}
+
 static void open_function(Emitter *e, const EpilogueFrame *given, const char *start, const char *end) {
-  open_block(e,
-             "INLINE void %sconst Index (&stepped)[%d], const bool (&is_busy)[%d], Index shared, %s) const ",
-             start, given->steps, given->steps, end);
+  open_block(e, "INLINE void %s%s, %s) const ", start, place_parameters(e, given), end);
 }
 
 static const char *sums_parameter(Emitter *e, const EpilogueFrame *given) {
   return TEXT("const f32 (&sums)[%d][%d][%d]", given->cores, given->steps, given->width);
 }
 
-// The loads whose places are known become members, which `preload` fills.
+static bool has_known_place(const Emitter *e, const Instr *load) {
+  return load->kind == INSTR_LOAD && core_of_sums(e->k->arguments[load->argument].buffer) < 0 &&
+         !instr_reads(load, (ValueId[MAX_INSTR_READS]){0});
+}
+
+static bool is_as_large_as_sums(const Emitter *e, const Instr *load) {
+  return load->varies == epilogue_sums(e->k)->varies;
+}
+
+// The loads that fit become members, which `preload` fills. Large arrays come first, as they wait longest.
 static void emit_preloads(Emitter *e, const EpilogueFrame *given, bool *needed) {
   bool *early = NEW_ARRAY(e->cx, bool, e->k->instr_count);
-  for (ValueId id = 0; id < e->k->instr_count; id++) {
-    const Instr *load = &e->k->instrs[id];
-    early[id] = load->kind == INSTR_LOAD && !instr_reads(load, (ValueId[MAX_INSTR_READS]){0});
-    if (!early[id]) continue;
-    needed[id] = false;
-    e->values[id].is_held = true;
-    declare_value(e, id);
-  }
-  open_block(e, "INLINE void preload(const Index (&stepped)[1], Index shared) ");
+  int64_t room = e->frame->width == given->width ? given->preloaded_bytes : 0;
+  for (int is_large = true; is_large >= false; is_large--)
+    for (ValueId id = 0; id < e->k->instr_count; id++) {
+      const Instr *load = &e->k->instrs[id];
+      if (!has_known_place(e, load) || is_as_large_as_sums(e, load) != is_large) continue;
+      int64_t bytes =
+          register_bytes(e->k, e->frame, load) * (e->values[id].loops & LOOP_STEP ? given->steps : 1);
+      if (bytes > room) continue;
+      room -= bytes;
+      early[id] = e->values[id].is_held = true;
+      needed[id] = false;
+      declare_value(e, id);
+    }
+  open_block(e, "INLINE void preload(%s) ", place_parameters(e, given));
   emit_epilogue_positions(e, given);
   emit_stage(e, early);
+  close_block(e);
+}
+
+static void emit_prefetches(Emitter *e, const EpilogueFrame *given) {
+  open_block(e, "INLINE void prefetch(%s) const ", place_parameters(e, given));
+  emit_epilogue_positions(e, given);
+  for (ValueId id = 0; id < e->k->instr_count; id++) {
+    const Instr *load = &e->k->instrs[id];
+    if (has_known_place(e, load) && is_as_large_as_sums(e, load) && !load->guard_count) emit_prefetch(e, id);
+  }
   close_block(e);
 }
 
 static void emit_pointwise(Emitter *e, const EpilogueFrame *given) {
   bool *needed = NEW_ARRAY(e->cx, bool, e->k->instr_count);
   for (ValueId id = 0; id < e->k->instr_count; id++) needed[id] = true;
-  if (given->preloads) emit_preloads(e, given, needed);
+  emit_preloads(e, given, needed);
+  emit_prefetches(e, given);
   emit(e, "static constexpr int WIDTH = %d;", e->frame->width);
   open_function(e, given, "finish(", sums_parameter(e, given));
   emit_epilogue_positions(e, given);

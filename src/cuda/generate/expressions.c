@@ -28,7 +28,7 @@ const char *value_text(Emitter *e, ValueId id) {
 
 static bool has_relaxed_rule(const Instr *instr) {
   Prim prim = instr->prim;
-  return instr->relaxed && instr->type == DT_FLOAT32 &&
+  return instr->accuracy == ACCURACY_RELAXED && instr->type == DT_FLOAT32 &&
          (prim == PRIM_EXP || prim == PRIM_DIVIDE || prim == PRIM_SIGMOID || prim == PRIM_ERF);
 }
 
@@ -44,7 +44,8 @@ static const char *called_function(Emitter *e, const Instr *instr, const char *f
 
 // The divisor of an exact float32 division that divide_by_whole can do, or 0.
 static int whole_divisor(const Emitter *e, const Instr *instr) {
-  if (instr->prim != PRIM_DIVIDE || instr->type != DT_FLOAT32 || instr->relaxed) return 0;
+  if (instr->prim != PRIM_DIVIDE || instr->type != DT_FLOAT32 || instr->accuracy == ACCURACY_RELAXED)
+    return 0;
   const Instr *divisor = &e->k->instrs[instr->operands[1]];
   float value = divisor->kind == INSTR_CONSTANT ? divisor->constant.f32 : 0;
   return value >= 1 && value < 0x1p21F && value == (float)(int)value ? (int)value : 0;
@@ -52,7 +53,7 @@ static int whole_divisor(const Emitter *e, const Instr *instr) {
 
 static bool has_shared_divisor(const Emitter *e, const Instr *instr) {
   return instr->kind == INSTR_MAP && instr->prim == PRIM_DIVIDE && instr->type == DT_FLOAT32 &&
-         !instr->relaxed && !whole_divisor(e, instr) &&
+         instr->accuracy == ACCURACY_FULL && !whole_divisor(e, instr) &&
          e->values[instr->operands[0]].loops & ~e->values[instr->operands[1]].loops & LOOP_ELEMENT;
 }
 
@@ -72,10 +73,14 @@ static const char *rule_text(Emitter *e, const Instr *instr) {
     function = TEXT("hardware_%s", function);
   else if (has_relaxed_rule(instr))
     function = TEXT("relaxed_%s", function);
+  else if (instr->accuracy == ACCURACY_INNER)
+    function = "inner_quotient";
   else if (instr->prim == PRIM_SIGMOID && instr->type == DT_FLOAT32)
     function = TEXT("branchless_%s", function);
   else if (e->s->calls_heavy_functions && is_heavy_function(e->k, instr))
     function = called_function(e, instr, function);
+  else if (instr->prim == PRIM_DIVIDE && instr->type == DT_FLOAT32)
+    function = "quotient_f32";
   const char *operands = value_text(e, instr->operands[0]);
   for (int i = 1; i < instr->operand_count; i++)
     operands = TEXT("%s, %s", operands, value_text(e, instr->operands[i]));

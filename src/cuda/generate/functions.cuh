@@ -19,9 +19,14 @@ template <int DIVISOR> static INLINE f32 divide_by_whole(f32 x) {
   return fabsf(rest) == DIVISOR / 2 * TINIEST ? fmaf(copysignf(0.5f, rest), TINIEST, quotient) : quotient;
 }
 
-static __device__ __noinline__ f32 rare_quotient(f32 a, f32 b) {
-  return a == 0 && fabsf(b) > 0 ? a * copysignf(1, b) : a / b;
+// Zeros are common, as after a ReLU or a mask, and a division would take its slow path for them.
+static INLINE f32 quotient_f32(f32 a, f32 b) {
+  const bool is_zero = a == 0 && fabsf(b) > 0;
+  const f32 quotient = (is_zero ? 1 : a) / b;
+  return is_zero ? a * copysignf(1, quotient) : quotient;
 }
+
+static __device__ __noinline__ f32 rare_quotient(f32 a, f32 b) { return quotient_f32(a, b); }
 
 // Correctly rounded quotients by the compiler's own steps, with those on the divisor alone made once.
 struct Divisor {
@@ -39,6 +44,19 @@ struct Divisor {
     return fabsf(quotient) >= least ? quotient : rare_quotient(a, b);
   }
 };
+
+// Makes a divisor and its reciprocal normal numbers.
+static INLINE f32 divisor_scale(f32 b) {
+  return fabsf(b) > 0x1p126f ? 0.25f : fabsf(b) < 0x1p-126f ? 0x1p24f : 1;
+}
+
+// For ACCURACY_INNER: the work on the divisor leaves the loops, and the rest has no branch. A remainder is as
+// large as its dividend only if the quotient is zero, infinite or NaN.
+static INLINE f32 inner_quotient(f32 a, f32 b) {
+  const f32 scale = divisor_scale(b), dividend = a * scale, divisor = b * scale, reciprocal = 1 / divisor;
+  const f32 quotient = dividend * reciprocal, rest = fmaf(-divisor, quotient, dividend);
+  return fabsf(rest) < fabsf(dividend) ? fmaf(rest, reciprocal, quotient) : quotient;
+}
 
 // The divisor is between 1 and 2, and is 1 for a tiny dividend, so the division needs no slow path.
 static INLINE f32 branchless_sigmoid_f32(f32 x) {
@@ -72,9 +90,8 @@ constexpr f32 LOG2_E = 1.4426950408889634f;
 // The root of any result that is not zero is a normal number.
 static INLINE f32 relaxed_exp_f32(f32 x) { return square_f32(flushing_exp2(x * (LOG2_E / 2))); }
 
-// The scale keeps the divisor and its reciprocal normal. Quotients with one divisor share both.
 static INLINE f32 relaxed_divide_f32(f32 a, f32 b) {
-  f32 scale = fabsf(b) > 0x1p126f ? 0.25f : fabsf(b) < 0x1p-126f ? 0x1p24f : 1;
+  const f32 scale = divisor_scale(b);
   return a * scale * flushing_reciprocal(b * scale);
 }
 

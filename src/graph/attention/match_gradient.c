@@ -6,14 +6,8 @@
 
 enum { MOST_VISITS = 32 };
 
-static bool transposes(const Node *x) {
-  for (int axis = 0; x->prim == PRIM_TRANSPOSE && axis < x->shape.rank - 2; axis++)
-    if (ATTRS(TransposeAttrs, x)->order[axis] != axis) return false;
-  return x->prim == PRIM_TRANSPOSE && ATTRS(TransposeAttrs, x)->order[x->shape.rank - 1] == x->shape.rank - 2;
-}
-
 static bool are_transposes(const Node *a, const Node *b) {
-  return (transposes(a) && a->operands[0] == b) || (transposes(b) && b->operands[0] == a);
+  return (is_matrix_transpose(a) && a->operands[0] == b) || (is_matrix_transpose(b) && b->operands[0] == a);
 }
 
 static bool is_plain_product(const Node *x) {
@@ -24,7 +18,7 @@ static const Node *softmax_among_operands(const Node *x, int *visits) {
   for (int i = 0; i < x->operand_count && ++*visits < MOST_VISITS; i++) {
     const Node *operand = x->operands[i];
     if (operand->prim == PRIM_SOFTMAX) return operand;
-    const Node *found = node_kind(operand) == KIND_MAP || transposes(operand)
+    const Node *found = node_kind(operand) == KIND_MAP || is_matrix_transpose(operand)
                             ? softmax_among_operands(operand, visits)
                             : NULL;
     if (found) return found;
@@ -100,7 +94,7 @@ static bool match_sides(Match *m, const Node *scores, const Node *other, bool su
   if (sums_queries && past_casts(&trial, scores) == softmax) {
     *m = trial;
     found->operand = VALUES;
-    return (!found->is_transposed || transposes(other)) &&
+    return (!found->is_transposed || is_matrix_transpose(other)) &&
            has_cotangent(m, found->is_transposed ? other->operands[0] : (Node *)other);
   }
   found->operand = sums_queries ? KEYS : QUERIES;
@@ -122,7 +116,7 @@ void match_gradient(Folder *constants, const Graph *g, const Node *product, cons
   for (int form = 0; form < 3; form++) { // x k, the transpose of x times q, and the transpose of q times x
     Match m = {&(Search){constants, g, 0}, *a};
     WrittenGradient found = {product, .factor = 1, .is_transposed = form == 2};
-    if (form == 1 && (!transposes(left) || !take_node(&m, left))) continue;
+    if (form == 1 && (!is_matrix_transpose(left) || !take_node(&m, left))) continue;
     const Node *scores = form == 0 ? left : form == 1 ? left->operands[0] : right;
     if (!shape_equal(scores->shape, softmax->shape) ||
         !match_sides(&m, scores, form == 2 ? left : right, form > 0, softmax, &found))

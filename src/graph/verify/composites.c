@@ -104,7 +104,7 @@ static const char *check_windows(const Node *node) {
   REQUIRE(node->operand_count == 2 && node->shape.rank == 3 && x->shape.rank == windows->axes + 2);
   Shape taps = {(int)windows->axes, windows->taps}, outputs = {(int)windows->axes, windows->outputs};
   int64_t groups = windows->filter.groups, depth = shape_size(taps) * node_dim(x, -1) / groups;
-  REQUIRE(node_dim(node, 0) == groups || (node_dim(node, 0) == 1 && node_dim(node, 2) == groups));
+  REQUIRE(node_dim(node, 0) == groups || (node_dim(node, 0) == 1 && node_dim(node, 2) % groups == 0));
   REQUIRE(node_dim(node, 1) == node_dim(x, 0) * shape_size(outputs));
   REQUIRE(shape_equal(weights->shape, SHAPE(node_dim(node, 0), depth, node_dim(node, 2))));
   return NULL;

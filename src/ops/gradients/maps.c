@@ -227,5 +227,8 @@ void gradient_gelu(const Pullback *p) {
     gate = build_unary(g, PRIM_SIGMOID, build_multiply(g, x, ratio));
     slope = build_multiply(g, build_multiply(g, gate, one_minus(g, gate)), inner_slope);
   }
-  p->gradients[0] = chain(p, build_add(g, gate, build_multiply(g, x, slope)));
+  // The terms are added in the given type, as in MLX, so for 16 bits the cheaper functions will do.
+  DType dtype = p->operands[0]->dtype;
+  p->gradients[0] = chain(
+      p, build_add(g, build_narrowed(g, gate, dtype), build_narrowed(g, build_multiply(g, x, slope), dtype)));
 }

@@ -1,12 +1,8 @@
 // ATTENTION: the choice of tiles for attention.cuh.
 #include "cuda/calls/attention/attention.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "cuda/calls/cudnn/cudnn.h"
-
 #include "base/numbers.h"
+#include "cuda/calls/cudnn/cudnn.h"
 
 #define WIDEST_SLICE 256      // of the values' columns, whose sums a warp keeps in registers
 #define WIDEST_TALL_SLICE 128 // the same for a warp of 32 rows
@@ -154,9 +150,7 @@ static void form_add_cache(Text *form, const Step *step, const Attention *a) {
 }
 
 static bool goes_to_cudnn_first(const Attention *a) {
-  const char *setting = getenv("MLXRUN_CUDNN");
-  return (setting && !strcmp(setting, "first")) ||
-         (a->parts.key_size <= SHORT_HEAD && a->parts.keys >= MANY_KEYS);
+  return cudnn_goes_first() || (a->parts.key_size <= SHORT_HEAD && a->parts.keys >= MANY_KEYS);
 }
 
 static void lower(Lowering *lowering) {

@@ -39,7 +39,7 @@ static Tiling choose_tiling(const Attention *a) {
 // So few rows and heads would leave the GPU idle, and their scores take less room than the keys.
 static bool is_better_as_products(const Attention *a) {
   return a->rows <= FEW_ROWS && a->parts.keys >= MANY_KEYS &&
-         4 * a->parts.batch * a->parts.key_heads <= a->device->limits.multiprocessors && sees_every_key(a);
+         3 * a->parts.batch * a->parts.key_heads <= a->device->limits.multiprocessors && sees_every_key(a);
 }
 
 static bool claims(const CudaDevice *device, const Node *node) {

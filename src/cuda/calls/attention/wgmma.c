@@ -88,7 +88,7 @@ static Place tensor_map(const Lowering *lowering, int operand, int64_t first, in
   *boxes = (TensorBoxes){(int)size,
                          {PANEL, (uint32_t)rows, 1, 1, 1},
                          {(uint64_t)dims[3], 1, 1, 1, 1},
-                         {VECTOR_BYTES, VECTOR_BYTES, VECTOR_BYTES, VECTOR_BYTES}};
+                         .byte_strides = {VECTOR_BYTES, VECTOR_BYTES, VECTOR_BYTES, VECTOR_BYTES}};
   static const int places[] = {4, 3, 1};
   for (int axis = 0; axis < 3; axis++) {
     if (dims[axis] == 1 || !strides[axis]) continue;
@@ -205,7 +205,7 @@ bool wgmma_lower_attention(Lowering *lowering, const Attention *a, Text form) {
   if (!is_suitable(lowering, a) || a->parts.tokens <= CONSUMER_ROWS || !choose_sweep(lowering, a, &s))
     return false;
   // With few items and many keys, the other kernel keeps the GPU busy by splitting the keys.
-  if (4 * all_heads(a, &s) * held_tiles(a, &s) < a->device->limits.multiprocessors && a->parts.keys > 2048)
+  if (6 * all_heads(a, &s) * held_tiles(a, &s) <= a->device->limits.multiprocessors && a->parts.keys >= 1024)
     return false;
   add_sweep(
       lowering, a, &s, form,
@@ -214,10 +214,10 @@ bool wgmma_lower_attention(Lowering *lowering, const Attention *a, Text form) {
 }
 
 // No item should be longer than a multiprocessor's share. Under the causal rule the longest is twice the
-// mean.
+// mean, and their lengths even out only over more of them.
 static int64_t count_group_parts(const Attention *a) {
   int64_t items = a->parts.batch * a->parts.key_heads * ceil_div(a->parts.keys, 2 * CONSUMER_ROWS), parts = 1;
-  int64_t wanted = a->device->limits.multiprocessors * (a->attrs->causal ? 6 : 3) / 4;
+  int64_t wanted = a->device->limits.multiprocessors * (a->attrs->causal ? 12 : 3) / 4;
   while (parts < a->parts.group && (items * parts < wanted || a->parts.group % parts)) parts++;
   return parts;
 }

@@ -18,9 +18,6 @@ template <class F> struct SweepOperands {
   FunctionArrays<F> arrays;
 };
 
-// The first lane's. It tells the compiler that a warp agrees, which lets addresses stay in uniform registers.
-static INLINE int uniform(int x) { return __shfl_sync(ALL_LANES, x, 0); }
-
 // The barriers of stages that are filled and emptied in turn. `use` counts the times that one was filled.
 template <int STAGES> struct Ring {
   Mbarrier full[STAGES], empty[STAGES];

@@ -3,6 +3,13 @@
 
 CudaLibrary *cudnn_library(void) { return NULL; }
 
+bool cudnn_goes_first(void) { return false; }
+
+bool cudnn_is_worth_trying(const CudaDevice *device, double operations) {
+  (void)device, (void)operations;
+  return false;
+}
+
 static bool decline(Lowering *lowering) {
   (void)lowering;
   return false;

@@ -8,6 +8,11 @@
 // NULL in a build without cuDNN.
 CudaLibrary *cudnn_library(void);
 
+// Whether $MLXRUN_CUDNN asks for it ahead of the wgmma kernels.
+bool cudnn_goes_first(void);
+// Whether to try cuDNN on a problem of this many floating-point operations. Loads it only for a large one.
+bool cudnn_is_worth_trying(const CudaDevice *device, double operations);
+
 bool cudnn_lower_attention(Lowering *lowering);
 // Leaves out any epilogue.
 bool cudnn_lower_convolution(Lowering *lowering);

@@ -48,11 +48,16 @@ static bool is_usable(const CudaDevice *device) {
   return answer;
 }
 
-bool cudnn_is_worth_trying(const CudaDevice *device, double operations) {
+static bool setting_is(const char *value) {
   const char *setting = getenv("MLXRUN_CUDNN");
-  if (!device->is_present || device->limits.arch < OLDEST_ARCH || (setting && !strcmp(setting, "0")))
-    return false;
-  return operations >= LEAST_OPERATIONS && is_usable(device);
+  return setting && !strcmp(setting, value);
+}
+
+bool cudnn_goes_first(void) { return setting_is("first"); }
+
+bool cudnn_is_worth_trying(const CudaDevice *device, double operations) {
+  return device->is_present && device->limits.arch >= OLDEST_ARCH && !setting_is("0") &&
+         operations >= LEAST_OPERATIONS && is_usable(device);
 }
 
 static void destroy_handle(void *handle) { cudnn.cudnnDestroy(handle); }

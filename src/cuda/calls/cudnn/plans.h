@@ -7,8 +7,6 @@
 
 typedef struct Plans Plans;
 
-// Whether to try cuDNN on a problem of this many floating-point operations. Loads it only for a large one.
-bool cudnn_is_worth_trying(const CudaDevice *device, double operations);
 // NULL if cuDNN is absent, or has no engine for the pattern that is deterministic and keeps its precision.
 Plans *cudnn_find_plans(Lowering *lowering, const Pattern *pattern);
 void cudnn_add_call(Lowering *lowering, Plans *plans, const Pattern *pattern);

@@ -5,11 +5,14 @@
 #include "cuda/calls.h"
 #include "cuda/calls/products/library.h"
 #include "cuda/calls/products/tactics.h"
+#include "cuda/calls/products/windows.h"
 #include "graph/packed/formats.h"
 
 #define LARGEST_GROUP 256
-#define TINY_EXTENT 8  // products no larger than this in two axes unroll into fused kernels
+#define TINY_EXTENT 8  // products no larger than this in K, or in M and N, unroll into fused kernels
 #define SHORT_DEPTH 64 // and float32 ones up to twice that in M and N, if K is no longer than this
+#define FEW_COLUMNS 3  // and those with as few columns, from this K on
+#define LONG_DEPTH 512
 
 static bool is_packed(const Problem *p) { return p->weights.form.format > PACKED_FP8; }
 
@@ -24,8 +27,8 @@ static bool has_decoder(const Problem *p) {
 static bool is_better_fused(const Problem *p) {
   if (p->grouping != GROUPING_NONE) return p->n < TINY_EXTENT || p->k < 2 * TINY_EXTENT;
   if (p->type == DT_FLOAT32 && max64(p->m, p->n) <= 2 * TINY_EXTENT && p->k <= SHORT_DEPTH) return true;
-  int tiny_extents = (p->m <= TINY_EXTENT) + (p->n <= TINY_EXTENT) + (p->k <= TINY_EXTENT);
-  return min64(min64(p->m, p->n), p->k) <= 1 || tiny_extents >= 2;
+  if (p->type == DT_FLOAT32 && p->n <= FEW_COLUMNS && p->k >= LONG_DEPTH && p->x.is_k_major) return true;
+  return min64(p->m, p->n) <= 1 || max64(p->m, p->n) <= TINY_EXTENT || p->k <= TINY_EXTENT;
 }
 
 // As in a small recurrent layer, whose steps are all latency. The GEMV keeps up from the first size on.
@@ -55,6 +58,10 @@ static double converted_seconds(const CudaDevice *device, const Problem *p) {
 }
 
 static bool claims(const CudaDevice *device, const Node *node) {
+  if (window_attrs(node).axes) {
+    const Convolution c = convolution_of(node);
+    return tma_loads_windows(device, &c);
+  }
   Problem p;
   guess_problem(&p, device, node, 1, EPILOGUE_POINTWISE);
   if (is_packed(&p) ? !has_decoder(&p) : is_better_fused(&p)) return false;
@@ -87,6 +94,8 @@ static bool accepts(const CudaDevice *device, const Node *call, int operand, con
   Contraction c = contraction_of(call);
   int last = layout->shape.rank - 1;
   if (operand >= CONTRACTION_WEIGHTS + c.part_count) return true;
+  if (c.attrs->windows.axes)
+    return operand == CONTRACTION_X ? tma_reads_images(layout) : tma_reads_filters(layout);
   if (is_less_aligned_than_guessed(call->operands[operand], layout) && !fits_misaligned(device, call))
     return false;
   if (library_takes(device, call)) return library_accepts(layout);
@@ -96,6 +105,7 @@ static bool accepts(const CudaDevice *device, const Node *call, int operand, con
 }
 
 bool contraction_takes_epilogue(const Device *device, const Node *node, int cores, EpilogueKind kind) {
+  if (window_attrs(node).axes) return false;
   Problem p;
   guess_problem(&p, (const CudaDevice *)device, node, cores, kind);
   const Tactics *tactics = best_tactics((const CudaDevice *)device, &p);
@@ -162,6 +172,7 @@ static int describe_siblings(Problem *problems, const CudaDevice *device, const 
 
 bool contraction_shares_launch(const Device *base, const Step *first, const Step *other) {
   const CudaDevice *device = (const CudaDevice *)base;
+  if (window_attrs(first->call).axes || window_attrs(other->call).axes) return false;
   Problem problems[MAX_SIBLINGS];
   Tactic chosen[MAX_SIBLINGS];
   int count = describe_siblings(problems, device, first);

@@ -38,7 +38,7 @@ static double overlapped(double a, double b, double share) {
 
 static double memory_cycles(const Model *model) {
   const Problem *p = model->p;
-  double x = (double)(p->x.matrix_bytes ? p->batch : 1) * (double)p->m * p->x.bits;
+  double x = (double)(p->x.matrix_bytes ? p->batch : 1) * (double)p->m * p->x.bits / p->x_reuse;
   // Unless rows are sorted, the cache finds an expert again only some of the time.
   double matrices =
       p->experts && !model->t->sorts ? (matrices_read(p) + (double)p->batch) / 2 : matrices_read(p);
@@ -74,7 +74,8 @@ static double library_cycles(const Model *model, const Device *device) {
                                        : LANES * 0.63;
   double padded =
       (double)p->batch * (double)round_up(p->m, 32) * (double)round_up(p->n, 32) * (double)p->k * p->cores;
-  double products = fmax(padded / rate, (double)p->batch * p->cores * LIBRARY_MATRIX_CYCLES) /
+  double finish = dtype_is_half(p->type) ? 8 * sums_of(p) * p->cores / LANES : 0;
+  double products = fmax(padded / rate + finish, (double)p->batch * p->cores * LIBRARY_MATRIX_CYCLES) /
                     model->multiprocessors,
          memory = memory_cycles(model);
   double cycles =
@@ -83,7 +84,8 @@ static double library_cycles(const Model *model, const Device *device) {
       (p->x.alignment < VECTOR_BYTES || p->weights.alignment < VECTOR_BYTES || p->n % 8))
     cycles += 2.5 * memory + 2 * LAUNCH_CYCLES;
   if (p->library_finishes) return cycles;
-  double stored = 2 * sums_of(p) * p->cores * dtype_size(p->sums_type) / model->bytes_per_cycle;
+  double sum_bytes = p->cores * dtype_size(p->sums_type);
+  double stored = sums_of(p) * (sum_bytes + fmax(sum_bytes, p->epilogue_bytes)) / model->bytes_per_cycle;
   return cycles + 1.1 * LAUNCH_CYCLES +
          1.2 * fmax(stored, sums_of(p) * p->epilogue_operations / LANES / model->multiprocessors);
 }
@@ -191,8 +193,9 @@ static double tiled_cycles(const Model *model) {
                   (p->kind == EPILOGUE_POINTWISE ? 150.0 : 220.0);
   if (t->k_parts > 1)
     finish = finish * (0.5 + 1.0 / t->k_parts) + LATENCY_CYCLES + sums * p->cores * 9.8 / L2_BYTES_PER_CYCLE;
-  double tile = overlaps ? fmax(products + (t->ping_pongs ? 0.25 : 0.38) * finish, (products + finish) * 0.64)
-                         : products + finish;
+  double tile = t->ping_pongs ? fmax(products + 0.25 * finish, (products + finish) * 0.56)
+                : shares      ? fmax(products + 0.38 * finish, (products + finish) * 0.64)
+                              : products + finish;
   double tail = (overlaps ? finish : 0) +
                 (t->k_parts > 1 ? t->k_parts * (230.0 + sums * p->cores * 2.4 / L2_BYTES_PER_CYCLE) : 0);
   double busy = each * (double)t->b_tiles_per_part * tile + tail;

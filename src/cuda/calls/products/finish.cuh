@@ -47,24 +47,37 @@ template <class F, int ROW_STEP> struct Accumulators {
     return true;
   }
 
-  // Goes through chunks of 16 x 32. The loop stays rolled, so that the epilogue is compiled once.
+  // What the epilogue will read for the tile is on its way to the L2 cache while the tile is multiplied.
+  template <class Epilogue>
+  static INLINE void prefetch(const Scheduler<F> &scheduler, const Work &work, int first_a,
+                              const Epilogue &epilogue) {
+    if constexpr (!F::IS_RAGGED && !F::SORTS) FOR(chunk, F::FRAGMENTS * CHUNKS) {
+        const Runs<Epilogue> own(scheduler, work, first_a, chunk);
+        if (own.exist) epilogue.prefetch(own.rows, own.is_busy, own.columns.first);
+      }
+  }
+
+  // Goes through chunks of 16 x 32, and loads for each while it finishes the one before. The loop stays
+  // rolled unless the epilogue is short, so that it is compiled once.
   template <class Epilogue>
   INLINE void finish(const Scheduler<F> &scheduler, const Work &work, int first_a, f32 *scratch,
-                     const Epilogue &epilogue) const {
-#pragma unroll 1
+                     Epilogue next) const {
+    auto preload = [&](int chunk) {
+      const Runs<Epilogue> ahead(scheduler, work, first_a, chunk);
+      if (ahead.exist && chunk < F::FRAGMENTS * CHUNKS)
+        next.preload(ahead.rows, ahead.is_busy, ahead.columns.first);
+    };
+    preload(0);
+    constexpr int UNROLLED = F::UNROLLS_EPILOGUE ? F::FRAGMENTS * CHUNKS : 1;
+#pragma unroll UNROLLED
     for (int chunk = 0; chunk < F::FRAGMENTS * CHUNKS; chunk++) {
-      const int a = first_a + chunk / CHUNKS * ROW_STEP, b = work.b.first + chunk % CHUNKS * 32;
-      if (a >= work.a.end || b >= work.b.end) continue;
-      f32 runs[F::CORES][2][8];
-      FOR(core, F::CORES) read_chunk(runs[core], scratch, core, chunk);
-      const Interval rows = {(F::IS_SWAPPED ? b : a) + own_row(), F::IS_SWAPPED ? work.b.end : work.a.end},
-                     columns = {(F::IS_SWAPPED ? a : b) + own_column(),
-                                F::IS_SWAPPED ? work.a.end : work.b.end};
-      if (rows.first >= rows.end || columns.first >= columns.end) continue;
-      if constexpr (F::IS_RAGGED)
-        finish_columns(runs, scheduler, work, rows, columns.first, epilogue);
-      else
-        finish_runs(runs, scheduler, work, rows, columns, epilogue);
+      const Epilogue epilogue = next;
+      preload(chunk + 1);
+      const Runs<Epilogue> own(scheduler, work, first_a, chunk);
+      if (!own.is_in_tile) continue;
+      f32 sums[F::CORES][2][8];
+      FOR(core, F::CORES) read_chunk(sums[core], scratch, core, chunk);
+      if (own.exist) finish_runs(sums, own, epilogue);
     }
   }
 
@@ -76,16 +89,57 @@ private:
   static INLINE int own_row() { return lane() / ROW_LANES; }
   static INLINE int own_column() { return lane() % ROW_LANES * RUN; }
 
+  // Of every tile.
+  static constexpr bool IS_A_WHOLE = !F::SORTS && F::A_TILES * F::TILE_A == Scheduler<F>::A_EXTENT,
+                        IS_B_WHOLE =
+                            !F::SORTS && Scheduler<F>::B_EXTENT % F::TILE_B == 0 && F::TILE_B % 32 == 0,
+                        ARE_ROWS_WHOLE = F::IS_SWAPPED ? IS_B_WHOLE : IS_A_WHOLE,
+                        ARE_COLUMNS_WHOLE = F::IS_SWAPPED ? IS_A_WHOLE : IS_B_WHOLE;
+
+  // A lane's part of a chunk.
+  template <class Epilogue> struct Runs {
+    static constexpr int COUNT = 16 / RUN;
+    typename Epilogue::Index rows[COUNT];
+    bool is_busy[COUNT];
+    Interval columns;
+    bool is_in_tile, exist; // the chunk, and this lane's first run
+
+    INLINE Runs(const Scheduler<F> &scheduler, const Work &work, int first_a, int chunk) {
+      const int a = first_a + chunk / CHUNKS * ROW_STEP, b = work.b.first + chunk % CHUNKS * 32;
+      const int row = (F::IS_SWAPPED ? b : a) + own_row(), end = F::IS_SWAPPED ? work.b.end : work.a.end;
+      columns = {(F::IS_SWAPPED ? a : b) + own_column(), F::IS_SWAPPED ? work.a.end : work.b.end};
+      is_in_tile = (IS_A_WHOLE || a < work.a.end) && (IS_B_WHOLE || b < work.b.end);
+      exist = (ARE_ROWS_WHOLE || row < end) && (ARE_COLUMNS_WHOLE || columns.first < columns.end);
+      FOR(u, COUNT) {
+        is_busy[u] = ARE_ROWS_WHOLE || u == 0 || row + u * ROW_GAP < end;
+        rows[u] = scheduler.template row<typename Epilogue::Index>(
+            work, ARE_ROWS_WHOLE ? row + u * ROW_GAP : least(row + u * ROW_GAP, end - 1));
+      }
+    }
+  };
+
+  // Registers cannot be indexed, so each chunk has code of its own. A tree of branches finds it.
+  template <int FIRST = 0, int END = F::FRAGMENTS *CHUNKS, class Visit>
+  static INLINE void with_known(int chunk, Visit visit) {
+    constexpr int MIDDLE = (FIRST + END) / 2;
+    if constexpr (END - FIRST == 1)
+      visit(FIRST);
+    else if (chunk < MIDDLE)
+      with_known<FIRST, MIDDLE>(chunk, visit);
+    else
+      with_known<MIDDLE, END>(chunk, visit);
+  }
+
   // If the form IS_PERMUTED, the TMA has put column 8 c + 2 j + e where 8 j + 2 c + e belongs, so that the
   // lane holds its runs; otherwise they go through shared memory.
   INLINE void read_chunk(f32 (&runs)[2][8], f32 *scratch, int core, int chunk) const {
     if constexpr (F::IS_PERMUTED) {
-      FOR(known, F::FRAGMENTS * CHUNKS)
-      if (known == chunk)
+      with_known(chunk, [&](int known) {
         FOR(i, 16) runs[i / 2 % 2][i / 4 * 2 + i % 2] = f32_from_bits(bits_at(core, known, i));
+      });
     } else {
       __syncwarp();
-      FOR(known, F::FRAGMENTS * CHUNKS) if (known == chunk) write_chunk(scratch, core, known);
+      with_known(chunk, [&](int known) { write_chunk(scratch, core, known); });
       __syncwarp();
       if constexpr (F::IS_RAGGED)
         FOR(i, 16) runs[i / 8][i % 8] = scratch[place(own_row() + i * ROW_GAP, own_column())];
@@ -99,33 +153,20 @@ private:
   }
 
   template <class Epilogue>
-  static INLINE void finish_runs(f32 (&runs)[F::CORES][2][8], const Scheduler<F> &scheduler, const Work &work,
-                                 Interval rows, Interval columns, const Epilogue &epilogue) {
-    typedef typename Epilogue::Index Index;
+  static INLINE void finish_runs(f32 (&sums)[F::CORES][2][8], const Runs<Epilogue> &own,
+                                 const Epilogue &epilogue) {
     constexpr int WIDTH = Epilogue::WIDTH;
-    const bool is_busy[] = {true, rows.first + ROW_GAP < rows.end};
-    const Index result_rows[] = {scheduler.template row<Index>(work, rows.first),
-                                 scheduler.template row<Index>(work, rows.first + is_busy[1] * ROW_GAP)};
+    if constexpr (F::IS_RAGGED) {
+      f32 column[F::CORES][16][1];
+      FOR(core, F::CORES) FOR(u, 16) column[core][u][0] = sums[core][u / 8][u % 8];
+      epilogue.finish(own.rows, own.is_busy, own.columns.first, column);
+    } else {
 #pragma unroll 1
-    for (int first = 0; first < 8 && columns.first + first < columns.end; first += WIDTH) {
-      epilogue.finish(result_rows, is_busy, columns.first + first, runs);
-      FOR(core, F::CORES) FOR(u, 2) FOR(e, 8 - WIDTH) runs[core][u][e] = runs[core][u][e + WIDTH];
+      for (int first = 0; first < 8; first += WIDTH) {
+        epilogue.finish(own.rows, own.is_busy, own.columns.first + first, sums);
+        FOR(core, F::CORES) FOR(u, 2) FOR(e, 8 - WIDTH) sums[core][u][e] = sums[core][u][e + WIDTH];
+      }
     }
-  }
-
-  template <class Epilogue>
-  static INLINE void finish_columns(const f32 (&runs)[F::CORES][2][8], const Scheduler<F> &scheduler,
-                                    const Work &work, Interval rows, int column, const Epilogue &epilogue) {
-    typename Epilogue::Index result_rows[16];
-    bool is_busy[16];
-    f32 sums[F::CORES][16][1];
-    FOR(u, 16) {
-      is_busy[u] = rows.first + u * ROW_GAP < rows.end;
-      result_rows[u] = scheduler.template row<typename Epilogue::Index>(
-          work, least(rows.first + u * ROW_GAP, rows.end - 1));
-      FOR(core, F::CORES) sums[core][u][0] = runs[core][u / 8][u % 8];
-    }
-    epilogue.finish(result_rows, is_busy, column, sums);
   }
 
   // Free of bank conflicts for both ways of going through it.
@@ -212,6 +253,7 @@ static INLINE void run_item(const Scheduler<F> &scheduler, const Work &work, int
     }
     reduction.finish(work, epilogue);
   } else {
+    if (F::K_PARTS == 1) tile.prefetch(scheduler, work, first_a, epilogue);
     multiply(tile, work.b.first);
     if constexpr (F::K_PARTS > 1)
       if (first_a >= work.a.end || !tile.merge_parts(scheduler.in, work, warp)) return;

@@ -181,7 +181,7 @@ template <class F> struct Gemv {
   template <class Epilogue> INLINE void preload(Epilogue &epilogue, int i) const {
     const int m = work.b.first + i / F::TILE_A, n = work.a.first + i % F::TILE_A;
     if (m < work.b.end && n < work.a.end && i < TOKENS * F::TILE_A)
-      epilogue.preload({Scheduler<F>{in}.template row<typename Epilogue::Index>(work, m)}, n);
+      epilogue.preload({Scheduler<F>{in}.template row<typename Epilogue::Index>(work, m)}, {true}, n);
   }
 
   // Weights that no step writes are on their way while the kernels before this one still run, and the

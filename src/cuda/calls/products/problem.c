@@ -1,10 +1,11 @@
 #include "cuda/calls/products/problem.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "cuda/calls/products/library.h"
-#include "cuda/calls/tiles.h"
+#include "cuda/calls/products/windows.h"
 #include "graph/packed/formats.h"
 
 #define MOST_SORTED_EXPERTS 8192 // their counts fit in shared memory
@@ -91,6 +92,16 @@ static void describe_realigned(Problem *p, const Layout *x) {
   p->realigned_bytes = shape_size((Shape){x->shape.rank - 1, dims}) * p->realigned_x.line_bytes;
 }
 
+static void describe_windows(Problem *p, const Node *node) {
+  const Convolution c = convolution_of(node);
+  p->taps = window_taps(&c), p->channels = c.channels;
+  p->k = p->taps * tap_depth(&c);
+  p->x_reuse = fmax((double)p->m * (double)p->k / (double)node_size(node->operands[CONTRACTION_X]), 1);
+  p->x.is_k_major = true;
+  p->x.line_bytes = p->x.alignment = VECTOR_BYTES;
+  p->x.matrix_bytes = 0;
+}
+
 // Its bytes are a key, so the padding is cleared and fields are set one by one.
 static void describe_cores(Problem *p, const CudaDevice *device, const Node *node, const Layout *operands) {
   Contraction c = contraction_of(node);
@@ -110,6 +121,9 @@ static void describe_cores(Problem *p, const CudaDevice *device, const Node *nod
   p->weights.scale_alignment = VECTOR_BYTES;
   p->x.bits = bits_of(&p->x);
   p->weights.bits = bits_of(&p->weights);
+  p->x_reuse = 1;
+  p->is_ragged = p->n % EPILOGUE_RUN;
+  if (c.attrs->windows.axes) return describe_windows(p, node);
   p->can_sort = p->experts && p->experts <= MOST_SORTED_EXPERTS && p->x.is_k_major &&
                 span_of(&operands[CONTRACTION_X]) <= UINT32_MAX && c.batch * c.m <= MOST_INDEX;
   describe_realigned(p, &operands[CONTRACTION_X]);
@@ -170,14 +184,28 @@ void guess_problem(Problem *problem, const CudaDevice *device, const Node *contr
   problem->epilogue_bytes = kind == EPILOGUE_POINTWISE ? dtype_size(contraction->dtype) : 0;
 }
 
+// Whether the store runs along the sums' rows, from places that do not suit vectors.
+static bool has_misaligned_rows(const Kernel *k, const Instr *store) {
+  const int64_t *places = epilogue_sums(k)->index.strides;
+  bool runs_along = false, is_misaligned = store->index.offset % EPILOGUE_RUN;
+  for (int axis = 0; axis < k->axis_count; axis++)
+    if (places[axis] == 1)
+      runs_along = store->index.strides[axis] == 1;
+    else
+      is_misaligned |= store->index.strides[axis] % EPILOGUE_RUN && places[axis] % EPILOGUE_RUN == 0;
+  return runs_along && is_misaligned;
+}
+
 static void weigh_epilogue(Problem *problem, const Kernel *k) {
   Axes all = epilogue_sums(k)->varies;
   for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
     if ((instr->varies & all) != all && instr->kind != INSTR_REDUCE) continue;
     if (instr->kind == INSTR_REDUCE) problem->epilogue_operations += instr->reducer <= REDUCER_MAX ? 1 : 8;
+    if (instr->kind == INSTR_STORE) problem->is_ragged |= has_misaligned_rows(k, instr);
     if (instr->kind == INSTR_NARROW) problem->epilogue_operations++;
     if (instr->kind == INSTR_MAP)
-      problem->epilogue_operations += (double)max64(prim_info[instr->prim].cost / (1 + instr->relaxed), 1);
+      problem->epilogue_operations +=
+          (double)max64(prim_info[instr->prim].cost / (instr->accuracy == ACCURACY_RELAXED ? 2 : 1), 1);
     if (instr_has_argument(instr) && core_of_sums(k->arguments[instr->argument].buffer) < 0)
       problem->epilogue_bytes += dtype_size(instr->stored);
   }

@@ -29,6 +29,9 @@ typedef struct {
   ProductOperand realigned_x; // a padded copy, if x is misaligned
   int64_t realigned_bytes;    // or 0
   bool can_sort;              // its rows by expert
+  int64_t taps, channels;     // of x as the windows of a convolution, or 0
+  double x_reuse;             // how often its matrix repeats each stored number
+  bool is_ragged;             // the rows that it stores are misaligned
   int cores;
   EpilogueKind kind;
   int64_t reduction_parts;                    // 0 while they are open

@@ -8,6 +8,7 @@ enum {
   REGISTERS = 1 << 16,
   MOST_REGISTERS = 240,  // of a thread
   SPARE_REGISTERS = 44,  // beside the accumulators
+  MOST_PRELOADED = 24,   // registers
   FINISH_BYTES = 2560,   // for each warp
   BLOCK_OVERHEAD = 1024, // of shared memory, for the system; as much again aligns the swizzled tiles
   BARRIER_BYTES = 16,
@@ -136,6 +137,11 @@ static int accumulators(const Problem *p, const Tactic *t) { return p->cores * t
 
 static int epilogue_registers(const Problem *p) { return SPARE_REGISTERS + 16 * (p->cores - 1); }
 
+int spare_registers(const Problem *p, const Tactic *t) {
+  int budget = t->consumer_registers ? t->consumer_registers : register_budget(t);
+  return (int)clamp64(budget - accumulators(p, t) - epilogue_registers(p), 0, MOST_PRELOADED);
+}
+
 // How many parts of slabs of weights the TMA can fill: none, the codes, or all.
 static int boxed_parts(const GpuLimits *gpu, const Problem *p, const Tactic *t) {
   enum { WIDEST_BOX = 2048 };
@@ -244,7 +250,8 @@ static bool fit_wgmma(const GpuLimits *gpu, const Problem *p, Tactic *t) {
       ((t->uses_registers ? 0 : tactic_a_lines(p, t)) + tactic_b_lines(p, t)) * LINE_BYTES + BARRIER_BYTES;
   const ProductOperand *w = &p->weights;
   t->is_permuted = !t->is_swapped && p->kind == EPILOGUE_POINTWISE && t->weights_loader == LOADER_TMA &&
-                   w->is_k_major && p->n % 32 == 0 && t->tile_b % (32 * t->cluster) == 0 &&
+                   w->is_k_major && p->n % 32 == 0 && !p->is_ragged && t->tile_b % (32 * t->cluster) == 0 &&
+                   p->channels % t->depth == 0 &&
                    (!w->matrix_bytes || w->matrix_bytes == p->n * w->line_bytes);
   int fixed_bytes =
       t->warps * (t->is_permuted || p->kind != EPILOGUE_POINTWISE ? VECTOR_BYTES : FINISH_BYTES) +

@@ -5,9 +5,10 @@
 #include "base/text.h"
 #include "cuda/calls/products/cublas.h"
 #include "cuda/calls/products/tactics.h"
+#include "cuda/calls/products/windows.h"
 #include "graph/packed/formats.h"
 
-enum { BAND_ROWS = 2048, EARLY_BYTES = 64 << 10, SORT_THREADS = 1024 };
+enum { BAND_ROWS = 2048, EARLY_BYTES = 64 << 10, SORT_THREADS = 1024, SHORT_EPILOGUE = 6 };
 
 typedef struct {
   Text parameters;
@@ -97,8 +98,6 @@ static int sort_threads(const Problem *p) {
   return (int)min64(round_up(ceil_div(p->batch, 4), WARP), SORT_THREADS);
 }
 
-static bool is_ragged(const Problem *p) { return p->n % EPILOGUE_RUN; }
-
 static void write_constants(Writer *w) {
   const Problem *p = w->p;
   const Tactic *t = w->t;
@@ -121,6 +120,7 @@ static void write_constants(Writer *w) {
       {"EXPERTS", p->experts},
       {"GATHERS_X", w->c.attrs->gathers_x},
       {"BOUNDS_STRIDE", p->grouping == GROUPING_SEGMENTS ? bounds->strides[bounds->shape.rank - 1] : 0},
+      {"HAS_WINDOWS", p->taps > 0},
       {"SORTS", t->sorts},
       {"SORT_THREADS", t->sorts ? sort_threads(p) : 0},
       {"REDUCES", p->kind != EPILOGUE_POINTWISE},
@@ -146,7 +146,8 @@ static void write_constants(Writer *w) {
       {"SCALES_SUMS", t->scales_sums},
       {"BOXED_PARTS", t->boxed_parts},
       {"STAGE_THREADS", t->stage_threads},
-      {"IS_RAGGED", is_ragged(p)},
+      {"UNROLLS_EPILOGUE", !p->is_ragged && p->epilogue_operations <= SHORT_EPILOGUE},
+      {"IS_RAGGED", p->is_ragged},
       {"IS_PERMUTED", t->is_permuted},
       {"PRODUCERS", t->producers},
       {"CONSUMERS", t->warps / 4},
@@ -165,6 +166,10 @@ static void write_form(Writer *w) {
   text_printf(&w->form, "struct Form {\n  typedef Tiled_%s Type;\n",
               w->t->uses_fp8 ? "e4m3" : dtype_name(w->p->type));
   write_constants(w);
+  if (w->p->taps) {
+    const Convolution c = convolution_of(w->step->call);
+    text_append(&w->form, windows_text(w->lowering->cx, &c));
+  }
   write_operand(w, &w->p->x);
   write_operand(w, &w->p->weights);
   write_index(w, "group_at", w->c.groups);
@@ -201,13 +206,23 @@ static TensorBoxes tile_boxes(const Writer *w, const ProductOperand *operand, co
       dtype_size(layout->dtype),
       {w->t->depth, lines, 1, 1, 1},
       {operand->is_k_major ? depth : across, operand->is_k_major ? across : depth, 1, 1, matrices},
-      {line, line, line, operand->matrix_bytes ? (uint64_t)operand->matrix_bytes : line}};
+      .byte_strides = {line, line, line, operand->matrix_bytes ? (uint64_t)operand->matrix_bytes : line}};
+  if (w->p->taps && operand == &w->p->x) {
+    const Convolution c = convolution_of(w->step->call);
+    return window_boxes(w->lowering->cx, &c, layout, lines);
+  }
+  // See load_filters.
+  if (w->p->channels % w->t->depth) {
+    boxes.extents[!operand->is_k_major] = w->p->channels;
+    boxes.extents[3] = w->p->taps;
+    boxes.byte_strides[2] = w->p->channels * (operand->is_k_major ? (uint64_t)boxes.element_bytes : line);
+  }
   // See Accumulators::finish.
   if (w->t->is_permuted && !is_a)
     boxes = (TensorBoxes){boxes.element_bytes,
                           {w->t->depth, 2, 4, 4, lines / 32},
                           {depth, 2, 4, 4, matrices * across / 32},
-                          {line, 8 * line, 2 * line, 32 * line}};
+                          .byte_strides = {line, 8 * line, 2 * line, 32 * line}};
   return boxes;
 }
 
@@ -221,7 +236,7 @@ static TensorBoxes slab_boxes(const Writer *w, const Layout *layout, int part) {
                         w->t->tile_a, 1, 1, 1},
                        {part_bytes(&w->p->weights, part, w->p->k) / 8, w->p->n, 1, 1,
                         matrix ? shape_size((Shape){rank - 2, layout->shape.dims}) : 1},
-                       {line, line, line, matrix ? matrix : line}};
+                       .byte_strides = {line, line, line, matrix ? matrix : line}};
 }
 
 static const char *pass_x(Writer *w) {
@@ -301,8 +316,8 @@ static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
   if (p->kind != EPILOGUE_POINTWISE)
     frame.steps = 2 * t->fragments;
   else if (t->kind != TACTIC_GEMV)
-    frame.width = is_ragged(p) ? 1 : EPILOGUE_RUN, frame.steps = 2 * EPILOGUE_RUN / frame.width;
-  frame.preloads = t->kind == TACTIC_GEMV;
+    frame.width = p->is_ragged ? 1 : EPILOGUE_RUN, frame.steps = 2 * EPILOGUE_RUN / frame.width;
+  frame.preloaded_bytes = t->kind == TACTIC_GEMV ? INT32_MAX : p->is_ragged ? 0 : 4 * spare_registers(p, t);
   return frame;
 }
 

@@ -180,6 +180,7 @@ static void search(const Search *s) {
   const Problem *p = s->p;
   s->best->is_asked_for = s->preference != NULL;
   Tactic t = {.cluster = 1, .k_parts = 1, .ahead = 1};
+  if (p->taps) return search_wgmma(s, t);
   if (dtype_widens_to_float32(p->type) && max64(max64(p->m, p->n), p->k) <= MOST_INDEX)
     EACH (sorts, false, true) {
       if (t.sorts && !p->can_sort) continue;

@@ -67,6 +67,8 @@ TacticText tactic_text(const Tactic *t);
 
 // resources.c. False if the kernel cannot run the problem in this way.
 bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t);
+// Those that a tiled kernel can give to loading for its epilogue ahead of time.
+int spare_registers(const Problem *p, const Tactic *t);
 // Whether wgmma gains by taking its weights from registers.
 bool can_use_registers(const Problem *p);
 // estimates.c

@@ -8,6 +8,7 @@
 #include "hopper_intrinsics.cuh"
 #include "loaders.cuh"
 #include "weight_ring.cuh"
+#include "windows.cuh"
 
 template <class F> struct WgmmaGemm {
   typedef SideA<F> A;
@@ -74,17 +75,25 @@ template <class F> struct WgmmaGemm {
       }
   }
 
+  template <class S, int BLOCKS>
+  INLINE void start_side(char *to, const Work &work, int first, int k, Mbarrier *full) const {
+    each_box<S>(work, first, k, [&](int at, const TensorMap *map, int x, int y, int z) {
+      if constexpr (!F::HAS_WINDOWS)
+        tma_load<BLOCKS>(to + at, map, x, y, z, full);
+      else if constexpr (S::IS_A == (bool)F::IS_SWAPPED)
+        load_filters<F, BLOCKS>(to + at, map, x, y, z, full);
+      else
+        load_windows<F, BLOCKS>(to + at, map, x, y, full);
+    });
+  }
+
   INLINE void start_boxes(const Work &work, int first_b, int k) const {
     char *to = shared.stages[stage()];
     Mbarrier *full = &shared.full[stage()];
     mbarrier_arrive_expecting(full, (A::LOADER == LOADER_TMA ? A::BYTES : 0) +
                                         (B::LOADER == LOADER_TMA ? B::BYTES : 0));
-    each_box<A>(work, work.a.first, k, [&](int at, const TensorMap *map, int x, int y, int z) {
-      tma_load<1>(to + at, map, x, y, z, full);
-    });
-    each_box<B>(work, first_b, k, [&](int at, const TensorMap *map, int x, int y, int z) {
-      tma_load<F::CLUSTER>(to + A::BYTES + at, map, x, y, z, full);
-    });
+    start_side<A, 1>(to, work, work.a.first, k, full);
+    start_side<B, F::CLUSTER>(to + A::BYTES, work, first_b, k, full);
   }
 
   // Weights that no step writes are on their way while the kernels before this one still run.
@@ -242,7 +251,7 @@ template <class F> struct WgmmaGemm {
 #pragma unroll 1
     for (int first = work.k.first; first < work.k.end; first += Ring::SPAN) {
       ring.await();
-      count = __shfl_sync(ALL_LANES, count, 0); // for uniform registers
+      count = uniform(count);
       start_slab(tile, work, own_row, first);
     }
   }
@@ -280,13 +289,15 @@ template <class F> struct WgmmaGemm {
         count += Scheduler<F>::steps(work);
         continue;
       }
-      if (F::PING_PONGS) mbarrier_wait(&shared.turns[consumer], (turn / 2 + 1 - consumer) % 2);
       auto pass_turn = [&] {
         if (F::PING_PONGS && threadIdx.x % 32 == 0) mbarrier_arrive(&shared.turns[1 - consumer]);
       };
       run_item<F, 64>(scheduler, work, warp % F::WARPS_PER_TILE, work.a.first + own_row + warp % 4 * 16,
-                      shared.scratch[warp], epilogue,
-                      [&](Tile &tile, int) { multiply(tile, work, own_row, pass_turn); });
+                      shared.scratch[warp], epilogue, [&](Tile &tile, int) {
+                        if (F::PING_PONGS)
+                          mbarrier_wait(&shared.turns[consumer], (turn / 2 + 1 - consumer) % 2);
+                        multiply(tile, work, own_row, pass_turn);
+                      });
     }
   }
 };
@@ -298,8 +309,7 @@ static INLINE void wgmma_gemm(const Operands<F::CORES> &in, const Epilogue &epil
   char *shared = (char *)dynamic_shared();
   Gemm gemm = {*(typename Gemm::Shared *)(shared + -shared_address(shared) % 1024), {in}};
   gemm.set_up();
-  // The shuffle tells the compiler that a warp agrees, which lets descriptors stay in uniform registers.
-  const int warpgroup = __shfl_sync(ALL_LANES, threadIdx.x / 128, 0);
+  const int warpgroup = uniform(threadIdx.x / 128);
   if (warpgroup < F::PRODUCERS) {
     if constexpr (F::CONSUMER_REGISTERS > 0) shrink_registers<F::PRODUCER_REGISTERS>();
     gemm.produce();

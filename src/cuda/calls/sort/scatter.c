@@ -16,8 +16,7 @@ enum { AXIS_BATCH, AXIS_SLOT, AXIS_WIDTH };
 // From this many updates to each row of the table, threads go by rows and not by updates.
 #define DENSE 4
 #define HISTOGRAM_THREADS 1024
-#define SHARED_BINS 4093        // a prime, so that strided elements spread over them
-#define UPDATES_TO_FILL_BINS 16 // to each element of a table, for each to have a bin in every block
+#define SHARED_BINS 4093 // a prime, so that strided elements spread over them
 
 static int64_t extent_of(const Step *step, int axis) {
   return node_dim(step->call->operands[SCATTER_UPDATES], axis);
@@ -61,17 +60,9 @@ static Text start_form(Context *cx, const Step *step) {
 // The launch's function takes the loader, and then `places`.
 static void add_loader_launch(Lowering *lowering, TemplateLaunch launch, const Text *form,
                               const GpuLoader *loader, const Place *places, int count) {
-  const Kernel *k = lowering->step->kernel;
-  Place all[k->argument_count + 1 + count];
-  int at = 0;
-  for (int i = 0; i < k->argument_count; i++)
-    if (core_of_sums(k->arguments[i].buffer) < 0) all[at++] = argument_place(i, loader->skipped_bytes[i]);
-  all[at++] = FAULT_PLACE;
   launch.definitions =
       format_string(lowering->cx, "%s\nstruct Form {\n%s};\n\n", loader->source, text_string(form));
-  launch.braced_arguments = at;
-  for (int i = 0; i < count; i++) all[at++] = places[i];
-  add_template_launch(lowering, launch, all, at);
+  add_template_launch_with_kernel(lowering, launch, loader->skipped_bytes, places, count);
 }
 
 static int64_t longest_vector(DType dtype) { return min64(VECTOR_BYTES / dtype_size(dtype), LONGEST_RUN); }
@@ -97,9 +88,7 @@ static void add_histogram(Lowering *lowering) {
   const Node *call = step->call;
   GpuLoader loader = generate_loader(lowering->cx, step->kernel, RUNS_IN_FLIGHT, longest_vector(call->dtype));
   const GpuLimits *gpu = &lowering->device->limits;
-  bool has_own_bins =
-      node_size(call) <= SHARED_BINS || (node_bytes(call) <= gpu->shared_bytes_per_block &&
-                                         kernel_rows(step->kernel) >= UPDATES_TO_FILL_BINS * node_size(call));
+  bool has_own_bins = node_bytes(call) <= gpu->shared_bytes_per_block;
   int64_t bins = has_own_bins ? node_size(call) : SHARED_BINS;
   int64_t bytes = bins * (dtype_size(call->dtype) + (has_own_bins ? 0 : (int64_t)sizeof(uint32_t)));
   int64_t blocks = kernel_rows(step->kernel) / max64(bins, RUNS_IN_FLIGHT * loader.width * HISTOGRAM_THREADS);
