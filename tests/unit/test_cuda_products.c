@@ -114,6 +114,21 @@ TEST(an_epilogue_stores_into_misaligned_rows) {
         "h(70, 136).at[:, 3:99].add(h(70, 64) @ h(96, 64).T)");
 }
 
+// Two blocks queue for the tensor cores, so wgmma reads its registers late. Small whole numbers add up
+// exactly.
+TEST(weights_stay_in_their_registers_until_they_are_read) {
+  require_real_gpu();
+  const Graph *graph =
+      graph_from_text(cx, "a, b = [input(name, mx.int32, [rows, 319], uniform=[-2, 3]).astype(mx.float16)\n"
+                          "        for name, rows in [('a', 100000), ('b', 256)]]\n"
+                          "output('y', a @ b.T)\n");
+  const Tensor *inputs = graph_input_values(cx, graph);
+  setenv("MLXRUN_CUDA_TACTIC", "wgmma registers=1 a=64 b=160 warps=4 resident=2", true);
+  Tensor got = evaluate_on(cx, graph, inputs, require_gpu(cx), (CompileOptions){0}).outputs[0];
+  Tensor want = evaluate_on(cx, graph, inputs, open_cpu(cx), (CompileOptions){0}).outputs[0];
+  for (int64_t i = 0; i < shape_size(want.shape); i++) assert_true(tensor_at(got, i) == tensor_at(want, i));
+}
+
 TEST(an_epilogue_loads_ahead_what_it_has_room_for) {
   CHECK(TILED, "h(70, 64) @ h(72, 64).T * x([70, 72]) + h(70, 72) * h(72) + x([70, 72]) * h(70, 1)",
         "(h(40, 64) @ h(48, 64).T).reshape(40, 12, 4) + h(40, 1, 4) * h(40, 12, 4)");

@@ -221,6 +221,8 @@ template <class F> struct WgmmaGemm {
   }
 
   // While the tensor cores multiply one block of 64 x 64 weights, the next is decoded and a third is fetched.
+  // Nothing is left in flight at the end: across a loop's turns, ptxas may reuse registers that wgmma has yet
+  // to read (https://github.com/triton-lang/triton/issues/9433).
   INLINE void start_slab(Tile &tile, const Work &work, int own_row, int first) {
     constexpr int PER_STEP = Tile::A_CORES * F::FRAGMENTS, BLOCKS = A::SLAB_STEPS * PER_STEP;
     typename Ring::Units units;
@@ -242,9 +244,11 @@ template <class F> struct WgmmaGemm {
       start_products(tile.sums[within / F::FRAGMENTS][within % F::FRAGMENTS], weights);
       wgmma_commit();
       wgmma_wait<1>();
-      if (!within && (block || first > work.k.first)) release(count - 1);
+      if (!within && block) release(count - 1);
       count += within + 1 == PER_STEP;
     }
+    wgmma_wait<0>();
+    release(count - 1);
   }
 
   INLINE void start_from_registers(Tile &tile, const Work &work, int own_row) {
@@ -273,7 +277,7 @@ template <class F> struct WgmmaGemm {
       issued();
       wgmma_wait<0>();
       FOR(c, Tile::A_CORES) FOR(f, F::FRAGMENTS) pin_sums(tile.sums[c][f]);
-      if (steps) release(count - 1);
+      if (steps && !USES<LOADER_REGISTERS>) release(count - 1);
     }
   }
 
