@@ -3,7 +3,6 @@
 No kernel or threshold is tuned on these, so they show what a new graph can expect.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,221 +12,191 @@ Array = Any
 Inputs = dict[str, Any]
 
 
-def vjp(function: Callable[..., Array], primals: list[Array], cotangent: Array = None) -> list[Array]:
-    leaves = [x.detach().requires_grad_() for x in primals]
+def masked_word_head(t: Inputs) -> list[Array]:
+    x = t["x"]
+    h = F.gelu(F.linear(x[torch.arange(len(x), device=x.device)[:, None], t["places"]], t["dense"]))
+    logits = F.linear(F.layer_norm(h, [768], eps=1e-12), t["table"], t["bias"])
+    losses = F.cross_entropy(logits.flatten(0, 1).float(), t["words"].flatten().long(), reduction="none")
+    return [losses.view_as(t["words"])]
+
+
+def gemma_feedforward(t: Inputs) -> list[Array]:
+    gate, up = F.linear(F.rms_norm(t["x"], [2304], 1 + t["before"], 1e-6), t["gate_up"]).chunk(2, -1)
+    h = F.linear(F.gelu(gate, approximate="tanh") * up, t["down"])
+    return [t["x"] + F.rms_norm(h, [2304], 1 + t["after"], 1e-6)]
+
+
+def patch_merging(t: Inputs) -> list[Array]:
+    x = t["x"]
+    h = torch.cat([x[:, 0::2, 0::2], x[:, 1::2, 0::2], x[:, 0::2, 1::2], x[:, 1::2, 1::2]], -1)
+    x = F.linear(F.layer_norm(h, [384]), t["merge"])
+    return [x + F.linear(F.gelu(F.linear(F.layer_norm(x, [192]), t["up"])), t["down"])]
+
+
+def sentence_pooling(t: Inputs) -> list[Array]:
+    mask = (torch.arange(256, device=t["x"].device) < t["lengths"])[..., None]
+    unit = F.normalize((t["x"].float() * mask).sum(1) / t["lengths"], dim=-1)
+    return [F.linear(20 * unit, t["labels"]).softmax(-1)]
+
+
+def click_model(t: Inputs) -> list[Array]:
+    e = F.embedding(t["ids"], t["table"])
+    pairs = 0.5 * (e.sum(1).square() - e.square().sum(1)).sum(-1)
+    deep = F.linear(e.flatten(1), t["first"]).relu() @ t["last"]
+    return [(t["linear"][t["ids"]].sum(1) + pairs + deep).sigmoid()]
+
+
+def mask_decoder(t: Inputs) -> list[Array]:
+    h = F.conv_transpose2d(t["x"].movedim(-1, 1), t["first"].movedim(-1, 0), stride=2)
+    h = F.gelu(F.layer_norm(h.movedim(1, -1), [64], eps=1e-6)).movedim(-1, 1)
+    h = F.gelu(F.conv_transpose2d(h, t["second"].movedim(-1, 0), stride=2))
+    return [(t["weights"] @ h.flatten(2)).unflatten(2, (256, 256))]
+
+
+def style_transfer(t: Inputs) -> list[Array]:
+    def gram(x: Array) -> Array:
+        rows = x.flatten(2)
+        return rows @ rows.mT / rows.shape[-1]
+
+    variance, mean = torch.var_mean(t["style"], (2, 3), correction=0, keepdim=True)
+    y = F.instance_norm(t["content"]) * (variance + 1e-5).sqrt() + mean
+    return [y, F.mse_loss(gram(y), gram(t["style"]))]
+
+
+def guided_sampling(t: Inputs) -> list[Array]:
+    def spread(p: Array) -> Array:
+        return p.std((1, 2, 3, 4), correction=0, keepdim=True)
+
+    (plain, text), now, later = t["predictions"], t["now"], t["later"]
+    noise = plain + 7.5 * (text - plain)
+    noise = 0.7 * noise * spread(text) / spread(noise) + 0.3 * noise
+    clean = ((t["x"] - (1 - now).sqrt() * noise) / now.sqrt()).clamp(-3, 3)
+    return [later.sqrt() * clean + (1 - later).sqrt() * noise]
+
+
+def triplet_loss_grad(t: Inputs) -> list[Array]:
+    x, same = t["x"].detach().requires_grad_(), t["labels"][:, None] == t["labels"]
     with torch.enable_grad():
-        value = function(*leaves)
-        return [value.detach(), *torch.autograd.grad(value, leaves, cotangent)]
+        unit = F.normalize(x, dim=-1)
+        distances = 2 - 2 * (unit @ unit.T)
+        loss = F.relu(
+            distances.masked_fill(~same, 0).amax(1) - distances.masked_fill(same, 4).amin(1) + 0.2
+        ).mean()
+        return [loss.detach(), *torch.autograd.grad(loss, x)]
 
 
-def planar(x: Array) -> Array:
-    return x.movedim(-1, 1)
+def prepare_speech_features(t: Inputs) -> Inputs:
+    return {name: x.mT.contiguous() for name, x in t.items()}
 
 
-def shifted_windows(t: Inputs, attend: Callable[[Array, Array, Array], Array]) -> list[Array]:
-    x = t["x"]
-    h = F.layer_norm(x, [192]).roll((-3, -3), (1, 2))
-    h = h.reshape(-1, 4, 7, 4, 7, 192).transpose(2, 3).reshape(-1, 16, 49, 192)
-    h = attend(*F.linear(h, t["qkv"]).reshape(-1, 16, 49, 3, 6, 32).permute(3, 0, 1, 4, 2, 5))
-    h = F.linear(h.transpose(2, 3).flatten(3), t["out"])
-    return [x + h.reshape(-1, 4, 4, 7, 7, 192).transpose(2, 3).reshape(x.shape).roll((3, 3), (1, 2))]
+def speech_features(t: Inputs) -> list[Array]:
+    h = F.gelu(F.group_norm(F.conv1d(t["x"], t["first"], stride=5), 512))
+    for i in range(2):
+        h = F.gelu(F.conv1d(h, t[f"w{i}"], stride=2))
+    return [h.mT]
 
 
-def swin_window(t: Inputs) -> list[Array]:
-    return shifted_windows(t, lambda q, k, v: ((q * 32**-0.5) @ k.mT + t["bias"]).softmax(-1) @ v)
+def radiance_field(t: Inputs) -> list[Array]:
+    points = t["points"]
+    angles = (points[:, None] * 2.0 ** torch.arange(10, device=points.device)[:, None]).flatten(1)
+    code = torch.cat([points, angles.sin(), angles.cos()], -1).to(t["w0"].dtype)
+    h = F.linear(F.linear(code, t["w0"]).relu(), t["w1"]).relu()
+    h = F.linear(torch.cat([h, code], -1), t["w2"]).relu()
+    return [F.softplus(F.linear(h, t["to_density"])), F.linear(h, t["to_colour"]).sigmoid()]
 
 
-def swin_window__fused(t: Inputs) -> list[Array]:
-    def attend(*heads: Array) -> Array:
-        q, k, v = (x.flatten(1, 2) for x in heads)
-        return F.scaled_dot_product_attention(q, k, v, t["bias"].reshape(1, 96, 49, 49)).unflatten(1, (16, 6))
+def cbam_attention(t: Inputs) -> list[Array]:
+    def mlp(h: Array) -> Array:
+        return F.linear(F.linear(h, t["down"]).relu(), t["up"])
 
-    return shifted_windows(t, attend)
-
-
-def prepare_whisper_stem(t: Inputs) -> Inputs:
-    return t | {name: planar(t[name]).contiguous() for name in ["x", "w1", "w2"]}
+    x = t["x"].movedim(-1, 1)
+    x = x * (mlp(x.mean((2, 3))) + mlp(x.amax((2, 3)))).sigmoid()[..., None, None]
+    gates = F.conv2d(torch.stack([x.mean(1), x.amax(1)], 1), t["filter"].movedim(-1, 1), padding=3)
+    return [(x * gates.sigmoid()).movedim(1, -1)]
 
 
-def whisper_stem(t: Inputs) -> list[Array]:
-    h = F.gelu(F.conv1d(t["x"], t["w1"], t["b1"], padding=1))
-    return [F.gelu(F.conv1d(h, t["w2"], t["b2"], stride=2, padding=1)).mT + t["places"]]
-
-
-def conformer_conv(t: Inputs) -> list[Array]:
-    h = F.glu(F.linear(F.layer_norm(t["x"], [512], t["w"], t["b"]), t["widen"]))
-    h = F.conv1d(h.mT, t["filter"].mT, padding=15, groups=512).mT
-    return [t["x"] + F.linear(F.silu(h * t["scale"] + t["shift"]), t["narrow"])]
-
-
-def squeeze_excite(t: Inputs) -> list[Array]:
-    x = planar(t["x"])
-    h = F.silu(
-        F.conv2d(F.silu(F.conv2d(x, planar(t["widen"]))), planar(t["filter"]), t["b"], padding=2, groups=240)
-    )
-    gate = F.linear(F.silu(F.linear(h.mean((2, 3)), t["squeeze"])), t["excite"]).sigmoid()
-    return [(x + F.conv2d(h * gate[..., None, None], planar(t["narrow"]))).movedim(1, -1)]
-
-
-def unet_up(t: Inputs) -> list[Array]:
-    h = torch.cat([F.interpolate(planar(t["x"]), scale_factor=2), planar(t["skip"])], 1)
-    h = F.conv2d(F.silu(F.group_norm(h, 32, t["w"], t["b"])), planar(t["filter"]), padding=1)
-    return [h.movedim(1, -1) + t["time"]]
-
-
-def prepare_dlrm_interaction(t: Inputs) -> Inputs:
-    return t | {"pairs": torch.tril_indices(27, 27, -1, device=t["ids"].device)}
-
-
-def dlrm_interaction(t: Inputs) -> list[Array]:
-    bags = F.embedding_bag(t["ids"].flatten(0, 1), t["table"], mode="sum").unflatten(0, (-1, 26))
-    features = torch.cat([t["dense"][:, None], bags], 1)
-    return [torch.cat([t["dense"], (features @ features.mT)[:, t["pairs"][0], t["pairs"][1]]], 1)]
-
-
-def contrastive_grad(t: Inputs) -> list[Array]:
-    def loss(images: Array, texts: Array) -> Array:
-        logits = (F.normalize(images) @ F.normalize(texts).T).float() * 14
-        labels = torch.arange(len(images), device=images.device)
-        return F.cross_entropy(logits, labels) + F.cross_entropy(logits.T, labels)
-
-    return vjp(loss, [t["images"], t["texts"]])
-
-
-def lora_grad(t: Inputs) -> list[Array]:
-    def layer(x: Array, down: Array, up: Array) -> Array:
-        return F.linear(x, t["w"]) + 2 * F.linear(F.linear(x, down), up)
-
-    return vjp(layer, [t["x"], t["down"], t["up"]], t["dy"])
-
-
-def ssd_chunks(t: Inputs) -> list[Array]:
-    x, a, b = t["x"], t["a"].cumsum(-1), t["b"]
-    is_seen = torch.ones(64, 64, dtype=torch.bool, device=x.device).tril()
-    decay = (a[..., None] - a[..., None, :]).masked_fill(~is_seen, -torch.inf).exp()
-    y = torch.einsum("bhcls,bcshp->bclhp", decay * torch.einsum("bcln,bcsn->bcls", t["c"], b)[:, None], x)
-    left = (a[..., -1:] - a).exp().permute(0, 2, 3, 1)
-    return [y, torch.einsum("bclhp,bcln->bchpn", x * left[..., None], b)]
-
-
-def focal_loss_grad(t: Inputs) -> list[Array]:
-    def loss(logits: Array) -> Array:
-        targets = (t["labels"][..., None] == torch.arange(80, device=logits.device)).float()
-        p, entropy = logits.sigmoid(), F.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-        right = p * targets + (1 - p) * (1 - targets)
-        return ((0.25 * targets + 0.75 * (1 - targets)) * entropy * (1 - right) ** 2).sum()
-
-    return vjp(loss, [t["logits"]])
-
-
-def anchor_matching(t: Inputs) -> list[Array]:
-    anchors, boxes = t["anchors"], t["boxes"]
-    low = torch.maximum(anchors[:, None, :2], boxes[:, :2])
-    high = torch.minimum(anchors[:, None, :2] + anchors[:, None, 2:], boxes[:, :2] + boxes[:, 2:])
-    sides = (high - low).clamp(min=0)
-    shared = sides[..., 0] * sides[..., 1]
-    overlap = shared / ((anchors[:, 2] * anchors[:, 3])[:, None] + boxes[:, 2] * boxes[:, 3] - shared)
-    best, matches = overlap.max(1)
-    return [best, matches.int(), overlap.amax(0)]
-
-
-def muon_step(t: Inputs) -> list[Array]:
-    m = 0.95 * t["m"] + t["g"]
-    x = (m / m.norm(dim=(1, 2), keepdim=True)).to(torch.bfloat16 if m.is_cuda else torch.float32)
+def power_iteration(t: Inputs) -> list[Array]:
+    x, v = t["x"] - t["x"].mean(0), t["v"]
     for _ in range(5):
-        a = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(a, a, a, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return [t["w"] - 0.02 * x, m]
+        v = F.normalize(x.T @ (x @ v), dim=0)
+    return [v, x @ v]
 
 
-def volume_render(t: Inputs) -> list[Array]:
-    raw, steps = t["raw"], t["steps"]
-    alpha = 1 - (-raw[..., 3].relu() * steps).exp()
-    weights = alpha * F.pad(1 - alpha + 1e-10, (1, 0), value=1).cumprod(1)[:, :-1]
-    return [(weights[..., None] * raw[..., :3].sigmoid()).sum(1), (weights * steps.cumsum(1)).sum(1)]
+def ising_sweeps(t: Inputs) -> list[Array]:
+    def alignment(s: Array) -> Array:
+        return s * (s.roll(1, 0) + s.roll(-1, 0) + s.roll(1, 1) + s.roll(-1, 1))
 
-
-def prepare_structural_similarity(t: Inputs) -> Inputs:
-    return t | {name: planar(t[name]).contiguous() for name in "xy"}
-
-
-def structural_similarity(t: Inputs) -> list[Array]:
-    def blur(z: Array) -> Array:
-        return F.conv2d(
-            F.conv2d(z, t["window"][:, None, :, None], groups=3), t["window"][:, None, None], groups=3
+    spins = torch.where(t["start"] < 0.5, 1, -1).to(torch.int8)
+    places = torch.arange(len(spins), device=spins.device)
+    for turn in range(4):
+        is_due = (places[:, None] + places) % 2 == turn % 2
+        spins = torch.where(
+            is_due & (t["chances"][turn // 2] < torch.exp(-0.88 * alignment(spins))), -spins, spins
         )
-
-    x, y = t["x"], t["y"]
-    a, b = blur(x), blur(y)
-    spread, shared = blur(x * x) - a * a + blur(y * y) - b * b, blur(x * y) - a * b
-    each = (2 * a * b + 1e-4) * (2 * shared + 9e-4) / ((a * a + b * b + 1e-4) * (spread.abs() + 9e-4))
-    return [each.mean((1, 2, 3))]
+    return [spins, -alignment(spins).float().mean() / 2]
 
 
-def bilinear_warp(t: Inputs) -> list[Array]:
-    side = t["x"].shape[1]
-    places = torch.arange(side, device=t["x"].device)
-    grid = (torch.stack(torch.meshgrid(places, places, indexing="xy"), -1) + t["flow"]) * (2 / (side - 1)) - 1
-    return [F.grid_sample(planar(t["x"]), grid, padding_mode="border", align_corners=True).movedim(1, -1)]
+def reaction_diffusion(t: Inputs) -> list[Array]:
+    def laplacian(f: Array) -> Array:
+        p = F.pad(f[None], (1, 1, 1, 1), mode="replicate")[0]
+        return p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4 * f
+
+    u, v = t["u"], t["v"]
+    for _ in range(4):
+        reaction = u * v * v
+        u, v = (
+            u + 0.16 * laplacian(u) - reaction + 0.035 * (1 - u),
+            v + 0.08 * laplacian(v) + reaction - 0.1 * v,
+        )
+    return [u, v]
 
 
-MOVES = [(i, j) for i in [-1, 0, 1] for j in [-1, 0, 1]]
+def binomial_tree(t: Inputs) -> list[Array]:
+    up = torch.exp(t["volatility"] * 24**-0.5)
+    chance = (1.001 - 1 / up) / (up - 1 / up)
+    prices = t["spot"] * up ** (2 * torch.arange(25, device=up.device) - 24)
+    values = F.relu(t["strike"] - prices)
+    for _ in range(24):
+        prices = prices[:, :-1] * up
+        values = torch.maximum(
+            (chance * values[:, 1:] + (1 - chance) * values[:, :-1]) / 1.001, t["strike"] - prices
+        )
+    return [values[:, 0]]
 
 
-def prepare_lattice_boltzmann(t: Inputs) -> Inputs:
-    ex, ey = t["f"].new_tensor(MOVES).T[..., None, None]
-    return t | {"ex": ex, "ey": ey, "weights": 4 / 9 / 4 ** (ex * ex + ey * ey)}
+def page_rank(t: Inputs) -> list[Array]:
+    ranks = t["ranks"]
+    for _ in range(4):
+        before, ranks = ranks, 0.15 + 0.85 * (ranks / t["degrees"])[t["sources"]].sum(1)
+        ranks = ranks / ranks.mean()
+    return [ranks, (ranks - before).abs().sum()]
 
 
-def lattice_boltzmann(t: Inputs) -> list[Array]:
-    f, ex, ey = t["f"], t["ex"], t["ey"]
-    for _ in range(2):
-        density = f.sum(0)
-        ux, uy = (f * ex).sum(0) / density, (f * ey).sum(0) / density
-        along = ex * ux + ey * uy
-        f = f + 1.2 * (t["weights"] * density * (1 + 3 * along + 4.5 * along**2 - 1.5 * (ux**2 + uy**2)) - f)
-        f = torch.stack([f[k].roll(move, (0, 1)) for k, move in enumerate(MOVES)])
-    return [f]
+def nearest_station(t: Inputs) -> list[Array]:
+    places, stations = t["places"][:, None], t["stations"]
+    north, east = ((places - stations) / 2).sin().square().unbind(-1)
+    distances = 12742 * (north + places[..., 0].cos() * stations[:, 0].cos() * east).sqrt().asin()
+    return [distances.amin(1), (distances < 1000).sum(1)]
 
 
-def conjugate_gradient(t: Inputs) -> list[Array]:
-    r = p = t["b"]
-    x, squares = torch.zeros_like(r), (r * r).sum()
-    for _ in range(10):
-        wide = F.pad(p, (1, 1, 1, 1))
-        q = 4 * p - wide[:-2, 1:-1] - wide[2:, 1:-1] - wide[1:-1, :-2] - wide[1:-1, 2:]
-        step = squares / (p * q).sum()
-        x, r, before = x + step * p, r - step * q, squares
-        squares = (r * r).sum()
-        p = r + squares / before * p
-    return [x]
+def wavelet_denoising(t: Inputs) -> list[Array]:
+    def mix(a: Array, b: Array, c: Array, d: Array) -> list[Array]:
+        return [(a + b + c + d) / 2, (a - b + c - d) / 2, (a + b - c - d) / 2, (a - b - c + d) / 2]
+
+    def denoise(x: Array, levels: int) -> Array:
+        if not levels:
+            return x
+        smooth, *details = mix(x[:, 0::2, 0::2], x[:, 0::2, 1::2], x[:, 1::2, 0::2], x[:, 1::2, 1::2])
+        a, b, c, d = mix(denoise(smooth, levels - 1), *(F.softshrink(band, 0.5) for band in details))
+        return torch.stack([torch.stack([a, b], -1), torch.stack([c, d], -1)], 2).view_as(x)
+
+    return [denoise(t["x"], 3)]
 
 
-def sinkhorn(t: Inputs) -> list[Array]:
-    x, y = t["x"], t["y"]
-    scores, v = ((x[:, None] - y) ** 2).sum(-1) / -0.5, x.new_zeros(len(y))
-    for _ in range(10):
-        u = -(scores + v).logsumexp(1)
-        v = -(scores + u[:, None]).logsumexp(0)
-    return [(scores + u[:, None] + v).exp() @ y]
-
-
-def gaussian_mixture(t: Inputs) -> list[Array]:
-    x, means, precisions = t["x"], t["means"], t["precisions"]
-    distances = (x * x) @ precisions.T - 2 * x @ (means * precisions).T + (means * means * precisions).sum(1)
-    shares = (t["priors"] + 0.5 * (precisions.log().sum(1) - distances)).softmax(1)
-    counts = shares.sum(0)[:, None]
-    new_means = shares.T @ x / counts
-    return [new_means, shares.T @ (x * x) / counts - new_means**2]
-
-
-def prepare_fourier_operator(t: Inputs) -> Inputs:
-    return t | {"mixing": torch.complex(t["real"], t["imaginary"])}
-
-
-def fourier_operator(t: Inputs) -> list[Array]:
-    x = t["x"]
-    spectrum = torch.fft.rfft2(x)
-    modes = torch.zeros_like(spectrum)
-    modes[:, :, 1:13, 1:13] = torch.einsum("bixy,ioxy->boxy", spectrum[:, :, 1:13, 1:13], t["mixing"])
-    return [F.gelu(torch.fft.irfft2(modes, s=x.shape[2:]) + F.conv2d(x, t["w"][..., None, None]))]
+def ray_casting(t: Inputs) -> list[Array]:
+    rays, centres, radii = F.normalize(t["rays"], dim=-1), t["centres"], t["radii"]
+    along = (rays[:, None] * centres).sum(-1)
+    inside = along * along - centres.square().sum(-1) + radii * radii
+    depth, first = torch.where((inside > 0) & (along > 0), along - inside.relu().sqrt(), 1000).min(1)
+    normals = (rays * depth[:, None] - centres[first]) / radii[first][:, None]
+    return [torch.where(depth[:, None] < 1000, t["colours"][first] * normals[:, 1:2].relu(), 0.1)]
