@@ -90,7 +90,7 @@ static Node *with_one_deep_tap(Rewriter *rw, const Node *node) {
   Graph *g = rw->g;
   const ConvolutionAttrs *filter = node->attrs;
   Node *w = node->operands[1];
-  if (node->shape.rank != 4 || node_dim(w, 3) >= ALIGNED_CHANNELS || filter->tap_dilation[1] > 1 ||
+  if (node->shape.rank != 4 || node_dim(w, 3) % ALIGNED_CHANNELS == 0 || filter->tap_dilation[1] > 1 ||
       convolution_is_spread(node) || filter->pad_low[0] < 0 || filter->pad_low[1] < 0)
     return NULL;
   int64_t filters = node_dim(w, 0), taps = node_dim(w, 2);

@@ -11,9 +11,6 @@
 #define MOST_KEY_WARPS 8
 #define MOST_STAGES 5
 #define BYTES_TO_SPLIT (128 << 10) // a block reads fewer keys than this in the time that a merge takes
-// With such heads and so many keys cuDNN is about 6% faster than the wgmma kernel, and otherwise no faster.
-#define SHORT_HEAD 64
-#define MANY_KEYS 1024
 #define LEAST_SPLIT_BYTES (32 << 10)
 
 typedef struct {
@@ -149,15 +146,11 @@ static void form_add_cache(Text *form, const Step *step, const Attention *a) {
   }
 }
 
-static bool goes_to_cudnn_first(const Attention *a) {
-  return cudnn_goes_first() || (a->parts.key_size <= SHORT_HEAD && a->parts.keys >= MANY_KEYS);
-}
-
 static void lower(Lowering *lowering) {
   const Step *step = lowering->step;
   const Attention a = attention_of(lowering->device, step->call);
   Text form = attention_form(lowering, &a);
-  bool prefers_library = goes_to_cudnn_first(&a);
+  bool prefers_library = cudnn_goes_first();
   if (!prefers_library && wgmma_lower_attention(lowering, &a, form)) return;
   if (!a.attrs->cache && cudnn_lower_attention(lowering)) return;
   if (prefers_library && wgmma_lower_attention(lowering, &a, form)) return;

@@ -221,42 +221,44 @@ template <class F> struct WgmmaGemm {
   }
 
   // While the tensor cores multiply one block of 64 x 64 weights, the next is decoded and a third is fetched.
-  // Nothing is left in flight at the end: across a loop's turns, ptxas may reuse registers that wgmma has yet
-  // to read (https://github.com/triton-lang/triton/issues/9433).
-  INLINE void start_slab(Tile &tile, const Work &work, int own_row, int first) {
+  // Nothing is in flight from one slab to the next: a loop's variables may share registers that wgmma has yet
+  // to read (https://github.com/triton-lang/triton/issues/9433). tests/wgmma_races.py looks for that.
+  INLINE void start_from_registers(Tile &tile, const Work &work, int own_row) {
     constexpr int PER_STEP = Tile::A_CORES * F::FRAGMENTS, BLOCKS = A::SLAB_STEPS * PER_STEP;
+    // Plain weights are misaligned, and fetched a number at a time, which is too slow to wait for.
+    typedef typename F::Weights::Format Format;
+    constexpr bool OPENS_EARLY = Format::GRANULE == 1 && Format::template GIVES<typename F::Type>;
     typename Ring::Units units;
-    auto fetch = [&](int block) {
+    unsigned opening[4][4];
+    auto fetch = [&](int first, int block) {
       ring.fetch(units, scheduler.in, work, block % PER_STEP / F::FRAGMENTS,
                  own_row + block % F::FRAGMENTS * 64 + threadIdx.x / 32 % 4 * 16, first, block / PER_STEP);
     };
-    fetch(0);
-    FOR(block, BLOCKS) {
-      const int within = block % PER_STEP;
-      unsigned weights[4][4];
-      Ring::decode(weights, units);
-      if (block + 1 < BLOCKS)
-        fetch(block + 1);
-      else
-        ring.release(work, first);
-      if (!within) await_stage();
-      wgmma_fence();
-      start_products(tile.sums[within / F::FRAGMENTS][within % F::FRAGMENTS], weights);
-      wgmma_commit();
-      wgmma_wait<1>();
-      if (!within && block) release(count - 1);
-      count += within + 1 == PER_STEP;
-    }
-    wgmma_wait<0>();
-    release(count - 1);
-  }
-
-  INLINE void start_from_registers(Tile &tile, const Work &work, int own_row) {
+    auto open_slab = [&](int first) { ring.await(), fetch(first, 0), Ring::decode(opening, units); };
+    if (OPENS_EARLY) open_slab(work.k.first);
 #pragma unroll 1
     for (int first = work.k.first; first < work.k.end; first += Ring::SPAN) {
-      ring.await();
       count = uniform(count);
-      start_slab(tile, work, own_row, first);
+      if (!OPENS_EARLY) open_slab(first);
+      FOR(block, BLOCKS) {
+        const int within = block % PER_STEP;
+        unsigned weights[4][4];
+        if (block) Ring::decode(weights, units);
+        if (block + 1 < BLOCKS)
+          fetch(first, block + 1);
+        else
+          ring.release(work, first);
+        if (!within) await_stage();
+        wgmma_fence();
+        start_products(tile.sums[within / F::FRAGMENTS][within % F::FRAGMENTS], block ? weights : opening);
+        wgmma_commit();
+        wgmma_wait<1>();
+        if (!within && block) release(count - 1);
+        count += within + 1 == PER_STEP;
+      }
+      if (OPENS_EARLY && first + Ring::SPAN < work.k.end) open_slab(first + Ring::SPAN);
+      wgmma_wait<0>();
+      release(count - 1);
     }
   }
 

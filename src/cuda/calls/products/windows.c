@@ -17,10 +17,12 @@ static int64_t upper_corner(const Axis *a) { return (a->outputs - 1) * a->stride
 int64_t window_taps(const Convolution *c) { return c->terms / c->channels; }
 int64_t tap_depth(const Convolution *c) { return round_up(c->channels, STEP_CHANNELS); }
 
-// The zeros that pad a tap cost as much as its channels, and other kernels have shorter steps.
+// The zeros that pad a tap cost as much as its channels, and other kernels have shorter steps. Stacked rows,
+// one tap with no stride, are too few channels to each pixel for those.
 static bool is_faster_elsewhere(const CudaDevice *device, const Convolution *c) {
   if (cudnn_goes_first() || c->channels < LEAST_CHANNELS) return true;
-  return window_taps(c) > 1 && 7 * tap_depth(c) > 8 * c->channels &&
+  bool is_stacked = window_taps(c) == 1 && c->axes[MAX_SPATIAL_AXES - 1].stride == 1;
+  return !is_stacked && 7 * tap_depth(c) > 8 * c->channels &&
          cudnn_is_worth_trying(device, 2 * (double)c->rows * (double)c->terms * (double)c->filters);
 }
 
