@@ -37,11 +37,11 @@ typedef enum {
   INSTR_CONSTANT, // `constant`
   INSTR_INDEX,    // `index` as a number of the kernel's index type
   INSTR_INSIDE,   // whether all `guards` hold
-  INSTR_LOAD,     // element `index` of `argument`, widened from `stored`; zero, with no access, where a guard
-                  // fails
-  INSTR_MAP,      // `prim` of the operands: a MAP row, or SELECT, ASTYPE or BITCAST between widened types
-  INSTR_NARROW,   // the operand rounded or wrapped as if it were stored as `stored` and loaded again
-  INSTR_CHECK,    // the integer operand if it lies in [0, extent); otherwise 0, and `fault` is recorded
+  INSTR_LOAD, // element `index` of `argument`, widened from `stored`; where a guard fails, `constant` with no
+              // access. That is zero unless the target fills_loads
+  INSTR_MAP,  // `prim` of the operands: a MAP row, or SELECT, ASTYPE or BITCAST between widened types
+  INSTR_NARROW, // the operand rounded or wrapped as if it were stored as `stored` and loaded again
+  INSTR_CHECK,  // the integer operand if it lies in [0, extent); otherwise 0, and `fault` is recorded
   INSTR_REDUCE, // a reducer's state over the inner axes, read only by INSTR_FIELD; `type` is that of operand
                 // 0
   INSTR_FIELD,  // `field` of the operand's final state
@@ -85,6 +85,7 @@ typedef struct {
   // A STORE that writes the float32 sum of its operand over each band of rows. In its index, the number of
   // the band stands for the row.
   bool sums_band;
+  bool is_exact; // a STORE whose operand needs no narrowing
 
   Scalar constant;
   int64_t extent;

@@ -73,6 +73,7 @@ static void write_value(Text *text, const Kernel *k, const Instr *instr) {
   case INSTR_LOAD:
     write_element(text, k, instr);
     write_guards(text, k, instr, " if ");
+    if (instr->constant.u64) text_append(text, " else "), write_constant(text, instr->type, instr->constant);
     break;
   case INSTR_MAP:
     write_call(text, instr, prim_info[instr->prim].name,

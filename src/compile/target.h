@@ -10,6 +10,7 @@ typedef struct {
   double launch_operations;   // and in the time that one more step costs
   int64_t busy_rows;          // this many rows keep the device busy without being split
   int64_t busy_columns;       // the same where a kernel reduces down columns
+  int64_t busy_scans;   // and where it scans along rows, which a split makes it read twice; 0 if no fewer
   int64_t busy_filters; // a convolution with fewer in a group leaves lanes idle; 0 if that does not matter
   int64_t short_row;    // a row up to this length is never worth splitting
   int64_t short_column;
@@ -25,6 +26,7 @@ typedef struct {
   bool swaps_attention_axes; // its attention calls follow the strides of their results
   bool correlates_depthwise; // its depthwise convolutions take very many taps, with the groups innermost
   bool narrows_sorts;        // its sorts take SortAttrs
+  bool fills_loads;          // with any constant where their guards fail, if their indices have no terms
   bool multiplies_int8;      // its contractions take two operands of that type
   double peak_bytes_per_second, peak_operations_per_second; // for reports; 0 if unknown
 } Target;

@@ -22,7 +22,7 @@ static Target cpu_target(void) {
     .busy_columns = is_alone ? 1 : 1024 * threads, .short_row = 1 << 14, .short_column = 64,
     .held_row = MAX_HELD_LANES, .busy_filters = 16, .long_run = 32, .unrolled_window = 25,
     .narrows_sorts = true, .has_fast_float64 = true, .gemv_rows = 8, .few_tokens = 32,
-    .multiplies_int8 = true,
+    .multiplies_int8 = true, .fills_loads = true, .busy_scans = threads,
 #if defined __x86_64__
     .has_fma = isa_chosen() != ISA_BASELINE,
 #elif defined FP_FAST_FMAF
@@ -93,7 +93,7 @@ static int64_t parts(const Device *device, const Step *step) {
   const Kernel *kernel = step->kernel;
   if (is_contraction(step)) return product_parts(step);
   if (device->target.cores == 1) return 1;
-  Tiling alone = choose_tiling(kernel, 1);
+  Tiling alone = choose_tiling(kernel, 1, false);
   int64_t wanted =
       (int64_t)fmin(alone.cycles / TASK_CYCLES / 2, BUSY_TILES_PER_THREAD * device->target.cores);
   return clamp64(wanted / alone.outer_tiles, 1, alone.inner_tiles);

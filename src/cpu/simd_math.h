@@ -204,6 +204,35 @@ OF_ONE_VECTOR(sigmoid)
 OF_ONE_VECTOR(erf)
 OF_ONE_VECTOR(log)
 
+// The second term makes up for the rounding of 1 + x.
+SIMD Floats log1p_floats(Floats x) {
+  Floats sum = 1 + x, rough = log_floats(sum), mended = rough + (x - (sum - 1)) / sum;
+  return choose(is_equal(sum, splat(1)), x, choose(is_nan(mended), rough, mended));
+}
+
+// arcsin |x| for a small x, and otherwise arccos |x|, which is 2 arcsin sqrt((1 - |x|) / 2).
+SIMD Floats angle_from_nearest(Floats x, Mask *is_small) {
+  Floats size = abs_floats(x);
+  *is_small = is_less(size, splat(0.5F));
+  Floats square = choose(*is_small, size * size, (1 - size) / 2);
+  Floats root = choose(*is_small, size, 2 * sqrt_floats(square));
+  Floats tail = POLYNOMIAL(square, 0.04221859F, 0.02414759F, 0.0454771F, 0.07495242F, 0.16666754F);
+  return multiply_add(root * square, tail, root);
+}
+
+SIMD Floats arcsin_floats(Floats x) {
+  Mask is_small;
+  Floats angle = angle_from_nearest(x, &is_small);
+  return with_sign_of(choose(is_small, angle, abs_floats((float)M_PI_2 - angle)), x);
+}
+
+SIMD Floats arccos_floats(Floats x) {
+  Mask is_small;
+  Floats angle = angle_from_nearest(x, &is_small);
+  return choose(is_small, (float)M_PI_2 - with_sign_of(angle, x),
+                choose(is_less(x, splat(0)), (float)M_PI - angle, angle));
+}
+
 // For x in [0, 1].
 SIMD Floats log1p_of_fraction(Floats x) {
   Floats tail = POLYNOMIAL(x, 0.0053648106F, -0.03006574F, 0.079204455F, -0.13753796F, 0.19153652F,

@@ -36,7 +36,7 @@ ValueId builder_integer(KernelBuilder *kb, DType type, int64_t value) {
   return builder_constant(kb, type, scalar_from_int(type, value));
 }
 
-static bool is_exact_in(const KernelBuilder *kb, ValueId value, DType stored) {
+bool is_exact_in(const KernelBuilder *kb, ValueId value, DType stored) {
   const PendingInstr *pending = &kb->instrs.items[value];
   if (pending->instr.kind != INSTR_CONSTANT) return pending->exact_in == stored;
   return scalar_convert(pending->instr.type, stored, pending->instr.constant).u64 ==
@@ -55,10 +55,28 @@ static DType exactness(const KernelBuilder *kb, Prim prim, DType type, int count
   return stored;
 }
 
+static bool is_plus_zero(const KernelBuilder *kb, ValueId value) {
+  const Instr *instr = &kb->instrs.items[value].instr;
+  return instr->kind == INSTR_CONSTANT && instr->constant.u64 == 0;
+}
+
+// Only the sum of two negative zeros is one.
+static bool avoids_minus_zero(const KernelBuilder *kb, Prim prim, const ValueId *operands) {
+  if (prim == PRIM_ASTYPE) return !dtype_is_inexact(value_type(kb, operands[0]));
+  for (int i = 0; i < 2 && prim == PRIM_ADD; i++)
+    if (is_plus_zero(kb, operands[i]) || kb->instrs.items[operands[i]].avoids_minus_zero) return true;
+  return false;
+}
+
 ValueId builder_map(KernelBuilder *kb, Prim prim, DType type, Accuracy accuracy, int count,
                     const ValueId *operands) {
+  // The gradients of windows add many zeros.
+  for (int i = 0; i < 2 && prim == PRIM_ADD; i++)
+    if (is_plus_zero(kb, operands[i]) && kb->instrs.items[operands[!i]].avoids_minus_zero)
+      return operands[!i];
   PendingInstr map = {.instr = {.kind = INSTR_MAP, .type = type, .prim = prim, .operand_count = count},
-                      .exact_in = exactness(kb, prim, type, count, operands)};
+                      .exact_in = exactness(kb, prim, type, count, operands),
+                      .avoids_minus_zero = avoids_minus_zero(kb, prim, operands)};
   map.instr.accuracy = prim_info[prim].cost > 3 ? accuracy : ACCURACY_FULL;
   memcpy(map.instr.operands, operands, (size_t)count * sizeof *operands);
   return builder_add(kb, map);

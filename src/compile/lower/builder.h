@@ -11,7 +11,8 @@ typedef struct {
   const Index *index; // of digits and values only, as are the guards'
   const Term *guards; // BOUNDED atoms
   DType exact_in;     // a narrower stored type that already holds the value exactly, or DT_BOOL
-  bool is_per_row;    // a store
+  bool avoids_minus_zero;
+  bool is_per_row; // a store
 } PendingInstr;
 
 typedef struct {
@@ -41,6 +42,7 @@ ValueId builder_map(KernelBuilder *kb, Prim prim, DType type, Accuracy accuracy,
 ValueId builder_binary(KernelBuilder *kb, Prim prim, ValueId a, ValueId b);
 ValueId builder_select(KernelBuilder *kb, ValueId condition, ValueId a, ValueId b);
 ValueId builder_convert(KernelBuilder *kb, ValueId value, DType type);
+bool is_exact_in(const KernelBuilder *kb, ValueId value, DType stored);
 ValueId builder_narrow(KernelBuilder *kb, ValueId value, DType stored);
 int builder_argument(KernelBuilder *kb, BufferId id);
 

@@ -29,7 +29,7 @@ static void builder_store(KernelBuilder *kb, const PendingStore *pending) {
   PendingInstr source = kb->instrs.items[value];
   if (source.instr.kind == INSTR_NARROW && source.instr.stored == stored) value = source.instr.operands[0];
   if (source.instr.kind == INSTR_LOAD && source.instr.stored == stored && dtype_is_half(stored) &&
-      kb->group->stores.count == 1 && !kb->group->core_count) {
+      !source.instr.constant.u64 && kb->group->stores.count == 1 && !kb->group->core_count) {
     source.exact_in = source.instr.stored = stored = DT_UINT16;
     source.instr.type = DT_UINT32;
     value = builder_add(kb, source);
@@ -39,6 +39,7 @@ static void builder_store(KernelBuilder *kb, const PendingStore *pending) {
                  .operand_count = 1,
                  .operands = {value},
                  .stored = stored,
+                 .is_exact = dtype_is_half(stored) && is_exact_in(kb, value, stored),
                  .argument = builder_argument(kb, storage_resolve(pending->store->storage)->id)};
   builder_access(kb, (PendingInstr){.instr = store, .is_per_row = is_row_store(kb->group, pending->store)},
                  pending->to);

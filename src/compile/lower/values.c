@@ -139,17 +139,36 @@ static ValueId builder_unrolled(KernelBuilder *kb, const Node *reduce, const Ind
              : value;
 }
 
-// A load is zero wherever its guards fail, so padding it with zeros takes no select.
-static bool is_zero_outside(const KernelBuilder *kb, ValueId piece, ValueId inside, ValueId otherwise) {
-  const PendingInstr *load = &kb->instrs.items[piece], *condition = &kb->instrs.items[inside];
-  const Instr *zero = &kb->instrs.items[otherwise].instr;
-  if (load->instr.kind != INSTR_LOAD || zero->kind != INSTR_CONSTANT || zero->constant.u64 != 0) return false;
+static bool has_terms(const Index *affine) {
+  for (int i = 0; i < affine->count; i++)
+    if (affine->terms[i].kind == ATOM_VALUE) return true;
+  return false;
+}
+
+static bool can_fill(const KernelBuilder *kb, const PendingInstr *load, ValueId constant) {
+  for (int i = 0; i < load->instr.guard_count; i++)
+    if (has_terms(load->guards[i].of)) return false;
+  return kb->f->device->target.fills_loads && !has_terms(load->index) &&
+         (load->instr.type == load->instr.stored || is_exact_in(kb, constant, load->instr.stored));
+}
+
+// A load gives a constant wherever its guards fail, so padding it with one takes no select.
+static ValueId builder_padded(KernelBuilder *kb, ValueId inside, ValueId piece, ValueId otherwise) {
+  PendingInstr load = kb->instrs.items[piece];
+  const PendingInstr *condition = &kb->instrs.items[inside];
+  const Instr *fill = &kb->instrs.items[otherwise].instr;
   int shared = 0;
   for (int i = 0; i < condition->instr.guard_count; i++)
-    for (int j = 0; j < load->instr.guard_count; j++)
-      shared += condition->guards[i].of == load->guards[j].of &&
-                condition->guards[i].extent == load->guards[j].extent;
-  return shared == condition->instr.guard_count;
+    for (int j = 0; j < load.instr.guard_count; j++)
+      shared += condition->guards[i].of == load.guards[j].of &&
+                condition->guards[i].extent == load.guards[j].extent;
+  if (load.instr.kind == INSTR_LOAD && fill->kind == INSTR_CONSTANT &&
+      shared == condition->instr.guard_count) {
+    if (fill->constant.u64 == load.instr.constant.u64) return piece;
+    load.instr.constant = fill->constant;
+    if (shared == load.instr.guard_count && can_fill(kb, &load, otherwise)) return builder_add(kb, load);
+  }
+  return builder_select(kb, inside, piece, otherwise);
 }
 
 static ValueId builder_picked(KernelBuilder *kb, const Node *node, const Index *index) {
@@ -161,7 +180,7 @@ static ValueId builder_picked(KernelBuilder *kb, const Node *node, const Index *
   for (int i = count - 2; i >= 0; i--) {
     ValueId piece = builder_value(kb, accesses[i].node, accesses[i].index);
     ValueId inside = builder_inside(kb, accesses[i].bounds, accesses[i].bound_count);
-    value = is_zero_outside(kb, piece, inside, value) ? piece : builder_select(kb, inside, piece, value);
+    value = builder_padded(kb, inside, piece, value);
   }
   return value;
 }

@@ -99,8 +99,12 @@ static Node *scan_in_blocks(Rewriter *rw, const Node *node) {
   ScanAttrs scan = *ATTRS(ScanAttrs, node);
   Node *x = node->operands[0];
   int64_t length = node_dim(x, scan.axis);
-  int64_t block = reduces_columns(x->shape, axis_bit(scan.axis)) ? COLUMN_SCAN_BLOCK : SCAN_BLOCK;
-  if (length < 8 * block || need_no_split(&rw->device->target, x, axis_bit(scan.axis))) return NULL;
+  const Target *target = &rw->device->target;
+  bool is_column = reduces_columns(x->shape, axis_bit(scan.axis));
+  int64_t block = is_column ? COLUMN_SCAN_BLOCK : SCAN_BLOCK;
+  if (length < 8 * block || need_no_split(target, x, axis_bit(scan.axis)) ||
+      (!is_column && target->busy_scans && node_size(x) / length >= target->busy_scans))
+    return NULL;
   int64_t before = shape_size_of(x->shape, axes_below(scan.axis)), after = node_size(x) / before / length;
   int64_t padded = round_up(length, block);
   x = build_reshape(g, build_widened(g, x), SHAPE(before, length, after));

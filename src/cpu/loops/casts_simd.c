@@ -58,24 +58,26 @@ RAMP_LOOP(u32, Ramp32)
 RAMP_LOOP(u64, Ramp64)
 
 // An extent that the type cannot hold lets every index through that is not negative.
-#define CHECK_LOOP(DT, T, unused)                                                                            \
-  static void check_##T##_loop(LOOP_PARAMETERS) {                                                            \
+#define CHECK_LOOP(DT, T, wraps)                                                                             \
+  static void check_##T##_##wraps(LOOP_PARAMETERS) {                                                         \
     u64 extent = LOAD_VECTOR(u64, b->at);                                                                    \
     lane_##T last = extent > (u64)HIGHEST(T) ? HIGHEST(T) : (lane_##T)(extent - 1), strays = extent == 0;    \
     for (int y = 0; y < height; y++) {                                                                       \
       const lane_##T *from = (const lane_##T *)view_at(a, 0, y);                                             \
       lane_##T *to = (lane_##T *)view_at(out, 0, y), first = 0;                                              \
       _Pragma("omp simd reduction(|:strays)") for (int x = 0; x < width; x++) {                              \
-        lane_##T index = from[x], is_stray = (index < first) | (index > last) | (extent == 0);               \
+        lane_##T index = from[x] + (wraps && from[x] < first ? (lane_##T)extent : 0);                        \
+        lane_##T is_stray = (index < first) | (index > last) | (extent == 0);                                \
         strays |= is_stray;                                                                                  \
         to[x] = is_stray ? 0 : index;                                                                        \
       }                                                                                                      \
     }                                                                                                        \
     if (strays) *(bool *)c->at = false;                                                                      \
   }
-EACH_ON_BITS(CHECK_LOOP, )
+EACH_ON_BITS(CHECK_LOOP, 0)
+EACH_ON_BITS(CHECK_LOOP, 1)
 
-#define CHECK_ENTRY(DT, T, unused) [DT] = check_##T##_loop,
+#define CHECK_ENTRY(DT, T, unused) [DT] = {check_##T##_0, check_##T##_1},
 #define CAST_ENTRY(DT_TO, To, DT_FROM, From) [DT_FROM][DT_TO] = From##_to_##To##_loop,
 #define STORED_ENTRIES(DT, name)                                                                             \
   .widen[DT] = widen_##name##_loop, .pack[DT] = pack_##name##_loop, .narrow[DT] = narrow_##name##_loop

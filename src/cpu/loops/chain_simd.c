@@ -95,10 +95,13 @@ SIMD void end_row(const Cursor *cursor, const Chain *chain, int y) {
     *(Floats *)PLACE(b)[0] = join(fold, *(Floats *)PLACE(b)[0], join(fold, halves[0], halves[1]));           \
     NEXT_LINK                                                                                                \
   }
-#define STORE_CODE(size, put, pair)                                                                          \
+#define STORE_CODE(size, put, pair, store)                                                                   \
   {                                                                                                          \
     char *OPERAND(a);                                                                                        \
-    EACH_VECTOR if (size == 4 || i % 2 == 0) put(VECTOR(a, LANES *(size)), pair(v[i], v[i | 1]));            \
+    EACH_VECTOR {                                                                                            \
+      if (size == 1) store(VECTOR(a, LANES), v[i]);                                                          \
+      if (size == 4 || (size == 2 && i % 2 == 0)) put(VECTOR(a, LANES *(size)), pair(v[i], v[i | 1]));       \
+    }                                                                                                        \
     NEXT_LINK                                                                                                \
   }
 
@@ -145,9 +148,9 @@ static Pieces run_chunks(const Chain *chain, Locals locals, Course course) {
 #define REDUCING(ID, term, fold) REDUCE_CODE(ID, VECTOR_BYTES, term, fold) REDUCE_CODE(ID##_A, 0, term, fold)
 #define STORING(ID, size, store, pair)                                                                       \
   ID:                                                                                                        \
-  STORE_CODE(size, store_floats, pair)                                                                       \
+  STORE_CODE(size, store_floats, pair, store)                                                                \
   ID##_STREAMED : if (!is_outside_registers(chain, PLACE(a)[0])) goto ID;                                    \
-  STORE_CODE(size, stream_floats, pair)
+  STORE_CODE(size, stream_floats, pair, store)
 #include "cpu/loops/links.def"
 
 look:

@@ -5,6 +5,9 @@
 #define UNARY(name) VECTOR_LOOP(name##_loop, 1, store_floats(AT_OUT, name##_floats(load_floats(AT_A))))
 UNARY(exp)
 UNARY(log)
+UNARY(log1p)
+UNARY(arcsin)
+UNARY(arccos)
 UNARY(tanh)
 UNARY(sigmoid)
 UNARY(erf)
@@ -31,16 +34,26 @@ static inline f32 small_remainder(f32 a, f32 b) {
   return fabs(whole) < 0x1p24 ? copysignf((f32)rest, b) : NAN;
 }
 
-static void float_remainder_loop(LOOP_PARAMETERS) {
-  FOR_LANES(2, BLOCK) {
-    f32 rests[BLOCK];
-#pragma omp simd
-    for (int i = 0; i < BLOCK; i++) rests[i] = small_remainder(LANE_OPERANDS_2(f32));
-    for (int i = 0; i < BLOCK && x + i < width; i++)
-      if (isnan(rests[i])) rests[i] = remainder_f32(LANE_OPERANDS_2(f32));
-    memcpy(AT_OUT, rests, sizeof rests);
+#define REMAINDER_LOOP(T, quick)                                                                             \
+  static void remainder_##T##_loop(LOOP_PARAMETERS) {                                                        \
+    FOR_LANES(2, BLOCK) {                                                                                    \
+      T rests[BLOCK];                                                                                        \
+      _Pragma("omp simd") for (int i = 0; i < BLOCK; i++) rests[i] = quick(LANE_OPERANDS_2(T));              \
+      for (int i = 0; i < BLOCK && x + i < width; i++)                                                       \
+        if (isnan(rests[i])) rests[i] = remainder_##T(LANE_OPERANDS_2(T));                                   \
+      memcpy(AT_OUT, rests, sizeof rests);                                                                   \
+    }                                                                                                        \
   }
+REMAINDER_LOOP(f32, small_remainder)
+
+#ifdef __FP_FAST_FMA
+// An FMA rounds the remainder once, as the scalar rule does. It shows a wrong quotient by its sign or size.
+static inline f64 fused_remainder(f64 a, f64 b) {
+  f64 whole = floor(a / b), rest = fma(-whole, b, a);
+  return ((rest == 0) | ((rest < 0) == (b < 0))) & (fabs(rest) < fabs(b)) ? copysign(rest, b) : NAN;
 }
+REMAINDER_LOOP(f64, fused_remainder)
+#endif
 
 SIMD Words half_of_lanes(const char *at, int64_t step, int is_high) {
   return (Words)permute_pair(load_floats(at), load_floats(at + step * (LANES / 2)),
@@ -88,13 +101,19 @@ static void threefry_loop(LOOP_PARAMETERS) {
 MapLoops ISA_NAME(function_loops) = {
     [PRIM_EXP][DT_FLOAT32] = exp_loop,
     [PRIM_LOG][DT_FLOAT32] = log_loop,
+    [PRIM_LOG1P][DT_FLOAT32] = log1p_loop,
+    [PRIM_ARCSIN][DT_FLOAT32] = arcsin_loop,
+    [PRIM_ARCCOS][DT_FLOAT32] = arccos_loop,
     [PRIM_TANH][DT_FLOAT32] = tanh_loop,
     [PRIM_SIGMOID][DT_FLOAT32] = sigmoid_loop,
     [PRIM_ERF][DT_FLOAT32] = erf_loop,
     [PRIM_ERFINV][DT_FLOAT32] = erfinv_loop,
     [PRIM_RSQRT][DT_FLOAT32] = rsqrt_loop,
     [PRIM_LOGADDEXP][DT_FLOAT32] = logaddexp_loop,
-    [PRIM_REMAINDER][DT_FLOAT32] = float_remainder_loop,
+    [PRIM_REMAINDER][DT_FLOAT32] = remainder_f32_loop,
+#ifdef __FP_FAST_FMA
+    [PRIM_REMAINDER][DT_FLOAT64] = remainder_f64_loop,
+#endif
     [PRIM_THREEFRY][DT_UINT64] = threefry_loop,
     [PRIM_DIVIDE][DT_INT32] = divide_loop,
     [PRIM_FLOOR_DIVIDE][DT_INT32] = floor_divide_loop,

@@ -64,6 +64,23 @@ SIMD Floats bfloat16_pair(Floats low, Floats high) {
   return high_halves((Floats)round_to_bfloat16(low), (Floats)round_to_bfloat16(high));
 }
 
+SIMD Floats low_halves(Floats low, Floats high) {
+  return high_halves((Floats)((Words)low << 16), (Floats)((Words)high << 16));
+}
+
+SIMD void store_low_bytes(void *at, Floats x) { store_bytes(at, (Words)x); }
+SIMD void store_low_halves(void *at, Floats x) { store_halves(at, (Words)x); }
+SIMD Words load_int8(const void *at) { return sign_extended(load_bytes(at), 8); }
+SIMD Words load_int16(const void *at) { return sign_extended(load_halves(at), 16); }
+
+// NaN gives 0.
+SIMD Floats saturated_int32(Floats x) {
+  Floats bounded = smaller(larger(x, splat(-0x1p31F)), splat(0x1.fffffep30F));
+  Floats whole = (Floats) __builtin_convertvector(bounded, Ints);
+  return choose(is_less(x, splat(0x1p31F)), whole,
+                choose(is_nan(x), splat(0), (Floats)(INT32_MAX + (Ints){0})));
+}
+
 SIMD Floats first_of_pair(Floats low, UNUSED Floats high) { return low; }
 
 // multiply_add may round twice.

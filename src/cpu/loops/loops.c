@@ -15,7 +15,7 @@ Loop *pack_loop(DType stored) { return ISA_PICK(cast_loops)->pack[stored]; }
 Loop *narrow_loop(DType stored) { return ISA_PICK(cast_loops)->narrow[stored]; }
 Loop *ramp_loop(DType index_type) { return ISA_PICK(cast_loops)->ramp[index_type == DT_INT64]; }
 
-Loop *check_loop(DType type) { return ISA_PICK(cast_loops)->check[type]; }
+Loop *check_loop(DType type, bool wraps) { return ISA_PICK(cast_loops)->check[type][wraps]; }
 
 static int size_class(int size) { return __builtin_ctz((unsigned)size); }
 

@@ -42,8 +42,8 @@ static inline bool needs_widening(DType stored) { return dtype_size(stored) < 4;
 Loop *ramp_loop(DType index_type);
 
 // Exact. Keeps the indices a that lie below the int64_t at b->at. Any other becomes 0, and clears the bool at
-// c->at.
-Loop *check_loop(DType type);
+// c->at. If it wraps, negative ones first count from the end.
+Loop *check_loop(DType type, bool wraps);
 
 // Exact. Makes each of the `width` lanes of a into a block of equal lanes, a row of `out`.
 Loop *spread_loop(int size);

@@ -16,7 +16,7 @@ ISA_DECLARE(LibraryLoop, library_loop);
 
 typedef struct {
   Loop *select[2], *ramp[2]; // for lanes of 4 and 8 bytes
-  Loop *check[DT_COUNT];
+  Loop *check[DT_COUNT][2];
   Loop *cast[DT_COUNT][DT_COUNT];
   Loop *widen[DT_COUNT], *pack[DT_COUNT], *narrow[DT_COUNT];
 } CastLoops;

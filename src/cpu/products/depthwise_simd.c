@@ -1,5 +1,8 @@
 // Depthwise filters, with vectors along the channels. A tile of pixels first lists what each reads at each
 // tap, and then sums through the channels (https://arxiv.org/abs/1907.02129).
+//
+// A group of G channels and filters, G a power of two, is G depthwise filters: in the one for `partner`,
+// channel c adds to result c ^ partner.
 #include "cpu/calls/calls.h"
 #include "cpu/calls/packing.h"
 #include "cpu/calls/stored_floats.h"
@@ -20,11 +23,12 @@ typedef struct {
   BlockShape block;
   int64_t row_blocks, blocks, tasks;
   int64_t weights_pitch;
-  int64_t zeros_at, sums_at; // in the workspace, after the weights as [taps, channels]
+  int64_t zeros_at, sums_at; // in the workspace, after the weights as [taps, partners, channels]
 } Depthwise;
 
 typedef struct {
-  int pixels, tap_count;
+  int pixels, tap_count, partners;
+  int64_t weights_pitch;
   bool adds;
   int64_t channels;
   const char *input, *zeros; // at the block's first channel, as are the weights
@@ -38,15 +42,16 @@ typedef struct {
 } Tile;
 
 // Of `vectors` vectors of channels, of which `count` channels exist.
-SIMD void sum_channels(DType dtype, int pixels, int vectors, const Tile *tile, int64_t channel,
+SIMD void sum_channels(DType dtype, int pixels, int vectors, const Tile *tile, int partner, int64_t channel,
                        int64_t count) {
   Floats sums[TILE_PIXELS][TILE_VECTORS];
   FOR_UNROLLED (int i = 0; i < pixels; i++)
     FOR_UNROLLED (int j = 0; j < vectors; j++) sums[i][j] = splat(0);
+  int64_t first_weight = partner * tile->weights_pitch + channel;
   for (int tap = 0; tap < tile->tap_count; tap++) {
     Floats weights[TILE_VECTORS];
     FOR_UNROLLED (int j = 0; j < vectors; j++)
-      weights[j] = load_floats(tile->taps[tap].weights + channel + j * LANES);
+      weights[j] = load_floats(tile->taps[tap].weights + first_weight + j * LANES);
     FOR_UNROLLED (int i = 0; i < pixels; i++) {
       const char *source = tile->taps[tap].sources[i] + channel * stored_size(dtype);
       FOR_UNROLLED (int j = 0; j < vectors; j++)
@@ -56,26 +61,31 @@ SIMD void sum_channels(DType dtype, int pixels, int vectors, const Tile *tile, i
   }
   float *to = tile->sums + channel;
   int64_t pitch = tile->pitch, present = tile->pixels;
-  bool adds = tile->adds;
+  bool adds = tile->adds || partner;
+  FOR_UNROLLED (int i = 0; i < pixels; i++)
+    FOR_UNROLLED (int j = 0; j < vectors; j++)
+      if (partner) sums[i][j] = permute(sums[i][j], lane_numbers() ^ partner);
   FOR_UNROLLED (int i = 0; i < pixels; i++, to += pitch)
     FOR_UNROLLED (int j = 0; j < vectors; j++)
       if (i < present)
         store_floats(to + j * LANES, adds ? load_floats(to + j * LANES) + sums[i][j] : sums[i][j]);
 }
 
-SIMD void sum_pixels(DType dtype, int pixels, const Tile *tile) {
+SIMD void sum_pixels(DType dtype, int pixels, const Tile *tile, int partner) {
   int64_t channel = 0, channels = tile->channels;
   for (; channel + TILE_VECTORS * LANES <= channels; channel += TILE_VECTORS * LANES)
-    sum_channels(dtype, pixels, TILE_VECTORS, tile, channel, LANES);
+    sum_channels(dtype, pixels, TILE_VECTORS, tile, partner, channel, LANES);
   for (; channel < channels; channel += LANES)
-    sum_channels(dtype, pixels, 1, tile, channel, channels - channel);
+    sum_channels(dtype, pixels, 1, tile, partner, channel, channels - channel);
 }
 
 static void sum_listed(DType dtype, Tile *tile) {
   if (tile->pixels > NARROW_PIXELS)
-    FOR_STORED_TYPE(dtype, sum_pixels, TILE_PIXELS, tile);
+    FOR_STORED_TYPE(dtype, sum_pixels, TILE_PIXELS, tile, 0);
   else
-    FOR_STORED_TYPE(dtype, sum_pixels, NARROW_PIXELS, tile);
+    FOR_STORED_TYPE(dtype, sum_pixels, NARROW_PIXELS, tile, 0);
+  for (int partner = 1; partner < tile->partners; partner++)
+    FOR_STORED_TYPE(dtype, sum_pixels, TILE_PIXELS, tile, partner);
   tile->adds = true;
   tile->tap_count = 0;
 }
@@ -85,7 +95,7 @@ SIMD void list_taps(const Depthwise *p, DType dtype, const char *input, int64_t 
                     Tile *tile) {
   const Axis last = p->base.windows->axes[LAST_AXIS];
   int64_t bytes = last.input_stride * stored_size(dtype), place;
-  for (int64_t tap = 0; tap < last.taps; tap++, weights += p->weights_pitch) {
+  for (int64_t tap = 0; tap < last.taps; tap++, weights += tile->partners * p->weights_pitch) {
     if (!input_place(&last, output, tap, &place)) continue;
     if (tile->tap_count == MOST_TAPS) sum_listed(dtype, tile);
     const char **sources = tile->taps[tile->tap_count].sources;
@@ -106,7 +116,7 @@ static void sum_tile(const Depthwise *p, DType dtype, const PixelRow *row, int64
   tile->adds = false;
   for (taps[0] = 0; taps[0] < w->axes[0].taps; taps[0]++)
     for (taps[1] = 0; taps[1] < w->axes[1].taps;
-         taps[1]++, weights += w->axes[LAST_AXIS].taps * p->weights_pitch) {
+         taps[1]++, weights += w->axes[LAST_AXIS].taps * tile->partners * p->weights_pitch) {
       TapReach reach = find_input_row(w, row, taps, &offset);
       if (reach == TAP_MISSES) continue;
       list_taps(p, dtype, reach == TAP_HITS ? tile->input + offset * stored_size(dtype) : NULL,
@@ -141,6 +151,8 @@ static void run_block(const ProductRun *run, int64_t index, int thread) {
   block.columns = min64(p->block.columns, p->base.c.n - block.column);
   Tile tile;
   tile.tap_count = 0;
+  tile.partners = (int)p->base.windows->channels;
+  tile.weights_pitch = p->weights_pitch;
   tile.channels = block.columns;
   tile.input = (const char *)call->operands[CONTRACTION_X] + block.column * stored_size(dtype);
   tile.zeros = call->workspace + p->zeros_at;
@@ -159,12 +171,26 @@ static void run_task(void *argument, int64_t task, int thread) {
     run_block(run, index, thread);
 }
 
+// From [taps, channels of a group, filters].
+static void order_by_partners(const Depthwise *p, float *weights) {
+  int64_t size = p->base.windows->channels, pitch = p->weights_pitch;
+  for (int64_t row = 0; size > 1 && row < p->base.c.k; row += size)
+    for (int64_t first = 0; first < p->base.c.n; first += size) {
+      float given[LANES][LANES], *group = weights + row * pitch + first;
+      for (int64_t i = 0; i < size; i++)
+        for (int64_t j = 0; j < size; j++) given[i][j] = group[i * pitch + j];
+      for (int64_t partner = 0; partner < size; partner++)
+        for (int64_t c = 0; c < size; c++) group[partner * pitch + c] = given[c][c ^ partner];
+    }
+}
+
 static void run(const ProductRun *run) {
   const Depthwise *p = (const Depthwise *)run->product;
   const Contraction *c = &p->base.c;
   Operand w = weights_matrix(run->call, c, 0, 0);
   pack_across(&(Lines){w.dtype, w.at, c->n, c->k, w.line_stride, w.depth_stride},
               (float *)run->call->workspace, p->weights_pitch);
+  order_by_partners(p, (float *)run->call->workspace);
   memset(run->call->workspace + p->zeros_at, 0, (size_t)p->block.pitch * sizeof(float));
   run_tasks(p->threads, p->tasks, run_task, (void *)run);
 }

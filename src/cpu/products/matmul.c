@@ -47,6 +47,7 @@ static bool claims(const Node *node) {
   if ((double)node_size(node) * (double)c.k <= SMALL_PRODUCT_OPERATIONS) return false;
   if (c.attrs->grouping == GROUPING_SEGMENTS) return true; // a kernel would visit all the depth for each
   if ((double)c.m * (double)c.n * (double)c.k <= SMALL_MATRIX_OPERATIONS) return false;
+  if (node->dtype == DT_FLOAT64 && min64(c.m, c.n) == 1) return false;
   return !dtype_widens_to_float32(node->dtype) || (c.m > most_fused_rows(node) && c.n > FEW_ROWS);
 }
 

@@ -10,6 +10,8 @@
 #define MOST_FLOAT32_ROWS 10
 #define MOST_16_BIT_ROWS 24
 #define MOST_PLAIN_ROWS_BESIDE_TILES 6
+// Of channels that run as depthwise filters do.
+#define LARGEST_SMALL_GROUP 8
 
 static bool has_tiles(const Contraction *c) {
   const DotProduct *dots = dot_product_for(c->attrs->operand_type);
@@ -29,7 +31,9 @@ bool product_claims(const Node *node) {
   Contraction c = contraction_of(node);
   if (!c.attrs->windows.axes) return method_of(node)->claims(node);
   int64_t groups = c.attrs->windows.filter.groups;
-  return c.batch == groups || (c.n == groups && node_dim(node->operands[CONTRACTION_X], -1) == groups);
+  if (c.batch == groups) return true;
+  return c.n == node_dim(node->operands[CONTRACTION_X], -1) &&
+         min64(isa_lanes(), LARGEST_SMALL_GROUP) % (c.n / groups) == 0;
 }
 
 bool product_accepts(const Node *node, int operand, const Layout *layout) {

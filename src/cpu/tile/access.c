@@ -118,15 +118,32 @@ static inline __attribute__((always_inline)) void prefetch_row(const Tile *tile,
     __builtin_prefetch(row + at);
 }
 
+// Fills the lanes outside the part, and a few within it.
+static inline void fill_around(const Access *access, char *row, const RowPart *part, int lanes) {
+  for (int64_t at = 0; at < part->first * access->size; at += BLOCK) memcpy(row + at, access->fill, BLOCK);
+  for (int64_t at = part->end * access->size & -BLOCK; part->end < lanes && at < lanes * access->size;
+       at += BLOCK)
+    memcpy(row + at, access->fill, BLOCK);
+}
+
+static void load_like_rows(const Tile *tile, const Op *op, View to, int lanes, int rows) {
+  RowPart part;
+  find_rows(tile, op->access, lanes, 1, &part);
+  for (int y = 0; y < rows; y++) fill_around(op->access, view_at(&to, 0, y), &part, lanes);
+  View from = part_view(tile, op->access, &part);
+  from.pitch = op->access->index.row_stride * op->access->size;
+  to.at = view_at(&to, part.first, 0);
+  if (part.end) op->loop(&to, &from, NULL, NULL, part.end - part.first, rows);
+}
+
 static void load_rows(const Tile *tile, const Op *op, View to, int lanes, int rows) {
   RowPart parts[MAX_TILE_HEIGHT];
   find_rows(tile, op->access, lanes, rows, parts);
   int ahead = (int)(GATHERED_BYTES / clamp64(lanes * op->access->size, 2 * CACHE_LINE, GATHERED_ROW_BYTES));
-  for (int y = 0, fetched = op->access->has_row_terms ? 1 : rows; y < rows; y++) {
+  for (int y = 0, fetched = op->access->is_far_flung ? 1 : rows; y < rows; y++) {
     const RowPart *part = &parts[y];
     for (; fetched < min64(y + ahead + 1, rows); fetched++) prefetch_row(tile, op->access, &parts[fetched]);
-    if (part->first) memset(view_at(&to, 0, y), 0, (size_t)(part->first * to.step));
-    if (part->end < lanes) memset(view_at(&to, part->end, y), 0, (size_t)((lanes - part->end) * to.step));
+    fill_around(op->access, view_at(&to, 0, y), part, lanes);
     if (part->end)
       copy_part(op, (View){view_at(&to, part->first, y), to.step, 0}, part_view(tile, op->access, part),
                 part);
@@ -150,7 +167,8 @@ void run_load(Tile *tile, const Op *op) {
   View *out = &tile->views[op->out];
   if (!is_regular(tile, access, lanes, rows)) {
     *out = register_view(tile, op->out);
-    load_rows(tile, op, *out, lanes, rows);
+    (access->has_row_terms || access->has_row_guards ? load_rows : load_like_rows)(tile, op, *out, lanes,
+                                                                                   rows);
     return;
   }
   View from = array_view(tile, access);

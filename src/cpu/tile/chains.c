@@ -13,12 +13,17 @@ LinkKind map_link(Prim prim, DType type) {
       [PRIM_MAXIMUM] = LINK_MAXIMUM,   [PRIM_MINIMUM] = LINK_MINIMUM,
       [PRIM_LESS] = LINK_LESS,         [PRIM_GREATER] = LINK_GREATER,
       [PRIM_EQUAL] = LINK_EQUAL,       [PRIM_FMA] = LINK_FMA};
-  static const LinkKind on_int32[PRIM_COUNT] = {[PRIM_ADD] = LINK_ADD_INT32,
-                                                [PRIM_LESS] = LINK_LESS_INT32,
-                                                [PRIM_GREATER] = LINK_GREATER_INT32,
-                                                [PRIM_LESS_EQUAL] = LINK_AT_MOST_INT32,
-                                                [PRIM_GREATER_EQUAL] = LINK_AT_LEAST_INT32,
-                                                [PRIM_EQUAL] = LINK_EQUAL_INT32};
+  static const LinkKind on_int32[PRIM_COUNT] = {
+      [PRIM_MAXIMUM] = LINK_MAXIMUM_INT32,    [PRIM_MINIMUM] = LINK_MINIMUM_INT32,
+      [PRIM_LESS] = LINK_LESS_INT32,          [PRIM_GREATER] = LINK_GREATER_INT32,
+      [PRIM_LESS_EQUAL] = LINK_AT_MOST_INT32, [PRIM_GREATER_EQUAL] = LINK_AT_LEAST_INT32};
+  static const LinkKind on_uint32[PRIM_COUNT] = {[PRIM_LESS] = LINK_LESS_UINT32,
+                                                 [PRIM_GREATER] = LINK_GREATER_UINT32,
+                                                 [PRIM_RIGHT_SHIFT] = LINK_SHIFT_RIGHT};
+  static const LinkKind on_either[PRIM_COUNT] = {[PRIM_ADD] = LINK_ADD_INT32,
+                                                 [PRIM_SUBTRACT] = LINK_SUBTRACT_INT32,
+                                                 [PRIM_MULTIPLY] = LINK_MULTIPLY_INT32,
+                                                 [PRIM_EQUAL] = LINK_EQUAL_INT32};
   if (lane_size(type) != 4) return LINK_NONE;
   switch (prim) {
   case PRIM_SELECT: return LINK_SELECT;
@@ -26,20 +31,24 @@ LinkKind map_link(Prim prim, DType type) {
   case PRIM_LOGICAL_AND: return LINK_AND;
   case PRIM_BITWISE_OR:
   case PRIM_LOGICAL_OR: return LINK_OR;
-  case PRIM_RIGHT_SHIFT: return type == DT_UINT32 ? LINK_SHIFT_RIGHT : LINK_NONE;
-  default: return type == DT_FLOAT32 ? on_floats[prim] : type == DT_INT32 ? on_int32[prim] : LINK_NONE;
+  default:
+    if (!dtype_is_integer(type)) return type == DT_FLOAT32 ? on_floats[prim] : LINK_NONE;
+    return on_either[prim] ? on_either[prim] : type == DT_INT32 ? on_int32[prim] : on_uint32[prim];
   }
 }
 
 LinkKind cast_link(DType from, DType to) {
+  if (from == DT_FLOAT32 && to == DT_INT32) return LINK_TO_INT32;
   if (to != DT_FLOAT32 || lane_size(from) != 4) return LINK_NONE;
   return from == DT_UINT32 ? LINK_FROM_UINT32 : LINK_FROM_INT32;
 }
 
 const StoredLinks stored_links[DT_COUNT] = {
-    [DT_BOOL] = {.widen = LINK_LOAD_BOOL},
-    [DT_UINT8] = {.widen = LINK_LOAD_UINT8},
-    [DT_INT8] = {.narrow = LINK_NARROW_INT8},
+    [DT_BOOL] = {LINK_LOAD_BOOL, LINK_STORE_BYTES, LINK_NONE},
+    [DT_UINT8] = {LINK_LOAD_UINT8, LINK_STORE_BYTES, LINK_NARROW_UINT8},
+    [DT_INT8] = {LINK_LOAD_INT8, LINK_STORE_BYTES, LINK_NARROW_INT8},
+    [DT_UINT16] = {LINK_LOAD_UINT16, LINK_STORE_HALVES, LINK_NONE},
+    [DT_INT16] = {LINK_LOAD_INT16, LINK_STORE_HALVES, LINK_NONE},
     [DT_FLOAT16] = {LINK_LOAD_FLOAT16, LINK_STORE_FLOAT16, LINK_NARROW_FLOAT16},
     [DT_BFLOAT16] = {LINK_LOAD_BFLOAT16, LINK_STORE_BFLOAT16, LINK_NARROW_BFLOAT16},
 };
@@ -125,12 +134,19 @@ static LinkKind link_at(LinkKind kind, int place) {
   case LINK_MULTIPLY:
   case LINK_EQUAL:
   case LINK_ADD_INT32:
+  case LINK_MULTIPLY_INT32:
+  case LINK_MAXIMUM_INT32:
+  case LINK_MINIMUM_INT32:
   case LINK_EQUAL_INT32:
   case LINK_SUM_PRODUCTS:
   case LINK_AND:
   case LINK_OR: return kind;
   case LINK_LESS: return LINK_GREATER;
   case LINK_GREATER: return LINK_LESS;
+  case LINK_MAXIMUM: return LINK_MAXIMUM_WITH;
+  case LINK_MINIMUM: return LINK_MINIMUM_WITH;
+  case LINK_LESS_UINT32: return LINK_GREATER_UINT32;
+  case LINK_GREATER_UINT32: return LINK_LESS_UINT32;
   case LINK_LESS_INT32: return LINK_GREATER_INT32;
   case LINK_GREATER_INT32: return LINK_LESS_INT32;
   case LINK_AT_MOST_INT32: return LINK_AT_LEAST_INT32;

@@ -1,6 +1,10 @@
 // Indices, guards, loads and stores. An access whose lanes are evenly spaced moves rows; any other computes
 // an index for each lane.
+#include "base/numbers.h"
 #include "cpu/tile/emit.h"
+
+// Rows that are gathered from so few bytes need no prefetch.
+#define NEAR_BYTES (32 << 10)
 
 static Form strides_form(const Emitter *e, const int64_t *strides) {
   Axes moving = 0;
@@ -40,19 +44,49 @@ static Track track(Emitter *e, const Affine *affine, Form form) {
   return result;
 }
 
+static bool is_zero_but_for_terms(const Emitter *e, const Affine *index) {
+  for (int axis = 0; axis < e->kernel->axis_count; axis++)
+    if (index->strides[axis]) return false;
+  return index->offset == 0;
+}
+
+// Whether the guard only repeats a CHECK, whose result is always in range.
+static bool always_holds(const Emitter *e, const Guard *guard) {
+  const Affine *index = &guard->index;
+  if (index->term_count != 1 || index->terms->scale != 1 || !is_zero_but_for_terms(e, index)) return false;
+  const Instr *term = &e->kernel->instrs[index->terms->value];
+  if (term->kind == INSTR_MAP && term->prim == PRIM_ASTYPE) term = &e->kernel->instrs[term->operands[0]];
+  return term->kind == INSTR_CHECK && term->extent > 0 && term->extent <= guard->extent;
+}
+
+// The bytes that a gather chooses among.
+static int64_t gathered_span(const Instr *instr) {
+  int64_t elements = 0;
+  for (int i = 0; i < instr->index.term_count; i++)
+    for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++)
+      if (guard->index.term_count && guard->index.terms->value == instr->index.terms[i].value)
+        elements = max64(elements, guard->extent * abs64(instr->index.terms[i].scale));
+  return elements * dtype_size(instr->stored);
+}
+
 static Access *row_access(Emitter *e, const Instr *instr, Form form) {
   Track *guards = NEW_ARRAY(e->cx, Track, instr->guard_count);
-  for (int i = 0; i < instr->guard_count; i++) {
-    guards[i] = track(e, &instr->guards[i].index, form);
-    guards[i].extent = instr->guards[i].extent;
-  }
   Access *access = NEW(e->cx, Access);
   *access = (Access){.argument = instr->argument,
                      .size = dtype_size(instr->stored),
                      .index = track(e, &instr->index, form),
-                     .guard_count = instr->guard_count,
                      .guards = guards,
-                     .has_row_terms = access_terms_form(e, instr) != FORM_POINT};
+                     .has_row_terms = access_terms_form(e, instr) != FORM_POINT,
+                     .is_far_flung = gathered_span(instr) > NEAR_BYTES};
+  for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++) {
+    if (always_holds(e, guard)) continue;
+    Track *own = &guards[access->guard_count++];
+    *own = track(e, &guard->index, form);
+    own->extent = guard->extent;
+    access->has_row_guards |= own->row_stride != 0;
+  }
+  for (int at = 0; at < BLOCK; at += access->size)
+    scalar_store(instr->stored, access->fill + at, instr->constant);
   // An array that is updated in place might change while a value from it is still needed.
   const KernelArgument *argument = &e->kernel->arguments[instr->argument];
   access->is_direct =
@@ -67,12 +101,6 @@ static SlotId index_constant(Emitter *e, int64_t value) {
 static SlotId index_op(Emitter *e, Prim prim, SlotId a, SlotId b) {
   DType type = e->kernel->index_type;
   return emit_loop(e, map_loop(prim, type), dtype_size(type), a, b, NO_SLOT);
-}
-
-static bool is_zero_but_for_terms(const Emitter *e, const Affine *index) {
-  for (int axis = 0; axis < e->kernel->axis_count; axis++)
-    if (index->strides[axis]) return false;
-  return index->offset == 0;
 }
 
 static SlotId emit_ramp(Emitter *e, const Affine *index) {
@@ -122,14 +150,6 @@ static SlotId emit_array(Emitter *e, int argument) {
   append_op(e, (Op){.kind = OP_ARRAY, .out = out, .in = NO_OPERANDS, .access = access});
   e->stage = current;
   return out;
-}
-
-// Whether the guard only repeats a CHECK, whose result is always in range.
-static bool always_holds(const Emitter *e, const Guard *guard) {
-  const Affine *index = &guard->index;
-  if (index->term_count != 1 || index->terms->scale != 1 || !is_zero_but_for_terms(e, index)) return false;
-  const Instr *term = &e->kernel->instrs[index->terms->value];
-  return term->kind == INSTR_CHECK && term->extent > 0 && term->extent <= guard->extent;
 }
 
 static bool needs_guards(const Emitter *e, const Instr *instr) {

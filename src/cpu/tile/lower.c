@@ -10,7 +10,7 @@
 
 typedef struct {
   Emitter e;
-  bool *is_absorbed;            // a last op that a sum does itself, or a load that is used as it is stored
+  bool *is_absorbed; // an op that a sum or a check does itself, or a load that is used as it is stored
   const Reduction **reductions; // by instruction
   ValueId *rounded;             // likewise: its latest NARROW to bfloat16, or 0
 } Lowering;
@@ -25,6 +25,24 @@ static bool only_moves(const Kernel *k, const Instr *store) {
          load->varies == store->varies;
 }
 
+static bool is_map_with(const Kernel *k, ValueId value, Prim prim, ValueId operand, int64_t number) {
+  const Instr *map = &k->instrs[value], *constant = &k->instrs[map->operands[1]];
+  return map->kind == INSTR_MAP && map->prim == prim && map->operands[0] == operand &&
+         constant->kind == INSTR_CONSTANT && constant->constant.u64 == (uint64_t)number;
+}
+
+// A CHECK does `i < 0 ? i + extent : i` itself.
+static void absorb_wrapping(Lowering *l, const Instr *check, const int *uses) {
+  const Kernel *k = l->e.kernel;
+  const Instr *select = &k->instrs[check->operands[0]];
+  const ValueId *in = select->operands, parts[] = {check->operands[0], in[0], in[1]};
+  if (select->kind != INSTR_MAP || select->prim != PRIM_SELECT || uses[parts[0]] > 1 ||
+      !dtype_is_signed(select->type) || !is_map_with(k, in[0], PRIM_LESS, in[2], 0) ||
+      !is_map_with(k, in[1], PRIM_ADD, in[2], check->extent))
+    return;
+  for (size_t i = 0; i < COUNT_OF(parts); i++) l->is_absorbed[parts[i]] = uses[parts[i]] == 1;
+}
+
 static void find_absorbed(Lowering *l) {
   const Kernel *k = l->e.kernel;
   int *uses = NEW_ARRAY(l->e.scratch, int, k->instr_count);
@@ -33,6 +51,8 @@ static void find_absorbed(Lowering *l) {
     for (int n = instr_reads(&k->instrs[i], reads); n--;) uses[reads[n]]++;
   for (const Instr *store = k->instrs; store < k->instrs + k->instr_count; store++)
     if (only_moves(k, store) && uses[store->operands[0]] == 1) l->is_absorbed[store->operands[0]] = true;
+  for (const Instr *check = k->instrs; check < k->instrs + k->instr_count; check++)
+    if (check->kind == INSTR_CHECK) absorb_wrapping(l, check, uses);
   for (const Instr *sum = k->instrs; sum < k->instrs + k->instr_count; sum++) {
     if (!sum_does_last_op(k, sum) || uses[sum->operands[0]] > 1) continue;
     const Instr *term = &k->instrs[sum->operands[0]];
@@ -167,16 +187,19 @@ static SlotId emit_cast(Emitter *e, SlotId operand, DType from, DType to) {
                          operand);
 }
 
-static SlotId emit_check(Emitter *e, const Instr *check) {
-  DType type = e->kernel->instrs[check->operands[0]].type;
-  SlotId index = value_slot(e, check->operands[0]);
+static SlotId emit_check(Lowering *l, const Instr *check) {
+  Emitter *e = &l->e;
+  const Instr *given = &e->kernel->instrs[check->operands[0]];
+  DType type = given->type;
+  bool wraps = l->is_absorbed[check->operands[0]];
+  SlotId index = value_slot(e, wraps ? given->operands[2] : check->operands[0]);
   Form form = slot_at(e, index)->form;
   SlotId out = new_slot(e, form, lane_size(type));
   append_op(e, (Op){.kind = OP_CHECK,
                     .form = form,
                     .out = out,
                     .in = {index, NO_SLOT, NO_SLOT},
-                    .loop = check_loop(type),
+                    .loop = check_loop(type, wraps),
                     .check = check});
   return emit_cast(e, out, type, check->type);
 }
@@ -209,9 +232,10 @@ static SlotId emit_packing(Lowering *l, const Instr *store) {
   Emitter *e = &l->e;
   if (l->is_absorbed[store->operands[0]]) return value_slot(e, store->operands[0]);
   ValueId rounded = store->stored == DT_BFLOAT16 ? l->rounded[store->operands[0]] : 0;
-  if (rounded && slot_at(e, e->values[rounded])->stage == e->stage)
+  bool is_rounded_here = rounded && slot_at(e, e->values[rounded])->stage == e->stage;
+  if (is_rounded_here || (store->is_exact && store->stored == DT_BFLOAT16))
     return emit_conversion(e, pack_loop(DT_BFLOAT16), LINK_STORE_NARROWED_BFLOAT16, dtype_size(DT_BFLOAT16),
-                           e->values[rounded]);
+                           is_rounded_here ? e->values[rounded] : value_slot(e, store->operands[0]));
   return emit_conversion(e, pack_loop(store->stored), stored_links[store->stored].pack,
                          dtype_size(store->stored), value_slot(e, store->operands[0]));
 }
@@ -232,7 +256,7 @@ static SlotId emit_instr(Lowering *l, ValueId value) {
     if (instr->stored == DT_BFLOAT16) l->rounded[instr->operands[0]] = value;
     return emit_conversion(e, narrow_loop(instr->stored), stored_links[instr->stored].narrow, size,
                            value_slot(e, instr->operands[0]));
-  case INSTR_CHECK: return emit_check(e, instr);
+  case INSTR_CHECK: return emit_check(l, instr);
   case INSTR_REDUCE: return emit_reduce(l, value);
   case INSTR_FIELD: return emit_field(l, instr);
   case INSTR_SCAN: return emit_scan(l, value);
@@ -312,7 +336,7 @@ static TileProgram *lower_tiled(Context *cx, const Kernel *k, Tiling tiling, Tra
 
 TileProgram *tile_lower(Context *cx, const Kernel *k, int threads, Traffic traffic) {
   assert(k->axis_count <= MAX_KERNEL_AXES);
-  TileProgram *program = lower_tiled(cx, k, choose_tiling(k, threads), traffic);
+  TileProgram *program = lower_tiled(cx, k, choose_tiling(k, threads, true), traffic);
   double worthy = fmin(program->tiling.cycles / TASK_CYCLES, threads == 1 ? 1 : threads * TASKS_PER_THREAD);
   program->tasks = k->bands ? k->bands : clamp64((int64_t)worthy, 1, program->tiling.outer_tiles);
   return program;
@@ -322,5 +346,5 @@ TileProgram *tile_lower_for_regions(Context *cx, const Kernel *k, const int64_t 
   assert(k->axis_count <= MAX_KERNEL_AXES && k->sweep_count <= 1);
   Kernel usual = *k;
   usual.extents = extents;
-  return lower_tiled(cx, k, choose_tiling(&usual, 1), traffic);
+  return lower_tiled(cx, k, choose_tiling(&usual, 1, false), traffic);
 }

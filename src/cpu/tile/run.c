@@ -92,7 +92,8 @@ void measure_tile(Tile *tile) {
   }
   const Tiling *tiling = &tile->program->tiling;
   int width = size_here(tile, tiling->lane_axis, tiling->width),
-      height = size_here(tile, tiling->row_axis, tiling->height);
+      height = tile->rows_end ? (int)(tile->rows_end - tile->position[tiling->row_axis])
+                              : size_here(tile, tiling->row_axis, tiling->height);
 #pragma GCC unroll 4
   for (Form form = 0; form < FORM_COUNT; form++) {
     tile->lanes[form] = form_lanes(form, width, height);
@@ -149,6 +150,29 @@ static void run_sweep(Tile *tile, int sweep) {
   }
 }
 
+static void run_outer_tile(Tile *tile) {
+  int sweeps = tile->program->kernel->sweep_count;
+  for (int sweep = 0; sweep < sweeps; sweep++) {
+    run_stage(tile, row_stage(sweep));
+    run_sweep(tile, sweep);
+  }
+  run_stage(tile, row_stage(sweeps));
+}
+
+static void run_in_pieces(Tile *tile) {
+  const Tiling *tiling = &tile->program->tiling;
+  int64_t *row = &tile->position[tiling->row_axis], first = *row, end = first + tile->rows[FORM_TILE];
+  for (int piece = 0; piece < 3; piece++) {
+    tile->rows_end = piece < 2 ? min64(tiling->interior[piece], end) : end;
+    if (tile->rows_end <= *row) continue;
+    measure_tile(tile);
+    run_outer_tile(tile);
+    *row = tile->rows_end;
+  }
+  *row = first;
+  tile->rows_end = 0;
+}
+
 typedef struct {
   Tile start; // with the first thread's scratch memory
   int64_t scratch_pitch;
@@ -184,11 +208,7 @@ static void run_task(void *argument, int64_t task, int thread) {
   seek(&tile, 0, k->outer_count, first);
   run_stage(&tile, 0);
   for (int64_t number = first; number < end; number++) {
-    for (int sweep = 0; sweep < k->sweep_count; sweep++) {
-      run_stage(&tile, row_stage(sweep));
-      run_sweep(&tile, sweep);
-    }
-    run_stage(&tile, row_stage(k->sweep_count));
+    (program->tiling.interior[1] ? run_in_pieces : run_outer_tile)(&tile);
     advance_tile(&tile, 0, k->outer_count);
   }
   if (program->streams) streaming_fence();

@@ -10,6 +10,7 @@ typedef struct {
   View *views; // by slot
   uint32_t *fault;
   int lanes[FORM_COUNT], rows[FORM_COUNT];
+  int64_t rows_end;                                          // unless 0, where the tile is cut short
   int64_t inner_tile;                                        // its number in the sweep
   const int64_t *first, *end;                                // by axis: the box that the tiles stay in
   int64_t position[MAX_KERNEL_AXES], ahead[MAX_KERNEL_AXES]; // of this tile and of the one to prefetch

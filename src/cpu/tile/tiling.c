@@ -33,7 +33,7 @@ typedef struct {
   const Kernel *kernel;
   int threads;
   int tile_lanes; // the most for which the registers fit
-  bool has_scan, may_be_one_chain;
+  bool has_scan, may_be_one_chain, may_cut;
   Tiling best;
   double best_time;
 } Search;
@@ -144,13 +144,47 @@ static bool follows_same_array(const Kernel *k, const Instr *access) {
   return false;
 }
 
-// Of the tiles, about how many a guard cuts. Those are copied.
-static double share_at_edges(const Kernel *k, const Tiling *tiling, const Instr *access) {
-  double share = 0;
+// Whether, of the outer axes and the tile's, the guard moves with the rows alone.
+static bool guards_rows(const Kernel *k, const Tiling *tiling, const Guard *guard) {
+  for (int axis = 0; axis < k->axis_count; axis++)
+    if ((axis < k->outer_count || axis == tiling->lane_axis) &&
+        (guard->index.strides[axis] != 0) != (axis == tiling->row_axis))
+      return false;
+  return !guard->index.term_count;
+}
+
+// False if there is no such guard, or they leave out many rows.
+static bool find_interior(const Kernel *k, Tiling *tiling) {
+  if (tiling->row_axis == NO_AXIS || tiling->row_axis >= k->outer_count) return false;
+  int64_t rows = k->extents[tiling->row_axis], first = 0, end = rows;
+  for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++)
+    for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++) {
+      if (!guards_rows(k, tiling, guard)) continue;
+      int64_t stride = guard->index.strides[tiling->row_axis], below = guard->index.offset,
+              above = guard->extent - 1 - below; // the room at row 0
+      for (int axis = k->outer_count; axis < k->axis_count; axis++) {
+        int64_t reach = guard->index.strides[axis] * (k->extents[axis] - 1);
+        below += min64(reach, 0), above -= max64(reach, 0);
+      }
+      first = max64(first, -floor_div(stride > 0 ? below : above, abs64(stride)));
+      end = min64(end, floor_div(stride > 0 ? above : below, abs64(stride)) + 1);
+    }
+  tiling->interior[0] = first, tiling->interior[1] = end;
+  return end - first < rows && 2 * (end - first) > rows;
+}
+
+// The tiles that a guard cuts are copied, row by row if it cuts between those.
+static double guarding_cycles(const Kernel *k, const Tiling *tiling, const Instr *access, int rows,
+                              double blocks) {
+  double share = 0, row_cycles = 2 * ROW_CYCLES;
   for (const Guard *guard = access->guards; guard < access->guards + access->guard_count; guard++)
-    for (int axis = 0; axis < k->axis_count; axis++)
-      if (guard->index.strides[axis]) share += (double)tile_extent(tiling, axis) / (double)k->extents[axis];
-  return fmin(share, 1);
+    for (int axis = 0; axis < k->axis_count; axis++) {
+      if (!guard->index.strides[axis]) continue;
+      bool is_cut = tiling->interior[1] && guards_rows(k, tiling, guard);
+      share += (is_cut ? 1 : (double)tile_extent(tiling, axis)) / (double)k->extents[axis];
+      if (axis == tiling->row_axis) row_cycles = OP_CYCLES / 2;
+    }
+  return fmin(share, 1) * (rows * row_cycles + blocks * COPY_CYCLES);
 }
 
 static double access_cycles(const Kernel *k, const Tiling *tiling, const Instr *instr, Form form) {
@@ -172,7 +206,7 @@ static double access_cycles(const Kernel *k, const Tiling *tiling, const Instr *
     // The row above or below is in the first-level cache only if it is part of the tile.
     double jumps = follows_same_array(k, instr) ? blocks * COPY_CYCLES / 2 / rows
                                                 : jump_cycles(k, instr, rows, pitch * size, run * size);
-    double guarding = share_at_edges(k, tiling, instr) * (rows * OP_CYCLES / 2 + blocks * COPY_CYCLES);
+    double guarding = guarding_cycles(k, tiling, instr, rows, blocks);
     return widening + jumps + (is_copied ? rows * OP_CYCLES / 2 : guarding);
   }
   int vector = isa_lanes();
@@ -188,7 +222,7 @@ static double access_cycles(const Kernel *k, const Tiling *tiling, const Instr *
   bool transposes = pitch == 1 && side >= shortest_transposed_side(size, vector);
   double squares = size == 8 ? 2 : (double)vector / (double)min64(rows, vector);
   int64_t runs = rows > 1 && pitch * size < CACHE_LINE ? lanes : lanes * rows;
-  return widening +
+  return widening + guarding_cycles(k, tiling, instr, rows, blocks) +
          (transposes ? blocks * (squares * TRANSPOSE_CYCLES + spill_cycles(lanes * rows, MAX_TILE_LANES))
                      : LANE_CYCLES * lanes * rows) +
          jump_cycles(k, instr, runs, step * size, size * (pitch == 1 ? rows : 1));
@@ -257,9 +291,15 @@ static void consider(Search *search, Tiling tiling) {
         ceil_div(k->extents[axis], tile_extent(&tiling, axis));
   double visits = (double)tiling.inner_tiles / (double)(k->is_split ? k->extents[0] : 1);
   double cycles = TILE_CYCLES * (1 + visits * k->sweep_count);
+  double more_pieces = 0;
+  if (tiling.interior[1]) {
+    int64_t rows = k->extents[tiling.row_axis];
+    more_pieces = ((tiling.interior[0] > 0) + (tiling.interior[1] < rows)) * tiling.height / (double)rows;
+  }
   for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++)
     if (instr->varies || instr->kind == INSTR_REDUCE)
-      cycles += instr_cycles(search, &tiling, instr) * (is_row_value(k, instr) ? 1 : visits);
+      cycles += (instr_cycles(search, &tiling, instr) + more_pieces * OP_CYCLES) *
+                (is_row_value(k, instr) ? 1 : visits);
   tiling.cycles = cycles * (double)tiling.outer_tiles;
   double time = tiling.cycles < 2 * TASK_CYCLES
                     ? tiling.cycles / search->threads
@@ -279,14 +319,16 @@ static void consider_sizes(Search *search, int lane_axis, int row_axis) {
   const Kernel *k = search->kernel;
   int64_t lanes = k->extents[lane_axis], rows = row_axis == NO_AXIS ? 1 : k->extents[row_axis];
   int64_t total = round_up(lanes, BLOCK) * rows;
+  Tiling whole = {.lane_axis = lane_axis, .row_axis = row_axis}, cut = whole;
+  bool may_cut = search->may_cut && find_interior(k, &cut);
   for (int64_t budget = search->tile_lanes / 4; budget <= 16 * search->tile_lanes; budget *= 4) {
     for (int64_t most = min64(budget, MAX_WIDTH); most >= BLOCK; most /= 2) {
       if (most > BLOCK && most / 2 >= lanes) continue;
       int width = piece_size(lanes, most, (int)min64(most, MIN_CHAIN_LANES));
       int height = piece_size(rows, clamp64(budget / round_up(width, BLOCK), 1, MAX_TILE_HEIGHT), BLOCK);
-      if (height > 1 || row_axis == NO_AXIS)
-        consider(search,
-                 (Tiling){.lane_axis = lane_axis, .row_axis = row_axis, .width = width, .height = height});
+      whole.width = cut.width = width, whole.height = cut.height = height;
+      if (height > 1 || row_axis == NO_AXIS) consider(search, whole);
+      if (height > 1 && may_cut) consider(search, cut);
       if (height == rows) break;
     }
     if (total <= budget) break;
@@ -325,8 +367,12 @@ static void order_axes(const Kernel *k, Tiling *tiling) {
   }
 }
 
-Tiling choose_tiling(const Kernel *k, int threads) {
-  Search search = {.kernel = k, .threads = threads, .tile_lanes = lanes_that_fit(k), .best_time = INFINITY};
+Tiling choose_tiling(const Kernel *k, int threads, bool may_cut) {
+  Search search = {.kernel = k,
+                   .threads = threads,
+                   .tile_lanes = lanes_that_fit(k),
+                   .may_cut = may_cut,
+                   .best_time = INFINITY};
   search.may_be_one_chain = may_be_one_chain(k);
   if (search.may_be_one_chain && !k->sweep_count) search.tile_lanes = MAX_TILE_LANES;
   search.has_scan = kernel_has(k, INSTR_SCAN);

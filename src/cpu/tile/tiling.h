@@ -12,6 +12,9 @@ typedef struct {
   int lane_axis, row_axis;
   int width, height;
   int64_t outer_tiles, inner_tiles;
+  // Tiles are also cut before these rows, between which no guard on the rows fails. So only the few rows at
+  // the edges of a padded image are copied. Both are 0 if there is no cut.
+  int64_t interior[2];
   uint8_t order[MAX_KERNEL_AXES]; // in which the axes are walked, slowest first; the outer ones come first
   double cycles;                  // an estimate for the whole kernel on one thread
 } Tiling;
@@ -55,4 +58,4 @@ static inline int64_t tile_extent(const Tiling *tiling, int axis) {
 bool sum_does_last_op(const Kernel *kernel, const Instr *instr);
 
 // The cheapest tiling by a model of the loops' costs.
-Tiling choose_tiling(const Kernel *kernel, int threads);
+Tiling choose_tiling(const Kernel *kernel, int threads, bool may_cut);
