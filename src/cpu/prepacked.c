@@ -26,6 +26,7 @@ static const char *identity(Program *program, const Product *product, const Layo
   text_printf(&text, "%" PRIx64 " %" PRIx64 " %s as %s, %" PRId64 " bytes from %" PRId64, hash.high64,
               hash.low64, dtype_name(layout->dtype), dtype_name(product->prepacked_type),
               product->prepacked_bytes, layout->offset);
+  text_printf(&text, " for %" PRId64, product->prepacked_partners);
   for (int axis = 0; axis < layout->shape.rank; axis++)
     if (layout->strides[axis] || axis >= layout->shape.rank - 2)
       text_printf(&text, " %" PRId64 ":%" PRId64, layout->shape.dims[axis], layout->strides[axis]);

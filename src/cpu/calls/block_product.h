@@ -40,8 +40,10 @@ typedef struct BlockProduct {
   float *c;
   int64_t c_pitch;
   bool adds;
-  const ListedRow *listed; // unless NULL, it places the rows
-  ByteRows ahead;          // to prefetch meanwhile
+  const ListedRow *listed;          // unless NULL, it places the rows
+  const struct BlockFinish *finish; // unless NULL, it takes the sums, and `c` is only read
+  int64_t first_column;             // in the finish's block
+  ByteRows ahead;                   // to prefetch meanwhile
 } BlockProduct;
 
 #define multiply_blocks ISA_NAME(multiply_blocks)

@@ -6,11 +6,9 @@
 //   Floats as_float32(Floats sums)
 #pragma once
 
-#include "cpu/calls/block_product.h"
+#include "cpu/calls/finish_tile.h"
 
 #define TURN_STEPS 8
-
-typedef Floats Sums[BLOCK_ROWS][BLOCK_VECTORS];
 
 SIMD void add_step(int rows, int vectors, Sums sums, const char *const *a, int64_t k, const char *b) {
   Floats across[BLOCK_VECTORS];
@@ -33,9 +31,10 @@ SIMD void multiply_tile(int rows, int vectors, const BlockProduct *p, int64_t ro
     a[i] = (const char *)p->a + 4 * (p->listed ? p->listed[row + i].a_offset : (row + i) * p->a_row_stride);
     Floats first = first_sums(a[i], p->depth);
     FOR_UNROLLED (int j = 0; j < vectors; j++) sums[i][j] = first;
-    FOR_UNROLLED (int j = 0; j < vectors * LANES; j += CACHE_LINE / 4)
-      prefetch(sums_row(p, row + i) + column + j);
   }
+  if (p->finish) prefetch_finish(rows, vectors, p->finish, row, p->first_column + column);
+  if (!p->finish || p->adds)
+    EACH_SUM if (j * VECTOR_BYTES % CACHE_LINE == 0) prefetch(sums_row(p, row + i) + column + j * LANES);
   int64_t a_step = 4 * p->a_column_stride, b_step = 4 * p->b_pitch, k = 0, left = p->depth;
   for (; left >= TURN_STEPS; left -= TURN_STEPS) {
     prefetch_turn(ahead);
@@ -47,14 +46,12 @@ SIMD void multiply_tile(int rows, int vectors, const BlockProduct *p, int64_t ro
   }
   _Pragma("GCC unroll 1") for (; left > 0; left--, k += a_step, b += b_step)
       add_step(rows, vectors, sums, a, k, b);
-  bool adds = p->adds;
+  EACH_SUM sums[i][j] = as_float32(sums[i][j]);
+  if (p->adds) EACH_SUM sums[i][j] = load_floats(sums_row(p, row + i) + column + j * LANES) + sums[i][j];
+  if (p->finish) return finish_tile(rows, vectors, sums, p->finish, row, p->first_column + column);
   float *c[BLOCK_ROWS];
   FOR_UNROLLED (int i = 0; i < rows; i++) c[i] = sums_row(p, row + i) + column;
-  FOR_UNROLLED (int i = 0; i < rows; i++)
-    FOR_UNROLLED (int j = 0; j < vectors; j++) {
-      Floats sum = as_float32(sums[i][j]);
-      store_floats(c[i] + j * LANES, adds ? load_floats(c[i] + j * LANES) + sum : sum);
-    }
+  EACH_SUM store_floats(c[i] + j * LANES, sums[i][j]);
 }
 
 // Under four rows would wait on their own additions, so the last tiles share what is left evenly.

@@ -51,14 +51,16 @@ static Traffic traffic_of(const Node *call) {
   return node_bytes(call) > OWN_CACHE_BYTES / 4 ? TRAFFIC_SHARED_CACHE : TRAFFIC_OWN_CACHE;
 }
 
+// A tile program is the better where it streams its stores, or runs its lanes down the rows.
+const PlainEpilogue *choose_plain_epilogue(Context *cx, const Step *step, int64_t columns) {
+  return traffic_of(step->call) != TRAFFIC_MEMORY && columns >= BLOCK ? plain_epilogue(cx, step) : NULL;
+}
+
 Epilogue epilogue_lower(Context *cx, Step *step, BlockShape shape, int threads) {
   const int64_t *places = epilogue_sums(step->kernel)->index.strides, n = node_dim(step->call, -1);
   int axis_count = step->kernel->axis_count;
   Epilogue e = {.kind = epilogue_kind(step), .pitch = shape.pitch, .row_step = 1};
-  // A tile program is the better where it streams its stores, or runs its lanes down the rows.
-  if (traffic_of(step->call) != TRAFFIC_MEMORY && shape.columns >= BLOCK &&
-      (e.plain = plain_epilogue(cx, step)))
-    return e;
+  if ((e.plain = choose_plain_epilogue(cx, step, shape.columns))) return e;
   if (e.kind == EPILOGUE_POINTWISE && shape.columns == n && shape.pitch == n) e.row_step = n;
   int64_t *row_units = NEW_ARRAY(cx, int64_t, axis_count), *column_units = NEW_ARRAY(cx, int64_t, axis_count);
   int64_t *strides = NEW_ARRAY(cx, int64_t, axis_count), extents[MAX_KERNEL_AXES];
@@ -85,7 +87,11 @@ Epilogue epilogue_lower(Context *cx, Step *step, BlockShape shape, int threads) 
 
 void epilogue_finish(const Epilogue *epilogue, const Call *call, const Span *arguments,
                      const SumsBlock *block, int thread) {
-  if (epilogue->plain) return ISA_PICK(finish_plainly)(epilogue->plain, arguments, block, epilogue->pitch);
+  if (epilogue->plain) {
+    BlockFinish finish = plain_finish(epilogue->plain, arguments, block->row, block->column);
+    return ISA_PICK(finish_plainly)(&finish, (FloatRows){(float *)block->values[0], epilogue->pitch},
+                                    block->rows, block->columns);
+  }
   const Kernel *k = call->step->kernel;
   int64_t size = dtype_size(dtype_widened(call->step->call->dtype));
   Span spans[k->argument_count];

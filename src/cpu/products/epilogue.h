@@ -28,6 +28,8 @@ typedef struct SumsBlock {
   const void *values[MAX_CORES];
 } SumsBlock;
 
+// What blocks of so many columns will have, or NULL.
+const PlainEpilogue *choose_plain_epilogue(Context *cx, const Step *step, int64_t columns);
 // Adds to the step's workspace.
 Epilogue epilogue_lower(Context *cx, Step *step, BlockShape shape, int threads);
 void epilogue_finish(const Epilogue *epilogue, const Call *call, const Span *arguments,

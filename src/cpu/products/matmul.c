@@ -131,7 +131,10 @@ static const Product *lower(Context *cx, Step *step, Product common) {
   }
   p->only_stores = grid->parts == 1 && epilogue_only_stores(step, &p->result) &&
                    (!grid->uses_blas || p->result.dtype == sums_type(step));
-  p->gathered_panels = p->only_stores ? 0 : panels_to_gather(grid);
+  // A plain epilogue costs nothing to start, so it needs no large blocks.
+  bool is_plain = !grid->uses_blas && !grid->packing.is_swapped && grid->batches == 1 &&
+                  choose_plain_epilogue(cx, step, grid->panel_columns);
+  p->gathered_panels = p->only_stores || is_plain ? 0 : panels_to_gather(grid);
   p->is_in_place = multiplies_in_place(p, step);
   p->thread_bytes = round_up(grid->thread_floats * (int64_t)sizeof(float), BUFFER_ALIGNMENT);
   reserve(&step->workspace_bytes, grid->threads, p->thread_bytes);

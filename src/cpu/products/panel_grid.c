@@ -9,6 +9,9 @@
 #define MERGING_COST 200000.0
 // And for storing a sum and reading it again.
 #define STORING_COST 30.0
+// And for a sum in a row that threads share: the steps before and after deal out whole rows, and cache lines
+// are slow to change cores.
+#define SHARING_COST 40.0
 // A vector does many multiplications at once.
 #define POOL_WORTHY_MULTIPLICATIONS (8.0 * POOL_WORTHY_OPERATIONS)
 
@@ -163,7 +166,7 @@ static Packing choose_packing(const PanelGrid *grid, const Step *step) {
 
 static void cut(PanelGrid *grid, int64_t down, int64_t across) {
   int64_t units[] = {grid->uses_blas ? BLAS_UNIT : grid->packing.row_unit,
-                     grid->uses_blas ? BLAS_UNIT : STRIP_LINES};
+                     grid->uses_blas ? BLAS_UNIT : max64(grid->packing.strip_lines, PITCH_UNIT)};
   grid->panel_rows = even_size(grid->m, down, units[grid->packing.is_swapped]);
   grid->panel_columns =
       even_size(grid->n, across, max64(units[!grid->packing.is_swapped], grid->column_unit));
@@ -186,6 +189,7 @@ static void cut_depth(PanelGrid *grid) {
 static double grid_time(const PanelGrid *grid) {
   double rows = (double)grid->panel_rows, columns = (double)(grid->panel_columns * grid->cores);
   double panel = (double)grid->part_depth * (rows * columns + PACKING_COST * (rows + columns));
+  if (grid->row_panels * grid->batches % grid->threads) panel += SHARING_COST * rows * columns;
   if (grid->parts > 1) panel += MERGING_COST + 4 * PACKING_COST * rows * columns;
   return (double)ceil_div(grid->panels, grid->threads) * panel;
 }

@@ -16,6 +16,7 @@ typedef struct {
   int64_t width;             // the packed lines, in whole vectors
   Lines in_place[MAX_CORES]; // with no address unless they need no strips
   bool sums_in_destination;
+  const PlainEpilogue *plain; // unless NULL, the tiles of the last pass run it
 } Pass;
 
 static bool is_packed_already(const Pass *pass, const Operand *operand) {
@@ -122,6 +123,7 @@ static void multiply_strips(const Pass *pass, int core, int64_t word, BlockProdu
         (in_place->at ? in_place->at + 4 * column : (const char *)(strips.at + column * strips.depth)) +
         4 * first * product->b_pitch;
     product->c = sums + column;
+    product->first_column = column;
     product->ahead = (ByteRows){ahead.at, min64(share, ahead.rows), ahead.row_bytes, ahead.pitch};
     ahead.at += product->ahead.rows * ahead.pitch;
     ahead.rows -= product->ahead.rows;
@@ -219,11 +221,18 @@ static void multiply_group(const Pass *pass, int64_t line, int64_t count) {
                           .depth = words_of(packing, group.depth),
                           .c_pitch = pass->sums_in_destination ? pass->panel->to->pitch : packing->width,
                           .adds = !pass->is_first};
+  BlockFinish finish;
+  if (pass->plain && pass->is_last) {
+    const Panel *panel = pass->panel;
+    finish = plain_finish(pass->plain, panel->run->arguments,
+                          panel->batch * panel->run->product->c.m + panel->row + line, panel->column);
+    product.finish = &finish;
+  }
   if (packing->is_direct)
     multiply_taps(pass, group, line, &product);
   else
     multiply_lines(pass, group, line, &product);
-  if (pass->is_last && !pass->sums_in_destination) finish_group(pass, line, count);
+  if (pass->is_last && !pass->sums_in_destination && !pass->plain) finish_group(pass, line, count);
 }
 
 SIMD Piece piece_of(const Panel *panel, bool is_of_x, int64_t done, int64_t depth) {
@@ -247,6 +256,9 @@ void ISA_NAME(packed_product)(const Packing *packing, const Panel *panel, float 
   pass.width = padded_lines(packing, packing->is_swapped ? panel->rows : panel->columns);
   pass.sums_in_destination =
       !packing->is_swapped && panel->to->at && panel->to->dtype == DT_FLOAT32 && panel->columns == pass.width;
+  bool finishes_tiles = !packing->is_swapped && !packing->is_direct && !packing->dots && !panel->to->at &&
+                        panel->columns == pass.width;
+  pass.plain = finishes_tiles ? panel->run->product->epilogue.plain : NULL;
   for (int64_t done = 0; !pass.is_last; done += packing->block_depth) {
     int64_t depth = min64(packing->block_depth, panel->depth - done);
     pass.is_first = done == 0;

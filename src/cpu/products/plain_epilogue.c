@@ -1,7 +1,5 @@
 #include "cpu/products/plain_epilogue.h"
 
-#include <math.h>
-
 typedef struct {
   const Kernel *k;
   int64_t n;
@@ -45,6 +43,35 @@ static bool read_sum(Matcher *m, const Instr *sum, int room) {
   return false;
 }
 
+// The first operand, if the value is this op and its others are constants; otherwise NULL.
+static const Instr *read_constants(const Kernel *k, const Instr *value, Prim prim, float *second,
+                                   float *third) {
+  if (!value || !is_float_map(value, prim)) return NULL;
+  for (int i = 1; i < value->operand_count; i++) {
+    const Instr *constant = &k->instrs[value->operands[i]];
+    if (constant->kind != INSTR_CONSTANT) return NULL;
+    *(i == 1 ? second : third) = constant->constant.f32;
+  }
+  return &k->instrs[value->operands[0]];
+}
+
+static const Instr *read_clip(const Kernel *k, const Instr *value, Activation *a) {
+  return read_constants(k, read_constants(k, value, PRIM_MINIMUM, &a->high, &a->high), PRIM_MAXIMUM, &a->low,
+                        &a->low);
+}
+
+// Gives what is activated.
+static const Instr *read_activation(const Kernel *k, const Instr *value, Activation *a) {
+  const Instr *y = read_constants(k, value, PRIM_MAXIMUM, &a->low, &a->low);
+  if (y) return a->kind = ACTIVATION_FLOOR, y;
+  if ((y = read_clip(k, value, a))) return a->kind = ACTIVATION_CLIP, y;
+  for (int i = 0; i < 2 && is_float_map(value, PRIM_MULTIPLY); i++) {
+    y = read_constants(k, read_clip(k, &k->instrs[value->operands[i]], a), PRIM_FMA, &a->slope, &a->offset);
+    if (y == &k->instrs[value->operands[!i]]) return a->kind = ACTIVATION_GATE, y;
+  }
+  return value;
+}
+
 const PlainEpilogue *plain_epilogue(Context *cx, const Step *step) {
   const Kernel *k = step->kernel;
   const Instr *store = &k->instrs[k->instr_count - 1];
@@ -54,13 +81,19 @@ const PlainEpilogue *plain_epilogue(Context *cx, const Step *step) {
     return NULL;
   for (const Instr *instr = k->instrs; instr < store; instr++)
     if (instr->kind == INSTR_STORE || instr->kind == INSTR_CHECK) return NULL;
-  const Instr *value = &k->instrs[store->operands[0]];
-  if (is_float_map(value, PRIM_MAXIMUM)) {
-    const Instr *floor = &k->instrs[value->operands[1]];
-    if (floor->kind != INSTR_CONSTANT || floor->constant.f32 != 0 || signbit(floor->constant.f32))
-      return NULL;
-    m.found.has_relu = true;
-    value = &k->instrs[value->operands[0]];
-  }
-  return read_sum(&m, value, COUNT_OF(m.found.addends)) ? COPY_ARRAY(cx, &m.found, 1) : NULL;
+  const Instr *sum = read_activation(k, &k->instrs[store->operands[0]], &m.found.activation);
+  return read_sum(&m, sum, MOST_ADDENDS) ? COPY_ARRAY(cx, &m.found, 1) : NULL;
+}
+
+static FloatRows rows_from(const PlainRows *rows, const Span *arguments, int64_t row, int64_t column) {
+  return (FloatRows){(float *)arguments[rows->argument].start + rows->offset + row * rows->pitch + column,
+                     rows->pitch};
+}
+
+BlockFinish plain_finish(const PlainEpilogue *e, const Span *arguments, int64_t row, int64_t column) {
+  BlockFinish finish = {rows_from(&e->result, arguments, row, column), .addend_count = e->addend_count,
+                        .activation = e->activation};
+  for (int i = 0; i < e->addend_count; i++)
+    finish.addends[i] = rows_from(&e->addends[i], arguments, row, column);
+  return finish;
 }

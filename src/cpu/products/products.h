@@ -16,6 +16,7 @@ typedef struct {
   const Windows *windows;  // of a convolution
   int64_t prepacked_bytes; // for each core, if it would rather have its weights packed ahead
   DType prepacked_type;
+  int64_t prepacked_partners; // of depthwise filters, which have an order of their own
 } Product;
 
 // As the Backend's members. Operands may lie at any byte address.
