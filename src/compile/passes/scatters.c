@@ -68,7 +68,7 @@ Node *expand_scatter(Rewriter *rw, const Node *node) {
   ScatterAttrs attrs = *ATTRS(ScatterAttrs, node);
   Node *x = node->operands[0], *index = node->operands[1], *updates = node->operands[2];
   bool is_short =
-      max64(node_dim(index, 1), node_dim(x, 1)) <= short_row && node_size(index) == node_size(updates);
+      max64(node_dim(index, 1), node_dim(x, 1)) <= short_row && node_dim(index, 2) == node_dim(updates, 2);
   if (node_dim(index, 1) == 1 ? !may_update_in_place(x)
                               : is_short && pass_enabled(rw->options, PASS_SIMPLIFY))
     return scatter_by_selecting(g, node);

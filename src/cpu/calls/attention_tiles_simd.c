@@ -89,7 +89,7 @@ bool find_keys(const Queries *queries, int64_t first, int64_t end, Keys *keys) {
   if (!queries->attention->mask_loops) return true;
   run_function(queries->attention->mask_loops, queries, keys, keys->bias);
   Mask shown = first_lanes(0), changed = shown;
-  for (int i = 0; i < queries->count; i++) {
+  for (int i = 0; i < queries->count && !(any_lane(shown) && any_lane(changed)); i++) {
     for (int j = 0; j < keys->count; j += LANES) {
       Floats bias = load_floats(keys->bias[i] + j);
       shown |= first_lanes((int)keys->count - j) & ~is_equal(bias, splat(-INFINITY));
@@ -127,7 +127,7 @@ static bool lie_evenly(const Attention *a, const Layout *layout, const Keys *key
 }
 
 // Rows that lie a round number apart compete for a few of the first-level cache's sets.
-static bool crowds_cache(int64_t stride, int64_t size) { return stride > size && stride % 256 == 0; }
+static bool crowds_cache(int64_t stride, int64_t size) { return stride > size && stride % 128 == 0; }
 
 Rows load_keys(const Queries *queries, const Keys *keys, int operand, bool is_padded, float *spare) {
   const Attention *a = queries->attention;

@@ -78,6 +78,11 @@ void run_score_function(const ScoreLoops *all, const Call *call, const ScoreTile
   static const float answers[2][BLOCK] = {[1][0 ... BLOCK - 1] = -INFINITY};
   static const uint32_t always[BLOCK] = {[0 ... BLOCK - 1] = 1};
   const ScoreFunction *f = all->function;
+  if (f->count == 1 && f->ops->kind == SCORE_ARRAY && dtype_widened(f->ops->dtype) == DT_FLOAT32) {
+    for (int query = 0; query < tile->queries; query++)
+      fill_leaf(all, call, tile, f->ops, query, (char *)rows[query], tile->keys);
+    return;
+  }
   Lanes lanes[f->count];
   View views[MOST_SCORE_OPS];
   for (int first = 0; first < tile->queries; first += BAND) {

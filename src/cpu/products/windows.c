@@ -25,6 +25,7 @@ static bool is_better_decomposed(const Node *node) {
   if (convolution_is_spread(node))
     return !is_depthwise && (channels < LEAST_TAP_DEPTH || filters / attrs->groups < FEW_FILTERS);
   if ((double)pixels * (double)node_size(w) < SMALL_WORK) return false;
+  if (convolution_is_product(node) && attrs->tap_dilation[0] > 1) return true; // a gradient of weights
   if (filters != attrs->groups)
     return attrs->groups == 1 && (pixels <= FEW_PIXELS || node_size(w) <= FEW_WEIGHTS);
   bool sums_are_long = node_size(w) / filters > pixels;
