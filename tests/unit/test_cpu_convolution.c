@@ -121,6 +121,12 @@ TEST(groups_and_depthwise_filters) {
   assert_convolves(cx, "float32", "[1, 5, 4, 19]", "[19, 7, 7, 1]", "padding=4, input_dilation=2, groups=19");
 }
 
+TEST(small_groups_run_as_depthwise_filters) {
+  assert_convolves(cx, "float32", "[2, 7, 21, 44]", "[44, 3, 3, 4]", "padding=1, groups=11");
+  assert_convolves(cx, "bfloat16", "[1, 9, 8, 26]", "[26, 2, 3, 2]", "stride=2, groups=13");
+  assert_convolves(cx, "float32", "[1, 11, 11, 24]", "[24, 9, 9, 8]", "padding=4, groups=3");
+}
+
 TEST(sixteen_bit_floats_accumulate_in_float32) {
   assert_convolves(cx, "bfloat16", "[1, 6, 6, 40]", "[18, 3, 3, 40]", "padding=1");
   assert_convolves(cx, "float16", "[1, 20, 21]", "[21, 3, 1]", "padding=1, groups=21");

@@ -210,6 +210,47 @@ TEST(padded_pooling_windows_match_the_reference) {
               reductions[i]));
 }
 
+TEST(tiles_are_cut_where_padding_ends) {
+  const char *pool = "nn.MaxPool2d(%d, %d, %d)(x([2, 9, 57, 64], '%s'))";
+  Tiling tiling = first_program(cx, TEXT(pool, 5, 1, 2, "float32"))->tiling;
+  assert_true(tiling.interior[0] == 2 && tiling.interior[1] == 55);
+  check(cx, TEXT(pool, 5, 1, 2, "bfloat16"));
+  check(cx, TEXT(pool, 3, 2, 1, "float32"));
+  check(cx, TEXT(pool, 7, 2, 3, "float16"));
+  check(cx, "mx.pad(x([3, 50, 64]), [(0, 0), (1, 4), (0, 0)], constant_values=5)[:, ::-1] * x([3, 55, 64])");
+  check(cx,
+        "mx.grad(lambda a: nn.MaxPool2d(3, 2, 1)(a).sum())(x([1, 9, 57, 64], 'int8').astype(mx.float32))");
+}
+
+TEST(a_padded_load_gives_its_own_constant) {
+  static const char *const types[] = {"bool",     "int8",    "uint16", "float16",
+                                      "bfloat16", "float32", "int64",  "float64"};
+  for (size_t i = 0; i < COUNT_OF(types); i++) {
+    check(cx,
+          TEXT("mx.pad(x([300, 5, 5], '%s', 0, 2), [(0, 0), (1, 2), (3, 1)], constant_values=1)", types[i]));
+    check(cx,
+          TEXT("mx.pad(mx.pad(x([7, 70], '%s', 0, 2), 2, constant_values=3), [(0, 1), (20, 0)])", types[i]));
+  }
+  check(
+      cx,
+      "(lambda a: mx.pad(a, 1, constant_values=2) * mx.pad(a, 1, constant_values=3) + mx.pad(a, 1))(x([9, 70]))");
+  check(cx, "mx.pad(x([50])[x([45], 'int32', 0, 50)], 3, constant_values=9)");
+}
+
+TEST(chains_take_narrow_integers) {
+  static const char *const types[] = {"uint8", "int8", "uint16", "int16", "uint32", "int32"};
+  for (size_t i = 0; i < COUNT_OF(types); i++) {
+    const char *arrays = TEXT("(x([9, 300], '%1$s', 0, 127), x([300], '%1$s', 0, 127))", types[i]);
+    check(cx, TEXT("(lambda a, b: mx.maximum(b, a * b - a) + mx.minimum(b * b, a - b))%s", arrays));
+    check(cx, TEXT("(lambda a, b: (a - b < b) | (b > a * a))%s", arrays));
+    check(
+        cx,
+        TEXT(
+            "mx.tile(mx.array([mx.nan, mx.inf, -mx.inf, 2147483648, -3e9, 2147483520, -1.9, 300.5]) * x([8], 'bool', 1, 2), 99).astype(mx.%s)",
+            types[i]));
+  }
+}
+
 TEST(long_float32_sums_do_not_drift) {
   Results results = evaluate(
       cx,

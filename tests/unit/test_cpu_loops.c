@@ -91,6 +91,7 @@ static void check_map(Prim prim, DType type) {
     Scalar got = lane_of(&out, lane), want = scalar_apply(prim, type, operands);
     // Its result may be far smaller than the terms that it adds.
     if (prim == PRIM_LOGADDEXP && type == DT_FLOAT32 && fabsf(got.f32 - want.f32) < 2e-7) continue;
+    if (prim == PRIM_LOGADDEXP && type == DT_FLOAT64 && fabs(got.f64 - want.f64) < 4e-16) continue;
     if (!agrees(out.type, got, want, is_approximate ? MAX_ULP : 0))
       fail_msg("%s on %s, %s: (%a, %a) gives %a, not %a", prim_info[prim].name, dtype_name(type),
                isa_names[isa_chosen()], scalar_to_double(type, operands[0]),

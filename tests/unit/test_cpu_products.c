@@ -192,6 +192,8 @@ TEST(constant_weights_are_packed_ahead_and_give_the_same_bits) {
       "x([3, 40, 30]) @ fixed([3, 30, 20])",
       "x([70, 99], 'bfloat16') @ fixed([99, 90], mx.bfloat16)",
       "mx.conv2d(x([1, 7, 7, 128]), fixed([34, 3, 3, 64]), padding=1, groups=2)",
+      "mx.conv2d(x([1, 7, 7, 20]), fixed([20, 3, 3, 1]), padding=1, groups=20)",
+      "mx.conv2d(x([1, 7, 7, 20]), fixed([20, 3, 3, 4]), padding=1, groups=5)",
       "mx.conv2d(x([1, 9, 9, 3], 'bfloat16'), fixed([70, 3, 3, 3], mx.bfloat16), padding=1)"};
   for (size_t i = 0; i < COUNT_OF(expressions); i++) assert_prepacked_alike(cx, expressions[i]);
 }
@@ -215,7 +217,20 @@ TEST(batches_of_small_matrices_are_multiplied_where_they_lie) {
   check_call(cx, "(x([3, 300, 8])[::-1] @ x([3, 8, 16])).max(2)");
 }
 
-TEST(a_bias_a_residual_and_a_relu_need_no_tile_program) {
+TEST(tiles_of_whole_vectors_are_finished_in_registers) {
+  static const char *const activations[] = {"y", "nn.relu(y)", "mx.clip(y, -9, 30)",
+                                            "y * mx.clip(y * 0.1 + 0.5, 0, 1)"};
+  static const char *const layers[] = {
+      "x([101, 20]) @ x([20, 80]) + x([80]) + x([101, 80])", "x([61, 1100]) @ x([1100, 48]) + x([48])",
+      "x([3, 50, 9]) @ x([3, 9, 64]) + x([3, 50, 64])",
+      "mx.conv2d(x([2, 5, 29, 48]), x([48, 3, 3, 1]), padding=1, groups=48) + x([48]) + x([2, 5, 29, 48])",
+      "mx.conv2d(x([1, 7, 7, 320]), x([320, 5, 5, 1]), padding=2, groups=320) + x([320])"};
+  for (size_t i = 0; i < COUNT_OF(activations); i++)
+    for (size_t j = 0; j < COUNT_OF(layers); j++)
+      check(cx, TEXT("(lambda y: %s)(%s)", activations[i], layers[j]));
+}
+
+TEST(a_bias_a_residual_and_a_clip_need_no_tile_program) {
   static const struct {
     const char *epilogue;
     bool is_plain;
@@ -224,7 +239,10 @@ TEST(a_bias_a_residual_and_a_relu_need_no_tile_program) {
                {"nn.relu(x([2, 60, 37]) + (y + x([37])))", true},
                {"y + x([60, 37])", false},
                {"y + x([37]) + x([37]) + x([37])", false},
-               {"mx.maximum(y + x([37]), 1)", false}};
+               {"mx.maximum(y + x([37]), 1)", true},
+               {"nn.relu6(y + x([37]))", true},
+               {"mx.minimum(y, 1)", false},
+               {"mx.maximum(y, x([37]))", false}};
   for (size_t i = 0; i < COUNT_OF(cases); i++) {
     const char *expression = TEXT("(lambda y: %s)(x([2, 60, 20]) @ x([20, 37]))", cases[i].epilogue);
     check_fused(cx, 1, EPILOGUE_POINTWISE, expression);

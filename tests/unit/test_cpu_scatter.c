@@ -38,6 +38,20 @@ TEST(threads_share_rows_columns_and_batches) {
   }
 }
 
+TEST(threads_count_in_tables_of_their_own) {
+  static const char *const cases[][4] = {
+      {"[7]", "[200000]", "[200000]", "x.at[indices(7)].add(u)"},
+      {"[50, 19]", "[9000]", "[9000, 19]", "x.at[indices(50)].add(u)"},
+      {"[3, 40]", "[70000]", "[3, 70000]", "x.at[:, indices(40)].add(u)"},
+  };
+  static const DType types[] = {DT_INT8, DT_UINT32, DT_INT64};
+  for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    const char *text = arrays(cx, types[i], cases[i][0], cases[i][1], cases[i][2]);
+    assert_call_matches_reference(cx, PRIM_SCATTER,
+                                  graph_from_text(cx, "%soutput('y', %s)", text, cases[i][3]));
+  }
+}
+
 TEST(a_thousand_bfloat16_ones_add_up_to_a_thousand) {
   Graph *g = graph_from_text(cx, "i = input('i', mx.int32, [1000], data=1)\n"
                                  "output('y', mx.zeros([3], mx.bfloat16).at[i].add(1))");

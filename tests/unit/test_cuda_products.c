@@ -106,7 +106,8 @@ TEST(an_image_with_few_colours_is_read_as_one_deep_tap) {
   CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1"),
         "nn.relu(mx.conv2d(h(2, 19, 22, 3), h(64, 7, 7, 3), stride=2, padding=3) + h(64))",
         "mx.conv2d(h(3, 12, 14, 3), h(16, 3, 3, 3), stride=[1, 3], padding=[0, 1], dilation=[2, 1])",
-        "mx.conv2d(h(2, 9, 11, 4), h(24, 2, 5, 4))", "mx.conv2d(h(1, 13, 13, 1), h(32, 5, 5, 1), padding=2)");
+        "mx.conv2d(h(2, 9, 11, 4), h(24, 2, 5, 4))", "mx.conv2d(h(2, 7, 9, 35), h(16, 3, 2, 35), padding=1)",
+        "mx.conv2d(h(1, 13, 13, 1), h(32, 5, 5, 1), padding=2)");
 }
 
 TEST(an_epilogue_stores_into_misaligned_rows) {

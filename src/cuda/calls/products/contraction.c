@@ -11,8 +11,7 @@
 #define LARGEST_GROUP 256
 #define TINY_EXTENT 8  // products no larger than this in K, or in M and N, unroll into fused kernels
 #define SHORT_DEPTH 64 // and float32 ones up to twice that in M and N, if K is no longer than this
-#define FEW_COLUMNS 3  // and those with as few columns, from this K on
-#define LONG_DEPTH 512
+#define FEW_COLUMNS 3  // and those with as few columns
 
 static bool is_packed(const Problem *p) { return p->weights.form.format > PACKED_FP8; }
 
@@ -27,7 +26,7 @@ static bool has_decoder(const Problem *p) {
 static bool is_better_fused(const Problem *p) {
   if (p->grouping != GROUPING_NONE) return p->n < TINY_EXTENT || p->k < 2 * TINY_EXTENT;
   if (p->type == DT_FLOAT32 && max64(p->m, p->n) <= 2 * TINY_EXTENT && p->k <= SHORT_DEPTH) return true;
-  if (p->type == DT_FLOAT32 && p->n <= FEW_COLUMNS && p->k >= LONG_DEPTH && p->x.is_k_major) return true;
+  if (p->type == DT_FLOAT32 && p->n <= FEW_COLUMNS && p->x.is_k_major) return true;
   return min64(p->m, p->n) <= 1 || max64(p->m, p->n) <= TINY_EXTENT || p->k <= TINY_EXTENT;
 }
 

@@ -8,7 +8,7 @@
 #include "cuda/calls/products/windows.h"
 #include "graph/packed/formats.h"
 
-enum { BAND_ROWS = 2048, EARLY_BYTES = 64 << 10, SORT_THREADS = 1024, SHORT_EPILOGUE = 6 };
+enum { BAND_ROWS = 2048, EARLY_BYTES = 64 << 10, SORT_THREADS = 1024, SHORT_EPILOGUE = 16 };
 
 typedef struct {
   Text parameters;
