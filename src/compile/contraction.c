@@ -26,6 +26,19 @@ Contraction contraction_of(const Node *node) {
   return c;
 }
 
+bool is_block_bounds(const Node *node, int operand) {
+  Contraction c = contraction_of(node);
+  return c.attrs->grouping == GROUPING_BLOCKS && operand == c.groups;
+}
+
+bool has_dense_blocks(const Layout *bounds) {
+  int64_t stride = 1;
+  for (int axis = bounds->shape.rank - 1; axis >= bounds->shape.rank - 3;
+       stride *= bounds->shape.dims[axis--])
+    if (bounds->shape.dims[axis] > 1 && bounds->strides[axis] != stride) return false;
+  return true;
+}
+
 static bool loads_sums(const Kernel *k, const Instr *instr) {
   return instr->kind == INSTR_LOAD && core_of_sums(k->arguments[instr->argument].buffer) >= 0;
 }

@@ -30,6 +30,9 @@ typedef struct {
 enum { CONTRACTION_X, CONTRACTION_WEIGHTS };
 
 Contraction contraction_of(const Node *node);
+// The bounds of GROUPING_BLOCKS must lie densely for each matrix.
+bool is_block_bounds(const Node *node, int operand);
+bool has_dense_blocks(const Layout *bounds);
 // Of a CONVOLUTION, or of the CONTRACTION that it has become.
 WindowAttrs window_attrs(const Node *node);
 static inline int step_cores(const Step *step) { return step->operand_count / step->call->operand_count; }

@@ -122,6 +122,13 @@ typedef struct {
 // SEGMENTED_MATMUL(a [M, K], b [K, N], int32 bounds [..., 2]) gives [..., M, N]: for each pair of bounds,
 // which lie in [0, K], the product over that range of K.
 
+// BLOCK_MATMUL(a, b, int32 bounds [..., M / block, N / block, 2]) is a MATMUL in which each square block of
+// the result may leave out any terms outside its range of K. Quotients are rounded up, and so may a range's
+// end be.
+typedef struct {
+  int64_t block;
+} BlockMatmulAttrs;
+
 // How a row of numbers is stored; graph/packed/formats.h has a row of facts for each.
 typedef enum {
   PACKED_PLAIN, // floats as they are
@@ -182,6 +189,7 @@ typedef enum {
   // `gathers_x`, x is [X, M, K] and a second such index follows.
   GROUPING_EXPERTS,
   GROUPING_SEGMENTS, // as in SEGMENTED_MATMUL
+  GROUPING_BLOCKS,   // as in BLOCK_MATMUL, with dense bounds
 } Grouping;
 // With `axes`, x is a CONVOLUTION's input, and row m of its matrix for a group is the window under output
 // pixel m (an implicit GEMM). The weights are plain, and the batch is the groups. Or small groups, such as
@@ -197,7 +205,8 @@ typedef struct {
   DType operand_type; // both operands may be rounded to it, and x is exact in it
   DType rounding;     // the weights must first be rounded to this type, unless it is DT_BOOL
   Grouping grouping;
-  int16_t is_transposed, gathers_x;
+  int8_t is_transposed, gathers_x;
+  int16_t block;
   WindowAttrs windows;
 } ContractionAttrs;
 

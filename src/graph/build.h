@@ -90,6 +90,8 @@ Node *build_norm(Graph *g, Prim prim, Node *x, double eps);
 // Of rank 2 or more; these promote, and broadcast the batch axes and `c`.
 Node *build_matmul(Graph *g, Node *a, Node *b);
 Node *build_addmm(Graph *g, Node *c, Node *a, Node *b, double alpha, double beta);
+// The batch axes of a and b broadcast to those of the bounds.
+Node *build_block_matmul(Graph *g, Node *a, Node *b, Node *bounds, int64_t block);
 Node *build_segmented_matmul(Graph *g, Node *a, Node *b, Node *bounds);
 // SORT or ARGSORT along any axis.
 Node *build_sort(Graph *g, Prim prim, Node *x, int axis);

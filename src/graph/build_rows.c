@@ -144,6 +144,18 @@ Node *build_segmented_matmul(Graph *g, Node *a, Node *b, Node *bounds) {
                              OPERANDS(a, b, bounds)});
 }
 
+Node *build_block_matmul(Graph *g, Node *a, Node *b, Node *bounds, int64_t block) {
+  Shape batch = {bounds->shape.rank - 3, bounds->shape.dims};
+  a = build_broadcast(g, a, with_matrix(g, batch, node_dim(a, -2), node_dim(a, -1)));
+  b = build_broadcast(g, b, with_matrix(g, batch, node_dim(b, -2), node_dim(b, -1)));
+  BlockMatmulAttrs attrs = {block};
+  return graph_add(g, (Node){.prim = PRIM_BLOCK_MATMUL,
+                             .dtype = a->dtype,
+                             .shape = with_matrix(g, batch, node_dim(a, -2), node_dim(b, -1)),
+                             OPERANDS(a, b, bounds),
+                             WITH_ATTRS(attrs)});
+}
+
 Node *build_sort(Graph *g, Prim prim, Node *x, int axis) {
   if (prim == PRIM_ARGSORT && node_dim(x, axis) > UINT32_MAX)
     graph_fail(g, "a position in %s does not fit in uint32", node_type_text(g, x));

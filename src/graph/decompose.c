@@ -15,6 +15,7 @@ void decompose(Graph *g, const Node *node, Node *const *operands, Node **results
       [PRIM_LAYER_NORM] = decompose_norm,
       [PRIM_MATMUL] = decompose_matmul,
       [PRIM_SEGMENTED_MATMUL] = decompose_segmented_matmul,
+      [PRIM_BLOCK_MATMUL] = decompose_block_matmul,
       [PRIM_DEQUANTIZE] = decompose_dequantize,
       [PRIM_CONVOLUTION] = decompose_convolution,
       [PRIM_ATTENTION] = decompose_attention,
@@ -107,4 +108,9 @@ void decompose_segmented_matmul(Graph *g, const Node *node, Node *const *operand
   Node *is_inside = build_binary(g, PRIM_GREATER, has_started, has_ended);
   results[0] = build_matmul(g, kept_where(g, build_expand_dims(g, is_inside, last), a),
                             kept_where(g, build_expand_dims(g, is_inside, last + 1), b));
+}
+
+void decompose_block_matmul(Graph *g, __attribute__((unused)) const Node *node, Node *const *operands,
+                            Node **results) {
+  results[0] = build_matmul(g, operands[0], operands[1]);
 }

@@ -11,7 +11,8 @@ typedef void Decomposition(Graph *g, const Node *node, Node *const *operands, No
 Decomposition decompose;
 
 Decomposition decompose_gelu, decompose_softmax, decompose_logsumexp, decompose_variance, decompose_norm;
-Decomposition decompose_matmul, decompose_segmented_matmul, decompose_dequantize, decompose_convolution;
+Decomposition decompose_matmul, decompose_segmented_matmul, decompose_block_matmul, decompose_dequantize,
+    decompose_convolution;
 Decomposition decompose_attention, decompose_attention_vjp, decompose_gated_delta;
 
 // The decomposition of a CONVOLUTION multiplies no zeros in either of these cases: the input is dilated, as

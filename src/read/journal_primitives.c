@@ -291,6 +291,7 @@ static void spell(const Spelling *s) {
     GIVES(s, "fast.layer_norm", x, none_value(), none_value(), float_value(ATTRS(NormAttrs, node)->eps));
     break;
   case PRIM_MATMUL: spell_matmul(s); break;
+  case PRIM_BLOCK_MATMUL: GIVES(s, "matmul", x, operand(s, 1)); break;
   case PRIM_DEQUANTIZE: spell_dequantize(s); break;
   case PRIM_CONVOLUTION: spell_convolution(s); break;
   case PRIM_RESULT: spell_result(s); break;

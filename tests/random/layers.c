@@ -78,6 +78,19 @@ static const char *segments(Generator *g, const Layer *l) {
                     l->indices);
 }
 
+static const char *block_mask(Generator *g, const Layer *l, int64_t rows, int64_t columns, int64_t block) {
+  if (chance(g, 45)) return "None";
+  Shape shape = matrices(g, chance(g, 50) ? l->batch : 1, ceil_div(rows, block), ceil_div(columns, block));
+  return EXPRESSION("%s > 0", new_integers(g, DT_INT32, shape, 0, 2).name);
+}
+
+static const char *masked_blocks(Generator *g, const Layer *l) {
+  int block = chance(g, 70) ? 32 : 64;
+  const char *w = draw_matrices(g, l->dtype, SHAPE(l->k, l->n)), *out = block_mask(g, l, l->m, l->n, block),
+             *left = block_mask(g, l, l->m, l->k, block), *right = block_mask(g, l, l->k, l->n, block);
+  return EXPRESSION("mx.block_masked_mm(%s, %s, %d, %s, %s, %s)", l->x, w, block, out, left, right);
+}
+
 static void draw_rows(Generator *g, Layer *l) {
   l->x = define(g, draw_matrices(g, l->dtype, matrices(g, l->batch, l->m, l->k))).name;
 }
@@ -121,7 +134,7 @@ typedef struct {
 } Kind;
 
 static const Kind kinds[] = {
-    {dense, draw_rows, 30, false},
+    {dense, draw_rows, 25, false},
     {fp8, draw_fp8_rows, 8, false},
     {quantized, draw_rows, 18, true},
     {ggml, draw_rows, 12, true},
@@ -129,6 +142,7 @@ static const Kind kinds[] = {
     {quantized_experts, draw_routes, 10, true},
     {expert_gradient, draw_routes, 6, false},
     {segments, draw_segments, 5, false},
+    {masked_blocks, draw_rows, 5, false},
 };
 
 static const Kind *draw_kind(Generator *g) {

@@ -149,6 +149,29 @@ TEST(operands_are_converted_as_they_are_packed) {
                 TEXT("x(%s) @ x(%s).astype(mx.bfloat16)%s", shapes[j][0], shapes[j][1], shapes[j][2]));
 }
 
+TEST(panels_skip_the_terms_that_their_blocks_mask) {
+  static const char *const types[] = {"float32", "bfloat16", "float64"};
+  for (size_t i = 0; i < COUNT_OF(types); i++) {
+    check_call(
+        cx,
+        TEXT("mx.block_masked_mm(x([400, 330], '%1$s'), x([330, 72], '%1$s'), mask_lhs=mx.tri(7, 6, -3) > 0)",
+             types[i]));
+    check_call(
+        cx,
+        TEXT(
+            "mx.block_masked_mm(x([2, 40, 203], '%1$s'), x([280, 203], '%1$s').T, 32, x([2, 9], 'int8') > 0, "
+            "mask_rhs=mx.stack([mx.eye(7, 9), mx.eye(7, 9, 3)]) > 0)",
+            types[i]));
+  }
+  check_call(cx, "mx.block_masked_mm(x([3, 70, 200]), x([200, 64]), mask_lhs=x([3, 2, 4], 'int8') > 0)");
+  // Times a masked zero, an infinity would give NaN.
+  Graph *graph = graph_of(
+      cx,
+      "mx.block_masked_mm(mx.ones([64, 128]), mx.concatenate([x([64, 64], 'float32', 1, 2), mx.full([64, 64], mx.inf)]), "
+      "mask_lhs=mx.array([[True, False]])).min()");
+  assert_true(*(const float *)evaluate(cx, graph).outputs[0].data >= 64);
+}
+
 TEST(segments_may_be_empty_or_overlap) {
   static const char *const types[] = {"float32", "bfloat16", "float64"};
   const char *bounds = "mx.array([[0, 7], [7, 7], [30, 9], [5, 2300], [2299, 2300]], mx.uint32)";

@@ -269,6 +269,13 @@ TEST(segments_and_the_gradients_of_experts_sum_over_their_own_depth) {
       "mx.vjp(lambda w: mx.gather_mm(h(50, 2, 24), w, rhs_indices=indices([50], 3)), [h(4, 24, 16)], [h(50, 2, 16)])[1][0]");
 }
 
+TEST(tiles_skip_the_terms_that_their_blocks_mask) {
+  CHECK(
+      TILED, "mx.block_masked_mm(h(300, 330), h(330, 72), 64, mask_lhs=mx.tri(5, 6, -2) > 0)",
+      "mx.block_masked_mm(h(2, 70, 203), t(h(280, 203)), 32, mask_rhs=mx.stack([mx.eye(7, 9), mx.eye(7, 9, 3)]) > 0)",
+      "mx.block_masked_mm(h(260, 64), h(64, 264), 64, mask_out=mx.eye(5) > 0, mask_lhs=mx.array(0.5))");
+}
+
 TEST(products_of_one_input_share_a_launch) {
   static const char *const heads[] = {
       "mx.quantized_matmul(v, *affine([48, 512], 64, 4, 'bfloat16')) + h(48)",

@@ -119,6 +119,11 @@ Node *form_contraction(Rewriter *rw, const Node *node) {
   Product p = {rw, node->dtype, node->dtype, node->shape};
   if (node->prim == PRIM_SEGMENTED_MATMUL)
     return add_if_claimed(&p, (ContractionAttrs){.grouping = GROUPING_SEGMENTS}, node->operands, 3);
+  if (node->prim == PRIM_BLOCK_MATMUL)
+    return add_if_claimed(&p,
+                          (ContractionAttrs){.grouping = GROUPING_BLOCKS,
+                                             .block = (int16_t)ATTRS(BlockMatmulAttrs, node)->block},
+                          node->operands, 3);
   const MatmulAttrs *attrs = node->attrs;
   if (node->operand_count > 2 || attrs->alpha != 1) p.result_type = dtype_widened(node->dtype);
   Node *y = contract(&p, node->operands[0], node->operands[1]);

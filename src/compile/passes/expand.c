@@ -75,7 +75,8 @@ Node *bundle_results(Graph *g, const Node *node, Node **results) {
 }
 
 static Node *expand_composite(Rewriter *rw, const Node *node) {
-  bool is_product = node->prim == PRIM_MATMUL || node->prim == PRIM_SEGMENTED_MATMUL;
+  bool is_product =
+      node->prim == PRIM_MATMUL || node->prim == PRIM_SEGMENTED_MATMUL || node->prim == PRIM_BLOCK_MATMUL;
   Node *contraction = is_product && !has_empty_operand(node) ? form_contraction(rw, node) : NULL;
   if (contraction) return contraction;
   Node *in_place = read_cache_in_place(rw, node);

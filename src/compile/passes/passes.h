@@ -28,7 +28,7 @@ Node *bundle_results(Graph *g, const Node *node, Node **results);
 Rule fold_constants;
 Rule simplify;
 
-// Its part for a MATMUL or a SEGMENTED_MATMUL.
+// Its part for a MATMUL, a SEGMENTED_MATMUL or a BLOCK_MATMUL.
 Rule form_contraction;
 // For a CONVOLUTION that the back end claims, if it does so as a CONTRACTION too.
 Rule contract_windows;

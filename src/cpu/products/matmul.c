@@ -44,6 +44,7 @@ static bool claims(const Node *node) {
   Contraction c = contraction_of(node);
   if (c.m > INT32_MAX || c.n > INT32_MAX || c.k > INT32_MAX || c.k == 0 || node_size(node) == 0) return false;
   if (has_blocks(c.attrs)) return decoder_of(node);
+  if (c.attrs->grouping == GROUPING_BLOCKS) return min64(c.m, c.n) >= c.attrs->block && c.k > c.attrs->block;
   if ((double)node_size(node) * (double)c.k <= SMALL_PRODUCT_OPERATIONS) return false;
   if (c.attrs->grouping == GROUPING_SEGMENTS) return true; // a kernel would visit all the depth for each
   if ((double)c.m * (double)c.n * (double)c.k <= SMALL_MATRIX_OPERATIONS) return false;
@@ -204,6 +205,11 @@ static void describe_panel(Panel *panel, int64_t index, const SumsBlock *gathere
   const Contraction *c = &p->base.c;
   int64_t part = place_panel(&p->grid, index, panel), expert = expert_of(run->call, c, panel->batch);
   Segment segment = segment_of(run->call, c, panel->batch);
+  if (c->attrs->grouping == GROUPING_BLOCKS) {
+    segment = unmasked_range(run->call, c, panel->batch, (Segment){panel->row, panel->row + panel->rows},
+                             (Segment){panel->column, panel->column + panel->columns});
+    segment.end = min64(segment.end, c->k);
+  }
   panel->first = max64(segment.first, part * p->grid.part_depth);
   panel->depth = max64(min64(segment.end, (part + 1) * p->grid.part_depth) - panel->first, 0);
   panel->x = p->base.windows ? x_windows(run->call, p->base.windows, panel->batch)

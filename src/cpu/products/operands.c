@@ -57,6 +57,18 @@ Segment segment_of(const Call *call, const Contraction *c, int64_t batch) {
   return (Segment){read_index(bounds), read_index(bounds + apart)};
 }
 
+Segment unmasked_range(const Call *call, const Contraction *c, int64_t batch, Segment rows, Segment columns) {
+  const char *bounds = address_of(call, c->groups, 3, batch);
+  int64_t block = c->attrs->block, across = ceil_div(c->n, block), size = sizeof(int32_t);
+  Segment range = {c->k, 0};
+  for (int64_t i = rows.first / block; i * block < rows.end; i++)
+    for (int64_t j = columns.first / block; j * block < columns.end; j++) {
+      const char *pair = bounds + 2 * (i * across + j) * size;
+      range = (Segment){min64(range.first, read_index(pair)), max64(range.end, read_index(pair + size))};
+    }
+  return range;
+}
+
 static Operand matrix_at(const Call *call, int operand, int64_t place, bool lines_are_rows, DType rounding) {
   const Layout *layout = &call->step->operands[operand];
   return (Operand){layout->dtype, address_of(call, operand, 2, place),

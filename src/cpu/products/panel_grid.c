@@ -19,6 +19,7 @@
 #define MOST_BLOCK_DEPTH 1024
 #define MOST_PACKED_LINES 512
 #define MAX_PANEL 1056
+#define MASKED_PANEL 192 // a panel skips only the terms that all its blocks mask
 #define LEAST_PART_DEPTH 256
 #define DEPTH_UNIT (2 * PITCH_UNIT)
 #define FLOAT_ROWS 6
@@ -197,6 +198,7 @@ static double grid_time(const PanelGrid *grid) {
 // Every panel copies operands anew, so the best grid has few, square panels that the threads share evenly.
 static void choose_panels(PanelGrid *grid) {
   int64_t most[] = {MAX_PANEL, grid->uses_blas ? MAX_PANEL : most_packed_lines(grid, &grid->packing)};
+  for (int i = 0; i < 2 && grid->skips_blocks; i++) most[i] = min64(most[i], MASKED_PANEL);
   int64_t least_down = ceil_div(grid->m, most[grid->packing.is_swapped]);
   int64_t least_across = ceil_div(grid->n, most[!grid->packing.is_swapped]);
   PanelGrid tried = *grid;
@@ -246,6 +248,7 @@ PanelGrid choose_grid(const Step *step) {
                     step_cores(step),
                     epilogue_kind(step),
                     uses_blas(node),
+                    .skips_blocks = c.attrs->grouping == GROUPING_BLOCKS,
                     .depth_unit = DEPTH_UNIT,
                     .column_unit = 1};
   grid.packing = packing_for(grid.uses_blas ? NULL : choose_dots(&grid, step));

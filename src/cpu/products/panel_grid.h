@@ -10,7 +10,7 @@ typedef struct {
   int64_t m, n, k, batches;
   int cores;
   EpilogueKind kind;
-  bool uses_blas;
+  bool uses_blas, skips_blocks;
   bool can_prepack; // the weights are constant, and worth packing ahead unless they are streamed
   int64_t depth_unit, column_unit; // that the weights' blocks allow cuts at
   Packing packing;

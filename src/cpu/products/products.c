@@ -21,6 +21,7 @@ static bool has_tiles(const Contraction *c) {
 static const ProductMethod *method_of(const Node *node) {
   Contraction c = contraction_of(node);
   bool is_depthwise = c.attrs->windows.filter.groups > c.batch;
+  if (c.attrs->grouping == GROUPING_BLOCKS) return &panel_method;
   if (c.attrs->windows.axes) return is_depthwise ? ISA_PICK(depthwise_method) : &panel_method;
   return c.m <= (has_tiles(&c) ? MOST_ROWS_BESIDE_TILES : MOST_BANDED_ROWS) && band_method.claims(node)
              ? &band_method
@@ -39,6 +40,7 @@ bool product_claims(const Node *node) {
 bool product_accepts(const Node *node, int operand, const Layout *layout) {
   if (ATTRS(ContractionAttrs, node)->windows.axes)
     return operand != CONTRACTION_X || layout_dim(layout, -1) == 1 || stride_from_end(layout, 1) == 1;
+  if (is_block_bounds(node, operand)) return has_dense_blocks(layout);
   return operand > contraction_of(node).part_count || method_of(node)->accepts(node, operand, layout);
 }
 

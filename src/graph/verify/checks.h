@@ -18,7 +18,8 @@ Check check_same_order, check_broadcast, check_transpose, check_slice, check_as_
 Check check_concatenate, check_gather, check_reinterpret, check_result, check_slice_update, check_scatter;
 Check check_reduce, check_scan;
 // composites.c
-Check check_gelu, check_rows, check_norm, check_matmul, check_segmented_matmul, check_dequantize;
+Check check_gelu, check_rows, check_norm, check_matmul, check_segmented_matmul, check_block_matmul,
+    check_dequantize;
 Check check_contraction, check_convolution, check_attention, check_gated_delta, check_sort, check_fft;
 Check check_linalg;
 

@@ -1,4 +1,5 @@
 // Composites, contractions and calls.
+#include "base/numbers.h"
 #include "graph/attention/operands.h"
 #include "graph/packed/formats.h"
 #include "graph/verify/checks.h"
@@ -40,7 +41,7 @@ static const char *check_factors(const Node *node) {
   REQUIRE(node->shape.rank >= 2 && a->shape.rank >= 2 && b->shape.rank >= 2);
   REQUIRE(node_dim(a, -2) == node_dim(node, -2) && node_dim(b, -1) == node_dim(node, -1));
   REQUIRE(node_dim(a, -1) == node_dim(b, -2));
-  Shape batch = node->prim == PRIM_MATMUL ? batch_of(node) : SCALAR_SHAPE;
+  Shape batch = node->prim == PRIM_SEGMENTED_MATMUL ? SCALAR_SHAPE : batch_of(node);
   REQUIRE(shape_equal(batch_of(a), batch) && shape_equal(batch_of(b), batch));
   return NULL;
 }
@@ -58,6 +59,19 @@ static bool are_bounds(const Node *bounds, const Node *product) {
 
 const char *check_segmented_matmul(const Node *node) {
   REQUIRE(node->operand_count == 3 && are_bounds(node->operands[2], node));
+  return check_factors(node);
+}
+
+static bool are_block_bounds(const Node *bounds, const Node *product, int64_t block) {
+  return block > 0 && bounds->dtype == DT_INT32 && bounds->shape.rank == product->shape.rank + 1 &&
+         shape_equal((Shape){bounds->shape.rank - 3, bounds->shape.dims}, batch_of(product)) &&
+         node_dim(bounds, -3) == ceil_div(node_dim(product, -2), block) &&
+         node_dim(bounds, -2) == ceil_div(node_dim(product, -1), block) && node_dim(bounds, -1) == 2;
+}
+
+const char *check_block_matmul(const Node *node) {
+  REQUIRE(HAS_ATTRS(BlockMatmulAttrs) && node->operand_count == 3);
+  REQUIRE(are_block_bounds(node->operands[2], node, ATTRS(BlockMatmulAttrs, node)->block));
   return check_factors(node);
 }
 
@@ -90,7 +104,9 @@ static const char *check_grouping(const Node *node, Node *const *indices) {
   const ContractionAttrs *attrs = node->attrs;
   Shape x = batch_of(node->operands[0]), weights = batch_of(node->operands[1]), batch = batch_of(node);
   REQUIRE(!attrs->gathers_x || attrs->grouping == GROUPING_EXPERTS);
-  if (attrs->grouping == GROUPING_NONE) REQUIRE(shape_equal(x, batch) && shape_equal(weights, batch));
+  if (attrs->grouping == GROUPING_BLOCKS) REQUIRE(are_block_bounds(indices[0], node, attrs->block));
+  if (attrs->grouping == GROUPING_NONE || attrs->grouping == GROUPING_BLOCKS)
+    REQUIRE(shape_equal(x, batch) && shape_equal(weights, batch));
   if (attrs->grouping == GROUPING_SEGMENTS) REQUIRE(!x.rank && !weights.rank && are_bounds(indices[0], node));
   if (attrs->grouping != GROUPING_EXPERTS) return NULL;
   REQUIRE(weights.rank == 1 && is_array(indices[0], DT_INT32, batch));
@@ -113,7 +129,7 @@ static const char *check_windows(const Node *node) {
 const char *check_contraction(const Node *node) {
   REQUIRE(HAS_ATTRS(ContractionAttrs));
   const ContractionAttrs *attrs = node->attrs;
-  REQUIRE(attrs->weights.format < PACKED_FORMAT_COUNT && attrs->grouping <= GROUPING_SEGMENTS);
+  REQUIRE(attrs->weights.format < PACKED_FORMAT_COUNT && attrs->grouping <= GROUPING_BLOCKS);
   int first_index = 1 + packed_info[attrs->weights.format].part_count;
   REQUIRE(node->operand_count == first_index + (attrs->grouping != GROUPING_NONE) + attrs->gathers_x);
   const Node *x = node->operands[0], *weights = node->operands[1];

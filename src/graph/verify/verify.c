@@ -36,6 +36,7 @@ static Check *const checks[PRIM_COUNT] = {
     [PRIM_RMS_NORM] = check_norm,
     [PRIM_LAYER_NORM] = check_norm,
     [PRIM_MATMUL] = check_matmul,
+    [PRIM_BLOCK_MATMUL] = check_block_matmul,
     [PRIM_SEGMENTED_MATMUL] = check_segmented_matmul,
     [PRIM_DEQUANTIZE] = check_dequantize,
     [PRIM_CONVOLUTION] = check_convolution,

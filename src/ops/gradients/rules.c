@@ -98,6 +98,7 @@ GradientRule *const gradient_rules[PRIM_COUNT] = {
     [PRIM_RMS_NORM] = gradient_norm,
     [PRIM_LAYER_NORM] = gradient_norm,
     [PRIM_MATMUL] = gradient_matmul,
+    [PRIM_BLOCK_MATMUL] = gradient_by_decomposition,
     [PRIM_SEGMENTED_MATMUL] = gradient_by_decomposition,
     [PRIM_DEQUANTIZE] = gradient_by_decomposition,
     [PRIM_CONVOLUTION] = gradient_convolution,

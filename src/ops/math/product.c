@@ -168,6 +168,46 @@ static Node *mask_blocks(const Call *call, Node *x, const char *name, Shape batc
   return build_multiply(g, x, build_astype(g, mask, x->dtype));
 }
 
+static bool has_bool_mask(const Call *call) {
+  static const char *const names[] = {"mask_out", "mask_lhs", "mask_rhs"};
+  for (size_t i = 0; i < COUNT_OF(names); i++)
+    if (arg_given(call, names[i]) && arg_array(call, names[i])->dtype == DT_BOOL) return true;
+  return false;
+}
+
+// Whether each block of a matrix of this size counts, as [..., rows, columns]. A mask of numbers only scales.
+static Node *shown_blocks(const Call *call, const char *name, int64_t rows, int64_t columns) {
+  Graph *g = call->g;
+  Node *mask = arg_optional_array(call, name);
+  mask = build_at_rank(g, mask && mask->dtype == DT_BOOL ? mask : build_number(g, DT_BOOL, 1), 2);
+  return build_broadcast(
+      g, mask, shape_spliced(g, mask->shape, mask->shape.rank - 2, mask->shape.rank, SHAPE(rows, columns)));
+}
+
+// For each block of the product, the range of its terms from the first that is not masked to the last.
+static Node *unmasked_ranges(const Call *call, const Node *product, int64_t depth, int64_t block) {
+  Graph *g = call->g;
+  int64_t m = ceil_div(node_dim(product, -2), block), n = ceil_div(node_dim(product, -1), block),
+          k = ceil_div(depth, block);
+  Node *left = shown_blocks(call, "mask_lhs", m, k),
+       *right = build_matrix_transpose(g, shown_blocks(call, "mask_rhs", k, n)),
+       *out = shown_blocks(call, "mask_out", m, n);
+  Node *counts = build_binary(g, PRIM_LOGICAL_AND, build_expand_dims(g, left, left->shape.rank - 1),
+                              build_expand_dims(g, right, right->shape.rank - 2));
+  counts = build_binary(g, PRIM_LOGICAL_AND, counts, build_expand_dims(g, out, out->shape.rank));
+  int last = counts->shape.rank - 1;
+  Node *starts =
+      build_with_number(g, PRIM_MULTIPLY, build_astype(g, build_iota(g, k), DT_INT32), (double)block);
+  Node *ends = kept_where(g, counts, build_with_number(g, PRIM_ADD, starts, (double)block));
+  starts = build_select(g, counts, starts, build_number(g, DT_INT32, (double)(k * block)));
+  Node *ranges = build_concatenate(g,
+                                   (Node *[]){build_reduce(g, REDUCER_MIN, starts, axis_bit(last)),
+                                              build_reduce(g, REDUCER_MAX, ends, axis_bit(last))},
+                                   2, last);
+  int rank = product->shape.rank;
+  return build_broadcast(g, ranges, shape_spliced(g, product->shape, rank - 2, rank, SHAPE(m, n, 2)));
+}
+
 static Node *lower_block_masked_mm(const Call *call) {
   Graph *g = call->g;
   int64_t block = arg_int(call, "block_size");
@@ -176,7 +216,10 @@ static Node *lower_block_masked_mm(const Call *call) {
   Shape batch = shape_of_both(g, matrix_batch(factors.a), matrix_batch(factors.b));
   Node *a = mask_blocks(call, factors.a, "mask_lhs", batch, block),
        *b = mask_blocks(call, factors.b, "mask_rhs", batch, block);
-  return without_vector_axes(g, factors, mask_blocks(call, build_matmul(g, a, b), "mask_out", batch, block));
+  Node *product = build_matmul(g, a, b);
+  if (has_bool_mask(call) && node_size(a) && node_size(b) && node_dim(a, -1) <= INT32_MAX - block)
+    product = build_block_matmul(g, a, b, unmasked_ranges(call, product, node_dim(a, -1), block), block);
+  return without_vector_axes(g, factors, mask_blocks(call, product, "mask_out", batch, block));
 }
 
 static Node *lower_segmented_mm(const Call *call) {

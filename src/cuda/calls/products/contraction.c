@@ -56,6 +56,18 @@ static double converted_seconds(const CudaDevice *device, const Problem *p) {
          best_tactics(device, &plain)->items[0].seconds + 2e-6;
 }
 
+// The masks are not known yet, so finding the ranges and doing without the library must cost little even if
+// they hide nothing.
+static bool is_worth_skipping_blocks(const CudaDevice *device, const Problem *p) {
+  const double ranges_seconds = 5e-6, most_loss = 1.3;
+  const Tactics *own = best_tactics(device, p);
+  Problem dense;
+  memcpy(&dense, p, sizeof dense);
+  dense.grouping = GROUPING_NONE, dense.has_library = true;
+  return own->is_asked_for ||
+         own->items[0].seconds + ranges_seconds <= most_loss * best_tactics(device, &dense)->items[0].seconds;
+}
+
 static bool claims(const CudaDevice *device, const Node *node) {
   if (window_attrs(node).axes) {
     const Convolution c = convolution_of(node);
@@ -67,6 +79,7 @@ static bool claims(const CudaDevice *device, const Node *node) {
   if (p.has_library) return !is_quicker_fused(device, &p);
   const Tactics *tactics = best_tactics(device, &p);
   if (!tactics->count) return false;
+  if (p.grouping == GROUPING_BLOCKS) return is_worth_skipping_blocks(device, &p);
   bool is_as_stored = p.x.stored == p.weights.stored && p.x.form.format == PACKED_PLAIN &&
                       node->operands[0]->dtype == ATTRS(ContractionAttrs, node)->operand_type;
   if (p.grouping != GROUPING_NONE || is_as_stored || (is_packed(&p) && dtype_is_half(p.type))) return true;
@@ -92,6 +105,7 @@ static bool fits_misaligned(const CudaDevice *device, const Node *call) {
 static bool accepts(const CudaDevice *device, const Node *call, int operand, const Layout *layout) {
   Contraction c = contraction_of(call);
   int last = layout->shape.rank - 1;
+  if (is_block_bounds(call, operand)) return has_dense_blocks(layout);
   if (operand >= CONTRACTION_WEIGHTS + c.part_count) return true;
   if (c.attrs->windows.axes)
     return operand == CONTRACTION_X ? tma_reads_images(layout) : tma_reads_filters(layout);
@@ -180,7 +194,7 @@ bool contraction_shares_launch(const Device *base, const Step *first, const Step
   return choose_together(device, problems, count + 1, chosen);
 }
 
-// The variants of --tune share one workspace. Segments cannot be timed without their bounds.
+// The variants of --tune share one workspace. Ranges cannot be timed without their bounds.
 static void lower(Lowering *lowering) {
   Step *step = lowering->step;
   Problem problems[MAX_SIBLINGS];
@@ -194,8 +208,7 @@ static void lower(Lowering *lowering) {
   const Tactics *tactics = best_tactics(lowering->device, problems);
   if (!tactics->count)
     fail(lowering->cx, step->call->at, "no kernel takes a product of this size and layout on CUDA");
-  int count =
-      lowering->device->base.options.tune && problems->grouping != GROUPING_SEGMENTS ? tactics->count : 1;
+  int count = lowering->device->base.options.tune && !has_ranges(problems) ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
     const Tactic *chosen = &tactics->items[lowering->variant];

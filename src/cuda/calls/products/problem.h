@@ -39,6 +39,11 @@ typedef struct {
   bool has_library, library_finishes;
 } Problem;
 
+// Whether tiles find their part of K only as they run.
+static inline bool has_ranges(const Problem *p) {
+  return p->grouping == GROUPING_SEGMENTS || p->grouping == GROUPING_BLOCKS;
+}
+
 // The bytes from one matrix to the next, as in ProductOperand.
 int64_t matrix_stride(const Layout *layout);
 

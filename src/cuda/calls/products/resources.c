@@ -47,8 +47,7 @@ static LoaderKind choose_loader(const Problem *p, const Tactic *t, const Product
 
 bool can_use_registers(const Problem *p) {
   const Tactic plain = {.kind = TACTIC_WGMMA};
-  return p->weights.is_k_major && p->grouping != GROUPING_SEGMENTS &&
-         choose_loader(p, &plain, &p->weights) == LOADER_DECODE;
+  return p->weights.is_k_major && !has_ranges(p) && choose_loader(p, &plain, &p->weights) == LOADER_DECODE;
 }
 
 static int shared_budget(const GpuLimits *gpu, int resident) {
@@ -289,7 +288,7 @@ static bool cut_work(const GpuLimits *gpu, const Problem *p, Tactic *t) {
   if (items > MOST_INDEX) return false;
   t->items = (int64_t)items;
   if (t->k_parts == 1) return true;
-  return !t->sorts && p->grouping != GROUPING_SEGMENTS && p->kind == EPILOGUE_POINTWISE &&
+  return !t->sorts && !has_ranges(p) && p->kind == EPILOGUE_POINTWISE &&
          t->steps_per_part * (t->k_parts - 1) < steps &&
          t->items * t->tile_a * t->tile_b * p->cores * (int64_t)sizeof(float) <= MOST_PARTIAL_BYTES;
 }
@@ -308,8 +307,7 @@ bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t) {
       t->kind == TACTIC_GEMV || t->uses_registers ? LOADER_REGISTERS : choose_loader(p, t, &p->weights);
   if (t->weights_loader == LOADER_REGISTERS) t->boxed_parts = boxed_parts(gpu, p, t);
   if (t->kind == TACTIC_GEMV)
-    return p->kind == EPILOGUE_POINTWISE && p->grouping != GROUPING_SEGMENTS && cut_work(gpu, p, t) &&
-           fit_gemv(gpu, p, t);
+    return p->kind == EPILOGUE_POINTWISE && !has_ranges(p) && cut_work(gpu, p, t) && fit_gemv(gpu, p, t);
   const ProductOperand *a = t->is_swapped ? &p->weights : &p->x, *b = t->is_swapped ? &p->x : &p->weights;
   if ((!a->is_k_major && t->tile_a % t->depth) || (!b->is_k_major && t->tile_b % t->depth)) return false;
   if (p->kind != EPILOGUE_POINTWISE &&

@@ -120,6 +120,7 @@ static void write_constants(Writer *w) {
       {"EXPERTS", p->experts},
       {"GATHERS_X", w->c.attrs->gathers_x},
       {"BOUNDS_STRIDE", p->grouping == GROUPING_SEGMENTS ? bounds->strides[bounds->shape.rank - 1] : 0},
+      {"BLOCK", max64(w->c.attrs->block, 1)},
       {"HAS_WINDOWS", p->taps > 0},
       {"SORTS", t->sorts},
       {"SORT_THREADS", t->sorts ? sort_threads(p) : 0},

@@ -8,7 +8,7 @@
 
 #include "packed_formats.cuh"
 
-enum { GROUPING_NONE, GROUPING_EXPERTS, GROUPING_SEGMENTS };
+enum { GROUPING_NONE, GROUPING_EXPERTS, GROUPING_SEGMENTS, GROUPING_BLOCKS };
 
 struct StoredOperand {
   const char *part[3];
@@ -89,6 +89,7 @@ template <class F> struct Scheduler {
       const int *bounds = in.groups + F::group_at(work.batch);
       work.k = {bounds[0], most(bounds[0], bounds[F::BOUNDS_STRIDE])};
     }
+    if constexpr (F::GROUPING == GROUPING_BLOCKS) work.k = unmasked_steps(work);
     return work;
   }
 
@@ -118,6 +119,21 @@ template <class F> struct Scheduler {
   }
 
 private:
+  // The whole steps that have any term that the tile needs.
+  INLINE Interval unmasked_steps(const Work &work) const {
+    constexpr int ACROSS = (F::N + F::BLOCK - 1) / F::BLOCK;
+    const Interval rows = F::IS_SWAPPED ? work.b : work.a, columns = F::IS_SWAPPED ? work.a : work.b;
+    const int *bounds = in.groups + F::group_at(work.batch);
+    int first = F::K, end = 0;
+    for (int i = rows.first / F::BLOCK; i * F::BLOCK < rows.end; i++)
+      for (int j = columns.first / F::BLOCK; j * F::BLOCK < columns.end; j++) {
+        const int *pair = bounds + 2 * ((i64)i * ACROSS + j);
+        first = least(first, pair[0]), end = most(end, pair[1]);
+      }
+    if (first >= end) return {0, 0};
+    return {first / F::DEPTH * F::DEPTH, least<int>((end + F::DEPTH - 1) / F::DEPTH * F::DEPTH, F::K)};
+  }
+
   static constexpr int FEATURE_TILE = F::IS_SWAPPED ? F::TILE_A : F::TILE_B;
   static constexpr int FEATURE_TILES = (F::N + FEATURE_TILE - 1) / FEATURE_TILE;
 };
