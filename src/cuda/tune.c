@@ -10,7 +10,7 @@
 #define ROUNDS 5
 #define RUNS_PER_ROUND 4
 #define HOPELESS 1.3       // a candidate this many times slower than the best is not timed again
-#define WORTH_LEAVING 0.99 // the first candidate stays unless another is clearly faster
+#define WORTH_LEAVING 0.97 // the first candidate stays unless another is clearly faster
 
 // Zeros draw less power than real data, and so run at other clocks. These words are modest numbers in every
 // floating-point type.
@@ -27,13 +27,6 @@ static void fill_with_noise(const Running *running, char *memory, int64_t bytes)
          cudaMemcpyDeviceToDevice, running->stream);
 }
 
-// Each expert in turn, since one for all would be read from the cache.
-static void fill_with_experts(const Running *running, int32_t *memory, int64_t count, int64_t experts) {
-  int32_t *indices = NEW_ARRAY(running->cx, int32_t, count);
-  for (int64_t i = 0; i < count; i++) indices[i] = (int32_t)(i % experts);
-  upload(running->cx, running->device, memory, indices, count * (int64_t)sizeof *indices);
-}
-
 static void fill_operand(const Running *running, int operand) {
   const Step *step = running->step;
   const Layout *layout = &step->operands[operand];
@@ -41,13 +34,8 @@ static void fill_operand(const Running *running, int operand) {
   for (int axis = 0; axis < layout->shape.rank; axis++)
     *(layout->strides[axis] < 0 ? &first : &last) += layout->strides[axis] * (layout->shape.dims[axis] - 1);
   char *start = place_address(running, place_after(operand_place(operand), first * size));
-  bool has_experts =
-      is_contraction(step) && ATTRS(ContractionAttrs, step->call)->grouping == GROUPING_EXPERTS;
   if (layout->dtype != DT_INT32)
     fill_with_noise(running, start, (last - first + 1) * size);
-  else if (has_experts && operand % step->call->operand_count == contraction_of(step->call).groups)
-    fill_with_experts(running, (int32_t *)start, last - first + 1,
-                      step->operands[CONTRACTION_WEIGHTS].shape.dims[0]);
   else
     CUDA(running->cx, cudaMemsetAsync, start, 0, (size_t)((last - first + 1) * size), running->stream);
 }

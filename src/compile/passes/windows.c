@@ -84,13 +84,15 @@ static Node *align_channels(Graph *g, Node *x) {
                         build_number(g, x->dtype, 0));
 }
 
-// An image's few colours make taps too shallow to load. With its rows stacked, a whole window lies in one
-// run of memory and is a single tap (MEC, https://arxiv.org/abs/1706.06873).
+// An image's few colours make taps too shallow or too misaligned to load. With its rows stacked, a whole
+// window lies in one run of memory and is a single tap (MEC, https://arxiv.org/abs/1706.06873).
 static Node *with_one_deep_tap(Rewriter *rw, const Node *node) {
   Graph *g = rw->g;
   const ConvolutionAttrs *filter = node->attrs;
   Node *w = node->operands[1];
-  if (node->shape.rank != 4 || node_dim(w, 3) % ALIGNED_CHANNELS == 0 || filter->tap_dilation[1] > 1 ||
+  if (node->shape.rank != 4) return NULL;
+  bool is_weight_gradient = node_dim(w, 1) * node_dim(w, 2) > node_dim(node, 1) * node_dim(node, 2);
+  if (is_weight_gradient || node_dim(w, 3) % ALIGNED_CHANNELS == 0 || filter->tap_dilation[1] > 1 ||
       convolution_is_spread(node) || filter->pad_low[0] < 0 || filter->pad_low[1] < 0)
     return NULL;
   int64_t filters = node_dim(w, 0), taps = node_dim(w, 2);

@@ -64,6 +64,7 @@ static bool is_worth_skipping_blocks(const CudaDevice *device, const Problem *p)
   Problem dense;
   memcpy(&dense, p, sizeof dense);
   dense.grouping = GROUPING_NONE, dense.has_library = true;
+  if (!own->is_asked_for && !dtype_is_half(p->type)) return false; // the library is 1.4 times as fast
   return own->is_asked_for ||
          own->items[0].seconds + ranges_seconds <= most_loss * best_tactics(device, &dense)->items[0].seconds;
 }
@@ -194,7 +195,7 @@ bool contraction_shares_launch(const Device *base, const Step *first, const Step
   return choose_together(device, problems, count + 1, chosen);
 }
 
-// The variants of --tune share one workspace. Ranges cannot be timed without their bounds.
+// The variants of --tune share one workspace. Grouped products cannot be timed without their real indices.
 static void lower(Lowering *lowering) {
   Step *step = lowering->step;
   Problem problems[MAX_SIBLINGS];
@@ -208,7 +209,7 @@ static void lower(Lowering *lowering) {
   const Tactics *tactics = best_tactics(lowering->device, problems);
   if (!tactics->count)
     fail(lowering->cx, step->call->at, "no kernel takes a product of this size and layout on CUDA");
-  int count = lowering->device->base.options.tune && !has_ranges(problems) ? tactics->count : 1;
+  int count = lowering->device->base.options.tune && problems->grouping == GROUPING_NONE ? tactics->count : 1;
   int64_t workspace_bytes = 0;
   for (lowering->variant = 0; lowering->variant < count; lowering->variant++) {
     const Tactic *chosen = &tactics->items[lowering->variant];

@@ -74,7 +74,7 @@ static double library_cycles(const Model *model, const Device *device) {
                                        : LANES * 0.63;
   double padded =
       (double)p->batch * (double)round_up(p->m, 32) * (double)round_up(p->n, 32) * (double)p->k * p->cores;
-  double finish = dtype_is_half(p->type) ? 8 * sums_of(p) * p->cores / LANES : 0;
+  double finish = (dtype_is_half(p->type) ? 8 : 40) * sums_of(p) * p->cores / LANES;
   double products = fmax(padded / rate + finish, (double)p->batch * p->cores * LIBRARY_MATRIX_CYCLES) /
                     model->multiprocessors,
          memory = memory_cycles(model);
@@ -154,8 +154,10 @@ static double step_cycles(const Model *model) {
   costs[LOADER_DECODE] = decoding_cost(p, &p->weights) + 0.7;
   loading = (loading + weights * costs[t->weights_loader]) * t->depth / LANES;
   if (t->kind == TACTIC_MMA) {
-    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * 0.6;
-    double reads = dtype_is_half(p->type) ? 1.3 * (a + b * t->warps) : 2 * a + 8 * b * t->warps;
+    // FMAs read side B a number at a time unless it runs along K.
+    double share = !(t->is_swapped ? p->x : p->weights).is_k_major ? 0.31 : t->fragments == 1 ? 0.52 : 0.45;
+    double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * share;
+    double reads = dtype_is_half(p->type) ? 1.3 * (a + b * t->warps) : 2 * a + 4 * b * t->warps;
     return fmax(fmax(a * b * t->depth / rate, reads) + loading, fetched / L2_BYTES_PER_CYCLE);
   }
   // FP8 sums leave the tensor cores after each step, and only another warpgroup can fill the gap.
