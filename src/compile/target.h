@@ -10,7 +10,7 @@ typedef struct {
   double launch_operations;   // and in the time that one more step costs
   int64_t busy_rows;          // this many rows keep the device busy without being split
   int64_t busy_columns;       // the same where a kernel reduces down columns
-  int64_t busy_scans;   // and where it scans along rows, which a split makes it read twice; 0 if no fewer
+  int64_t busy_scans;         // and for scans along rows, which a split reads twice; 0 if busy_rows decides
   int64_t busy_filters; // a convolution with fewer in a group leaves lanes idle; 0 if that does not matter
   int64_t short_row;    // a row up to this length is never worth splitting
   int64_t short_column;

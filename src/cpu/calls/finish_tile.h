@@ -22,9 +22,9 @@ SIMD Floats activate(ActivationKind kind, const Activation *a, Floats y) {
 // What finish_tile will touch, which then arrives while the tile is multiplied.
 SIMD void prefetch_finish(int rows, int vectors, const BlockFinish *f, int64_t row, int64_t column) {
   FloatRows last = f->addend_count ? f->addends[f->addend_count - 1] : (FloatRows){0};
-  EACH_SUM if (j * VECTOR_BYTES % 64 == 0) prefetch(float_at(f->result, row + i, column) + j * LANES);
+  EACH_SUM if (j * VECTOR_BYTES % CACHE_LINE == 0) prefetch(float_at(f->result, row + i, column) + j * LANES);
   if (last.pitch)
-    EACH_SUM if (j * VECTOR_BYTES % 64 == 0) prefetch(float_at(last, row + i, column) + j * LANES);
+    EACH_SUM if (j * VECTOR_BYTES % CACHE_LINE == 0) prefetch(float_at(last, row + i, column) + j * LANES);
 }
 
 SIMD void finish_tile(int rows, int vectors, Sums sums, const BlockFinish *f, int64_t row, int64_t column) {

@@ -145,6 +145,10 @@ static void list_tile(const Depthwise *p, DType dtype, const PixelRow *row, int6
     }
 }
 
+static void finish_stored(const Tile *tile) {
+  ISA_NAME(finish_plainly)(tile->finish, (FloatRows){tile->sums, tile->pitch}, tile->pixels, tile->channels);
+}
+
 static void sum_row(const Depthwise *p, DType dtype, const PixelRow *row, float *sums, Tile *tile) {
   const Axis *last = &p->base.windows->axes[LAST_AXIS];
   int64_t phases = min64(last->phases, row->count);
@@ -158,9 +162,7 @@ static void sum_row(const Depthwise *p, DType dtype, const PixelRow *row, float 
       tile->sums = sums + first * p->block.pitch;
       if (!tile->is_interior || tile->room < 0) list_tile(p, dtype, row, first, tile);
       sum_listed(dtype, tile);
-      if (tile->finish && tile->pixels != TILE_PIXELS && tile->pixels != NARROW_PIXELS)
-        ISA_NAME(finish_plainly)
-        (tile->finish, (FloatRows){tile->sums, tile->pitch}, tile->pixels, tile->channels);
+      if (tile->finish && tile->pixels != TILE_PIXELS && tile->pixels != NARROW_PIXELS) finish_stored(tile);
       if (tile->finish) skip_rows(tile->finish, tile->pixels);
       first += tile->pixels * phases;
       tile->room -= tile->pixels * last->step;

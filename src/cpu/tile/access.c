@@ -106,18 +106,6 @@ static void copy_part(const Op *op, View to, View from, const RowPart *part) {
     op->loop(&to, &from, NULL, NULL, lanes, 1);
 }
 
-#define GATHERED_BYTES 4096     // on their way at once
-#define GATHERED_ROW_BYTES 1024 // after which the processor follows a row by itself
-
-// The processor cannot guess where a gathered row starts.
-static inline __attribute__((always_inline)) void prefetch_row(const Tile *tile, const Access *access,
-                                                               const RowPart *part) {
-  const char *row = part_view(tile, access, part).at;
-  for (int64_t at = 0; at < min64((part->end - part->first) * access->size, GATHERED_ROW_BYTES);
-       at += CACHE_LINE)
-    __builtin_prefetch(row + at);
-}
-
 // Fills the lanes outside the part, and a few within it.
 static inline void fill_around(const Access *access, char *row, const RowPart *part, int lanes) {
   for (int64_t at = 0; at < part->first * access->size; at += BLOCK) memcpy(row + at, access->fill, BLOCK);
@@ -136,13 +124,21 @@ static void load_like_rows(const Tile *tile, const Op *op, View to, int lanes, i
   if (part.end) op->loop(&to, &from, NULL, NULL, part.end - part.first, rows);
 }
 
+// The loop is short enough for the processor to wait for several rows at once.
+static void gather_rows(const Tile *tile, const Op *op, View to, int lanes, int rows) {
+  const Access *access = op->access;
+  const char *start =
+      tile->arguments[access->argument].start + track_start(tile, &access->index) * access->size;
+  for (int y = 0; y < rows; y++)
+    memcpy(view_at(&to, 0, y), start + track_row(tile, &access->index, y) * access->size,
+           (size_t)lanes * (size_t)access->size);
+}
+
 static void load_rows(const Tile *tile, const Op *op, View to, int lanes, int rows) {
   RowPart parts[MAX_TILE_HEIGHT];
   find_rows(tile, op->access, lanes, rows, parts);
-  int ahead = (int)(GATHERED_BYTES / clamp64(lanes * op->access->size, 2 * CACHE_LINE, GATHERED_ROW_BYTES));
-  for (int y = 0, fetched = op->access->is_far_flung ? 1 : rows; y < rows; y++) {
+  for (int y = 0; y < rows; y++) {
     const RowPart *part = &parts[y];
-    for (; fetched < min64(y + ahead + 1, rows); fetched++) prefetch_row(tile, op->access, &parts[fetched]);
     fill_around(op->access, view_at(&to, 0, y), part, lanes);
     if (part->end)
       copy_part(op, (View){view_at(&to, part->first, y), to.step, 0}, part_view(tile, op->access, part),
@@ -167,8 +163,12 @@ void run_load(Tile *tile, const Op *op) {
   View *out = &tile->views[op->out];
   if (!is_regular(tile, access, lanes, rows)) {
     *out = register_view(tile, op->out);
-    (access->has_row_terms || access->has_row_guards ? load_rows : load_like_rows)(tile, op, *out, lanes,
-                                                                                   rows);
+    if (!access->has_row_terms && !access->has_row_guards)
+      load_like_rows(tile, op, *out, lanes, rows);
+    else if (!access->guard_count && access->index.lane_stride == 1)
+      gather_rows(tile, op, *out, lanes, rows);
+    else
+      load_rows(tile, op, *out, lanes, rows);
     return;
   }
   View from = array_view(tile, access);

@@ -1,10 +1,6 @@
 // Indices, guards, loads and stores. An access whose lanes are evenly spaced moves rows; any other computes
 // an index for each lane.
-#include "base/numbers.h"
 #include "cpu/tile/emit.h"
-
-// Rows that are gathered from so few bytes need no prefetch.
-#define NEAR_BYTES (32 << 10)
 
 static Form strides_form(const Emitter *e, const int64_t *strides) {
   Axes moving = 0;
@@ -59,16 +55,6 @@ static bool always_holds(const Emitter *e, const Guard *guard) {
   return term->kind == INSTR_CHECK && term->extent > 0 && term->extent <= guard->extent;
 }
 
-// The bytes that a gather chooses among.
-static int64_t gathered_span(const Instr *instr) {
-  int64_t elements = 0;
-  for (int i = 0; i < instr->index.term_count; i++)
-    for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++)
-      if (guard->index.term_count && guard->index.terms->value == instr->index.terms[i].value)
-        elements = max64(elements, guard->extent * abs64(instr->index.terms[i].scale));
-  return elements * dtype_size(instr->stored);
-}
-
 static Access *row_access(Emitter *e, const Instr *instr, Form form) {
   Track *guards = NEW_ARRAY(e->cx, Track, instr->guard_count);
   Access *access = NEW(e->cx, Access);
@@ -76,8 +62,7 @@ static Access *row_access(Emitter *e, const Instr *instr, Form form) {
                      .size = dtype_size(instr->stored),
                      .index = track(e, &instr->index, form),
                      .guards = guards,
-                     .has_row_terms = access_terms_form(e, instr) != FORM_POINT,
-                     .is_far_flung = gathered_span(instr) > NEAR_BYTES};
+                     .has_row_terms = access_terms_form(e, instr) != FORM_POINT};
   for (const Guard *guard = instr->guards; guard < instr->guards + instr->guard_count; guard++) {
     if (always_holds(e, guard)) continue;
     Track *own = &guards[access->guard_count++];

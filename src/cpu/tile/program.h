@@ -40,7 +40,6 @@ typedef struct {
   char fill[BLOCK];    // what a load gives where a guard fails, repeated
   bool has_row_terms;  // whether rows must be found one by one
   bool has_row_guards; // whether they may differ in which lanes they have
-  bool is_far_flung;   // whether the terms take them all over a large array
   int aimed_lanes;     // unless 0, a store has an OP_AIM, for rows that are multiples of this
   bool is_direct;      // whether a load may be read where it lies
   bool is_streamed;    // whether a store goes past the caches
