@@ -97,6 +97,7 @@ static const Case double_cases[] = {
     {"4, 2, 2", "x[:2, None] @ x[2:]"},
     {"3, 3, 3", "mx.addmm(x[0, 0], x[1], x[2], alpha=0.5, beta=2.0)"},
     {"3, 4", "mx.segmented_mm(x, x.T, mx.array([[0, 3], [1, 4], [2, 2]]))"},
+    {"3, 4", "mx.block_masked_mm(x, x.T, mask_lhs=mx.array([[True]]))"},
     {"2, 34", "mx.quantized_matmul(x[:, :32], mx.arange(8, dtype=mx.uint32).reshape(2, 4) * 123456789,"
               " x[:, 32:33] / 64, x[:, 33:] / 8, group_size=32)"},
     {"2, 7, 4", "mx.conv1d(x, x[:, :3, :2], stride=2, padding=3, dilation=2, groups=2)"},
