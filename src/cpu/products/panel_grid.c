@@ -23,6 +23,7 @@
 #define LEAST_PART_DEPTH 256
 #define DEPTH_UNIT (2 * PITCH_UNIT)
 #define FLOAT_ROWS 6
+#define PREFETCHED_ROWS 64
 // Below these, filling words up and starting the tiles cost more than dot products save.
 #define LEAST_DOT_DEPTH 16
 #define LEAST_DOT_MULTIPLICATIONS 16384
@@ -236,6 +237,8 @@ static void plan_workspace(PanelGrid *grid) {
     packing->sums_at[core] =
         take_floats(grid, width * (packing->block_depth < grid->part_depth ? streamed : group));
   }
+  // The processor prefetches down a column of sums, and would take the next thread's lines from its core.
+  if (grid->threads > 1) take_floats(grid, PREFETCHED_ROWS * width);
 }
 
 PanelGrid choose_grid(const Step *step) {
