@@ -8,8 +8,11 @@ ISA_FLAGS_avx512 := -march=x86-64-v4 -mprefer-vector-width=512
 # Nothing reads the floating-point exception flags, and without them a choice between values can vectorise.
 SIMD_LEVEL ?= $(if $(SANITIZE),-O1,-O3)
 SIMD_FLAGS := $(SIMD_LEVEL) -g1 -fno-trapping-math
+if_known = $(shell $(CC) -Werror $(1) -fsyntax-only -xc /dev/null 2>/dev/null && echo $(1))
+# Otherwise a loop's speed moves by up to a sixth with the size of the code before it.
+SIMD_FLAGS += $(call if_known,-falign-functions=64 -falign-loops=64 -falign-jumps=64)
 # GCC would otherwise finish one vector before it starts the next, whatever the order in the source.
-KEEP_ORDER := $(shell $(CC) -Werror -fno-tree-ter -fsyntax-only -xc /dev/null 2>/dev/null && echo -fno-tree-ter)
+KEEP_ORDER := $(call if_known,-fno-tree-ter)
 $(BUILD)/src/cpu/loops/%.o: SIMD_FLAGS += $(KEEP_ORDER)
 # Registers hold lanes of one type after another.
 $(BUILD)/src/cpu/loops/%.o $(BUILD)/src/cpu/tile/%.o: COMPILE += -fno-strict-aliasing
