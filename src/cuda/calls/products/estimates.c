@@ -157,6 +157,7 @@ static double step_cycles(const Model *model) {
     // FMAs read side B a number at a time unless it runs along K, and do best in few warps with many sums.
     bool is_k_major = (t->is_swapped ? p->x : p->weights).is_k_major;
     double share = !is_k_major ? 0.31 : t->warps == 4 && t->fragments > 1 ? 0.53 : 0.43;
+    if (t->is_swapped) share *= 0.94;
     double rate = dtype_is_half(p->type) ? model->tensor_rate * 0.6 : LANES * share;
     double reads = dtype_is_half(p->type) ? 1.3 * (a + b * t->warps) : 2 * a + 4 * b * t->warps;
     return fmax(fmax(a * b * t->depth / rate, reads) + loading, fetched / L2_BYTES_PER_CYCLE);
