@@ -189,20 +189,16 @@ static void run_scatter(const Call *call) {
   const Scatter *scatter = call->state;
   int64_t lines = extent_of(call->step, AXIS_BATCH) * extent_of(call->step, AXIS_SLOT);
   if (scatter->has_own_tables) return count_apart(call, lines);
-  if (scatter->open) apply((Block){call, scatter->open, 0, lines, NULL, 0});
+  if (scatter->open) apply((Block){call, scatter->open, .end = lines});
   const char *stored = stored_updates(call);
-  if (stored) apply((Block){call, scatter->combine, 0, lines, stored, 0});
+  if (stored) apply((Block){call, scatter->combine, .end = lines, .updates = stored});
   for (int64_t first = 0; first < lines && !stored; first += scatter->block_lines) {
-    Block block = {call,
-                   scatter->combine,
-                   first,
-                   min64(first + scatter->block_lines, lines),
-                   loaded_values(call, 0, SCATTER_UPDATES),
-                   0};
+    Block block = {call, scatter->combine, first, min64(first + scatter->block_lines, lines),
+                   .updates = loaded_values(call, 0, SCATTER_UPDATES)};
     run_tasks(scatter->threads, scatter->threads, load_task, &block);
     apply(block);
   }
-  if (scatter->close) apply((Block){call, scatter->close, 0, lines, NULL, 0});
+  if (scatter->close) apply((Block){call, scatter->close, .end = lines});
 }
 
 static void choose_loops(Scatter *scatter, Step *step) {

@@ -205,11 +205,9 @@ static void describe_panel(Panel *panel, int64_t index, const SumsBlock *gathere
   const Contraction *c = &p->base.c;
   int64_t part = place_panel(&p->grid, index, panel), expert = expert_of(run->call, c, panel->batch);
   Segment segment = segment_of(run->call, c, panel->batch);
-  if (c->attrs->grouping == GROUPING_BLOCKS) {
+  if (c->attrs->grouping == GROUPING_BLOCKS)
     segment = unmasked_range(run->call, c, panel->batch, (Segment){panel->row, panel->row + panel->rows},
                              (Segment){panel->column, panel->column + panel->columns});
-    segment.end = min64(segment.end, c->k);
-  }
   panel->first = max64(segment.first, part * p->grid.part_depth);
   panel->depth = max64(min64(segment.end, (part + 1) * p->grid.part_depth) - panel->first, 0);
   panel->x = p->base.windows ? x_windows(run->call, p->base.windows, panel->batch)

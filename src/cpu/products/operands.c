@@ -66,7 +66,7 @@ Segment unmasked_range(const Call *call, const Contraction *c, int64_t batch, Se
       const char *pair = bounds + 2 * (i * across + j) * size;
       range = (Segment){min64(range.first, read_index(pair)), max64(range.end, read_index(pair + size))};
     }
-  return range;
+  return (Segment){range.first, min64(range.end, c->k)};
 }
 
 static Operand matrix_at(const Call *call, int operand, int64_t place, bool lines_are_rows, DType rounding) {

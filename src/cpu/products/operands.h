@@ -42,8 +42,7 @@ typedef struct {
 } Segment;
 // The part of the depth that a matrix of the result sums over.
 Segment segment_of(const Call *call, const Contraction *c, int64_t batch);
-// For GROUPING_BLOCKS: the terms that this part of the result needs. The end may lie past K, or before the
-// first.
+// For GROUPING_BLOCKS: the terms that this part of the result needs. The end may lie before the first.
 Segment unmasked_range(const Call *call, const Contraction *c, int64_t batch, Segment rows, Segment columns);
 
 static inline int64_t stride_from_end(const Layout *layout, int back) {

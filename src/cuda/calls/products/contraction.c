@@ -61,12 +61,12 @@ static double converted_seconds(const CudaDevice *device, const Problem *p) {
 static bool is_worth_skipping_blocks(const CudaDevice *device, const Problem *p) {
   const double ranges_seconds = 5e-6, most_loss = 1.3;
   const Tactics *own = best_tactics(device, p);
+  if (own->is_asked_for) return true;
+  if (!dtype_is_half(p->type)) return false; // the library is 1.4 times as fast
   Problem dense;
   memcpy(&dense, p, sizeof dense);
   dense.grouping = GROUPING_NONE, dense.has_library = true;
-  if (!own->is_asked_for && !dtype_is_half(p->type)) return false; // the library is 1.4 times as fast
-  return own->is_asked_for ||
-         own->items[0].seconds + ranges_seconds <= most_loss * best_tactics(device, &dense)->items[0].seconds;
+  return own->items[0].seconds + ranges_seconds <= most_loss * best_tactics(device, &dense)->items[0].seconds;
 }
 
 static bool claims(const CudaDevice *device, const Node *node) {
