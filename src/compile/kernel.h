@@ -58,6 +58,8 @@ typedef enum {
   // The value only goes on to a 16-bit result: a relative error up to 2^-16, but 1 + erf(x) must keep 13 bits
   // where the exact function has them.
   ACCURACY_RELAXED,
+  // A relaxed erf that is only added to 1, so that its error near zero need not be relative.
+  ACCURACY_OFFSET,
 } Accuracy;
 
 typedef struct {

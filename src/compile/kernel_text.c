@@ -77,7 +77,7 @@ static void write_value(Text *text, const Kernel *k, const Instr *instr) {
     break;
   case INSTR_MAP:
     write_call(text, instr, prim_info[instr->prim].name,
-               instr->accuracy == ACCURACY_RELAXED ? ".relaxed" : "");
+               instr->accuracy >= ACCURACY_RELAXED ? ".relaxed" : "");
     break;
   case INSTR_NARROW: write_call(text, instr, "narrow_to_", dtype_name(instr->stored)); break;
   case INSTR_CHECK:

@@ -296,7 +296,13 @@ TEST(the_cheap_erf_suits_every_float16) {
   check(cx, "relaxed_erf",
         "x = mx.arange(65536).astype(mx.uint16).view(mx.float16)\n"
         "give(mx.erf(x))\n");
-  check(cx, "relaxed_erf", "give(nn.gelu(mx.arange(65536).astype(mx.uint16).view(mx.float16)))\n");
+  check(cx, "offset_erf", "give(nn.gelu(mx.arange(65536).astype(mx.uint16).view(mx.float16)))\n");
+}
+
+TEST(an_erf_with_any_use_but_a_gate_keeps_its_small_values) {
+  check(cx, "relaxed_erf",
+        "y = mx.erf(input('x', 'bfloat16', [4], data=[1e-30, -1e-9, 1e-4, 0.5]))\n"
+        "give(y + 1, y * 3)\n");
 }
 
 TEST(division_by_a_whole_number_rounds_correctly) {

@@ -64,11 +64,27 @@ static bool keeps_relative_error(const Node *node, const Node *operand) {
   }
 }
 
-static Accuracy accuracy_of(const Node *node, bool needs_exact, bool is_shown) {
-  if (dtype_is_half(node->dtype) || (node->dtype == DT_FLOAT32 && !needs_exact)) return ACCURACY_RELAXED;
+// What the consumers of a value ask of it.
+typedef struct {
+  bool is_exact;
+  bool is_shown;    // in an output
+  bool is_relative; // some use is not that of c + c erf(x)
+} Demand;
+
+static void demand_of_operand(Demand *of, const Node *operand, const Node *node, Demand own,
+                              Accuracy accuracy) {
+  of->is_exact |= accuracy < ACCURACY_RELAXED || !keeps_relative_error(node, operand);
+  of->is_shown |= own.is_shown && passes_values(node);
+  of->is_relative |=
+      node->prim == PRIM_ADD ? !is_offset_erf(node, operand) : node->prim != PRIM_MULTIPLY || own.is_relative;
+}
+
+static Accuracy accuracy_of(const Node *node, Demand demand) {
+  if (dtype_is_half(node->dtype) || (node->dtype == DT_FLOAT32 && !demand.is_exact))
+    return node->prim == PRIM_ERF && !demand.is_relative ? ACCURACY_OFFSET : ACCURACY_RELAXED;
   bool shares_divisor =
       node->prim == PRIM_DIVIDE && node_size(beneath_views(node->operands[1])) < node_size(node);
-  return shares_divisor && node->dtype == DT_FLOAT32 && !is_shown ? ACCURACY_INNER : ACCURACY_FULL;
+  return shares_divisor && node->dtype == DT_FLOAT32 && !demand.is_shown ? ACCURACY_INNER : ACCURACY_FULL;
 }
 
 static void contract_product(Fusion *f, const Node *sum) {
@@ -86,22 +102,20 @@ static void contract_product(Fusion *f, const Node *sum) {
 void decide_precision(Fusion *f) {
   if (!pass_enabled(f->options, PASS_FUSE)) return;
   bool contracts = f->device->target.has_fma && pass_enabled(f->options, PASS_CONTRACT);
-  bool *needs_exact = NEW_ARRAY(f->cx, bool, f->graph->nodes.count);
-  bool *is_shown = NEW_ARRAY(f->cx, bool, f->graph->nodes.count); // in an output
-  FOR_EACH (output, &f->graph->outputs) needs_exact[output->node->id] = is_shown[output->node->id] = true;
+  Demand *demands = NEW_ARRAY(f->cx, Demand, f->graph->nodes.count);
+  FOR_EACH (output, &f->graph->outputs) demands[output->node->id] = (Demand){true, true, true};
   for (size_t id = f->graph->nodes.count; id-- > 0;) {
     const Node *node = f->graph->nodes.items[id];
     NodeFacts *facts = &f->facts[id];
     if (!facts->consumers) continue;
     facts->stays_wide &= facts->consumers == 1 && !facts->storage && !is_explicit_cast(node);
-    facts->accuracy = accuracy_of(node, needs_exact[id], is_shown[id]);
+    facts->accuracy = accuracy_of(node, demands[id]);
     for (int i = 0; i < node->operand_count; i++) {
       const Node *operand = node->operands[i];
       facts_of(f, operand)->stays_wide =
           dtype_is_half(operand->dtype) &&
           (passes_values(node) ? facts->stays_wide : is_continuous(node) || is_extreme_of_sums(node));
-      needs_exact[operand->id] |= facts->accuracy != ACCURACY_RELAXED || !keeps_relative_error(node, operand);
-      is_shown[operand->id] |= is_shown[id] && passes_values(node);
+      demand_of_operand(&demands[operand->id], operand, node, demands[id], facts->accuracy);
     }
     bool adds = node->prim == PRIM_ADD || node->prim == PRIM_SUBTRACT || (is_sum(node) && facts->is_unrolled);
     if (contracts && adds && dtype_is_float(node->dtype)) contract_product(f, node);

@@ -73,6 +73,8 @@ static const char *rule_text(Emitter *e, const Instr *instr) {
     function = TEXT("hardware_%s", function);
   else if (has_relaxed_rule(instr))
     function = TEXT("relaxed_%s", function);
+  else if (instr->accuracy == ACCURACY_OFFSET)
+    function = "offset_erf_f32";
   else if (instr->accuracy == ACCURACY_INNER)
     function = "inner_quotient";
   else if (instr->prim == PRIM_SIGMOID && instr->type == DT_FLOAT32)

@@ -96,13 +96,16 @@ static INLINE f32 relaxed_divide_f32(f32 a, f32 b) {
 }
 
 // A fit to the logarithm of erfc, so that 1 + erf(x) keeps 13 bits in the tail of a GELU.
-static INLINE f32 relaxed_erf_f32(f32 x) {
+static INLINE f32 offset_erf_f32(f32 x) {
   const f32 t = fabsf(x);
   f32 slope = fmaf(fmaf(-0.0025563654f, t, 0.028060667f), t, -0.1468692f);
   slope = fmaf(fmaf(slope, t, -0.91914195f), t, -1.6278472f);
-  const f32 small = x * fmaf(x * x, -0.3761264f, 1.1283792f),
-            large = copysignf(1 - flushing_exp2(slope * t), x);
-  return t < 0x1p-4f ? small : large;
+  return copysignf(1 - flushing_exp2(slope * t), x);
+}
+
+static INLINE f32 relaxed_erf_f32(f32 x) {
+  const f32 small = x * fmaf(x * x, -0.3761264f, 1.1283792f), large = offset_erf_f32(x);
+  return fabsf(x) < 0x1p-4f ? small : large;
 }
 
 static INLINE f32 relaxed_sigmoid_f32(f32 x) {
