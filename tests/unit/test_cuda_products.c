@@ -37,6 +37,12 @@ static int count_kernels(const Plan *plan, const char *kind, size_t length, cons
   return count;
 }
 
+// The one that each kernel must follow, as the others are only wishes.
+static const char *binding_word(const char *tactic) {
+  const char *last = strstr(tactic, "realigns=");
+  return last ? last : strstr(tactic, IN_REGISTERS) ? IN_REGISTERS : "";
+}
+
 // A tactic starts with its kind of kernel. Those that say no more get their tiles by chance, from $TEST_SEED.
 static void check_all(Context *cx, const char *const *tactics, const char *const *expressions, size_t count) {
   const Graph *graph = graph_of_all(cx, expressions, count);
@@ -57,8 +63,7 @@ static void check_all(Context *cx, const char *const *tactics, const char *const
       if (mismatch) fail_msg("%s, by %s: %s", expressions[i], *tactic, mismatch);
       assert_true(reference_checked(expected[i]) > shape_size(expected[i].shape) / 2);
     }
-    size_t kernels =
-        count_kernels(results.plan, *tactic, kind_length, strstr(*tactic, IN_REGISTERS) ? IN_REGISTERS : "");
+    size_t kernels = count_kernels(results.plan, *tactic, kind_length, binding_word(*tactic));
     if (kernels != count) fail_msg("%zu of %zu products ran by %s", kernels, count, *tactic);
   }
 }
@@ -83,6 +88,14 @@ TEST(operands_lie_either_way_at_any_alignment) {
   CHECK(TILED, "h(70, 136) @ h(40, 136).T", "h(72, 130).T @ h(72, 88)", "h(33, 77) @ h(77, 41)",
         "h(40, 81)[:, 1:] @ h(43, 80).T", "x([3, 20, 72], 'float16') @ x([3, 72, 24], 'float16')",
         "h(24, 64) @ h(2, 64, 16)", "h(2, 20, 3, 64).transpose(0, 2, 1, 3) @ t(h(2, 3, 24, 64))");
+}
+
+TEST(either_misaligned_operand_may_be_copied_first) {
+  CHECK(TACTICS("wgmma realigns=0", "wgmma realigns=1", "wgmma realigns=2", "wgmma realigns=3"),
+        "h(33, 77) @ h(40, 77).T", "h(77, 35).T @ h(77, 41)", "h(3, 20, 67) @ h(3, 67, 25)",
+        "h(20, 65) @ t(h(3, 24, 65))", "h(40, 81)[:, 1:] @ h(44, 88)[:, 3:83].T",
+        "(lambda v: nn.silu(v @ h(72, 131).T) * (v @ h(72, 131).T))(h(19, 131))",
+        "(h(150, 70) @ h(70, 43)).max(1)");
 }
 
 TEST(many_tiles_go_round_the_stages_in_turns_and_in_parts) {
@@ -128,6 +141,14 @@ TEST(weights_stay_in_their_registers_until_they_are_read) {
   Tensor got = evaluate_on(cx, graph, inputs, require_gpu(cx), (CompileOptions){0}).outputs[0];
   Tensor want = evaluate_on(cx, graph, inputs, open_cpu(cx), (CompileOptions){0}).outputs[0];
   for (int64_t i = 0; i < shape_size(want.shape); i++) assert_true(tensor_at(got, i) == tensor_at(want, i));
+}
+
+TEST(an_epilogue_starts_loads_for_as_many_chunks_as_fit_before_its_products) {
+  CHECK(TACTICS("wgmma swapped=0 a=128 b=128 ping_pong=1 k_parts=1",
+                "wgmma swapped=1 a=128 b=96 resident=1 k_parts=1"),
+        "h(256, 64) @ h(128, 64).T + h(256, 128)",
+        "h(200, 64) @ h(136, 64).T * h(200, 136) + h(200, 136) + h(136)",
+        "mx.sin(h(128, 64) @ h(64, 128) / 64) * h(128, 128)");
 }
 
 TEST(an_epilogue_loads_ahead_what_it_has_room_for) {
@@ -245,8 +266,8 @@ TEST(weights_in_registers_go_round_their_ring) {
 
 TEST(what_lies_beyond_a_misaligned_row_does_not_count) {
   CHECK(
-      TACTICS(("wgmma " IN_REGISTERS), "wgmma registers=0 realigns=0", "wgmma registers=0 realigns=1", "gemv",
-              "mma"),
+      TACTICS(("wgmma " IN_REGISTERS), "wgmma registers=0 realigns=0", "wgmma registers=0 realigns=1",
+              "wgmma realigns=3", "gemv", "mma"),
       "mx.concatenate([h(9, 77), h(9, 2) / 0], 1)[:, :77] @ mx.concatenate([h(40, 77), h(40, 2) / 0], 1)[:, :77].T");
 }
 

@@ -48,19 +48,20 @@ static bool is_as_large_as_sums(const Emitter *e, const Instr *load) {
 // The loads that fit become members, which `preload` fills. Large arrays come first, as they wait longest.
 static void emit_preloads(Emitter *e, const EpilogueFrame *given, bool *needed) {
   bool *early = NEW_ARRAY(e->cx, bool, e->k->instr_count);
-  int64_t room = e->frame->width == given->width ? given->preloaded_bytes : 0;
+  int64_t room = e->frame->width == given->width ? given->preloaded_bytes : 0, taken = 0;
   for (int is_large = true; is_large >= false; is_large--)
     for (ValueId id = 0; id < e->k->instr_count; id++) {
       const Instr *load = &e->k->instrs[id];
       if (!has_known_place(e, load) || is_as_large_as_sums(e, load) != is_large) continue;
       int64_t bytes =
           register_bytes(e->k, e->frame, load) * (e->values[id].loops & LOOP_STEP ? given->steps : 1);
-      if (bytes > room) continue;
-      room -= bytes;
+      if (taken + bytes > room) continue;
+      taken += bytes;
       early[id] = e->values[id].is_held = true;
       needed[id] = false;
       declare_value(e, id);
     }
+  emit(e, "static constexpr int PRELOADED_BYTES = %d;", (int)taken);
   open_block(e, "INLINE void preload(%s) ", place_parameters(e, given));
   emit_epilogue_positions(e, given);
   emit_stage(e, early);

@@ -36,6 +36,6 @@ void add_product(Lowering *lowering, const Product *product);
 // The same, through padded copies where those are faster.
 void add_realigned_product(Lowering *lowering, Product product);
 // Copies the 16-bit array at `place` to a workspace, in its realigned_layout.
-Place add_realigned_rows(Lowering *lowering, Place place, const Layout *layout, int64_t padded_columns);
+Place add_realigned_lines(Lowering *lowering, Place place, const Layout *layout, int along);
 // fallback.c
 const Action *prepare_fallback(const Running *running, const Product *product);

@@ -189,10 +189,10 @@ static double tiled_cycles(const Model *model) {
     stall = fmax(stall, LATENCY_CYCLES * 0.72 / (t->ahead * slab_steps(t, &p->weights)) /
                             (shares ? t->resident : 1));
   double products = steps * overlapped(step, stall, 0.68) + (t->resident > 1 ? 160.0 : 0);
-  double operations =
-      p->epilogue_operations + (p->kind == EPILOGUE_POINTWISE
-                                    ? (t->is_permuted ? 1.9 : 8.3) * p->cores + 8.0 * p->epilogue_bytes
-                                    : 0.27);
+  // A swapped tile reads and writes runs of half the length.
+  double moving = (t->is_permuted ? 1.9 : 8.3) * p->cores +
+                  (t->is_swapped && !t->uses_registers ? 11.0 : 8.0) * p->epilogue_bytes;
+  double operations = p->epilogue_operations + (p->kind == EPILOGUE_POINTWISE ? moving : 0.27);
   double finish = sums * operations / LANES * (1 + 2.9 / t->warps_per_tile) +
                   (p->kind == EPILOGUE_POINTWISE ? 150.0 : 220.0);
   if (t->k_parts > 1)
@@ -210,6 +210,10 @@ static double tiled_cycles(const Model *model) {
          (t->uses_registers && t->k_parts > 1 ? 0.87 * LATENCY_CYCLES : 0);
 }
 
+static double copying_cycles(const Model *model, int64_t bytes) {
+  return LAUNCH_CYCLES * 1.5 + 2.5 * (double)bytes / model->bytes_per_cycle;
+}
+
 double estimate_seconds(const Device *device, const Problem *p, const Tactic *t) {
   const Target *target = &device->target;
   double highest_clock = target->operations_per_byte * target->peak_bytes_per_second / LANES / target->cores;
@@ -225,6 +229,7 @@ double estimate_seconds(const Device *device, const Problem *p, const Tactic *t)
                                             : tiled_cycles(&model);
   if (t->sorts)
     cycles += LAUNCH_CYCLES * 1.5 + ceil((double)p->experts / target->cores) * (double)p->batch / 8;
-  if (t->realigns) cycles += LAUNCH_CYCLES * 1.5 + 2.5 * (double)p->realigned_bytes / model.bytes_per_cycle;
+  if (t->realigns & REALIGNS_X) cycles += copying_cycles(&model, p->realigned_x.bytes);
+  if (t->realigns & REALIGNS_WEIGHTS) cycles += p->cores * copying_cycles(&model, p->realigned_weights.bytes);
   return cycles / model.hertz;
 }

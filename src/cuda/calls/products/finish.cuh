@@ -11,6 +11,8 @@ constexpr int FINISH_FLOATS = 640; // of shared memory for each warp
 template <class F, int ROW_STEP> struct Accumulators {
   static constexpr int A_CORES = F::IS_SWAPPED ? F::CORES : 1, COUNT = F::CORES / A_CORES * F::TILE_B / 2;
   static constexpr int CHUNKS = (F::TILE_B + 31) / 32, ALL = A_CORES * F::FRAGMENTS * COUNT;
+  // The loop over chunks of 16 x 32 stays rolled unless the epilogue is short, so that it is compiled once.
+  static constexpr int ALL_CHUNKS = F::FRAGMENTS * CHUNKS, UNROLLED = F::UNROLLS_EPILOGUE ? ALL_CHUNKS : 1;
   f32 sums[A_CORES][F::FRAGMENTS][COUNT];
 
   static INLINE int lane() { return threadIdx.x % 32; }
@@ -47,32 +49,38 @@ template <class F, int ROW_STEP> struct Accumulators {
     return true;
   }
 
-  // What the epilogue will read for the tile is on its way to the L2 cache while the tile is multiplied.
+  // The epilogues of the next chunks, with their loads under way. EARLY of them start before the tile is
+  // multiplied. A rolled loop cannot index them.
+  template <class Epilogue> struct Queue {
+    static constexpr int FITTING = Epilogue::PRELOADED_BYTES ? F::IDLE_BYTES / Epilogue::PRELOADED_BYTES : 0,
+                         EARLY = FITTING < UNROLLED ? FITTING : UNROLLED, LENGTH = EARLY ? EARLY : 1;
+    Epilogue epilogues[LENGTH];
+  };
+
+  // What the epilogue will read is on its way while the tile is multiplied: to idle registers, and the rest
+  // to the L2 cache.
   template <class Epilogue>
-  static INLINE void prefetch(const Scheduler<F> &scheduler, const Work &work, int first_a,
-                              const Epilogue &epilogue) {
-    if constexpr (!F::IS_RAGGED && !F::SORTS) FOR(chunk, F::FRAGMENTS * CHUNKS) {
+  static INLINE Queue<Epilogue> prefetch(const Scheduler<F> &scheduler, const Work &work, int first_a,
+                                         const Epilogue &epilogue) {
+    Queue<Epilogue> queue;
+    FOR(i, queue.LENGTH) queue.epilogues[i] = epilogue;
+    FOR(i, queue.EARLY) preload(scheduler, work, first_a, i, queue.epilogues[i]);
+    if constexpr (!F::IS_RAGGED && !F::SORTS && F::K_PARTS == 1) FOR(chunk, ALL_CHUNKS) {
         const Runs<Epilogue> own(scheduler, work, first_a, chunk);
-        if (own.exist) epilogue.prefetch(own.rows, own.is_busy, own.columns.first);
+        if (own.exist && chunk >= queue.EARLY) epilogue.prefetch(own.rows, own.is_busy, own.columns.first);
       }
+    return queue;
   }
 
-  // Goes through chunks of 16 x 32, and loads for each while it finishes the one before. The loop stays
-  // rolled unless the epilogue is short, so that it is compiled once.
+  // Goes through the chunks, and loads for a later one while it finishes each.
   template <class Epilogue>
   INLINE void finish(const Scheduler<F> &scheduler, const Work &work, int first_a, f32 *scratch,
-                     Epilogue next) const {
-    auto preload = [&](int chunk) {
-      const Runs<Epilogue> ahead(scheduler, work, first_a, chunk);
-      if (ahead.exist && chunk < F::FRAGMENTS * CHUNKS)
-        next.preload(ahead.rows, ahead.is_busy, ahead.columns.first);
-    };
-    preload(0);
-    constexpr int UNROLLED = F::UNROLLS_EPILOGUE ? F::FRAGMENTS * CHUNKS : 1;
+                     Queue<Epilogue> &queue) const {
+    if (!queue.EARLY) preload(scheduler, work, first_a, 0, queue.epilogues[0]);
 #pragma unroll UNROLLED
-    for (int chunk = 0; chunk < F::FRAGMENTS * CHUNKS; chunk++) {
-      const Epilogue epilogue = next;
-      preload(chunk + 1);
+    for (int chunk = 0; chunk < ALL_CHUNKS; chunk++) {
+      const Epilogue epilogue = queue.epilogues[chunk % queue.LENGTH];
+      preload(scheduler, work, first_a, chunk + queue.LENGTH, queue.epilogues[chunk % queue.LENGTH]);
       const Runs<Epilogue> own(scheduler, work, first_a, chunk);
       if (!own.is_in_tile) continue;
       f32 sums[F::CORES][2][8];
@@ -96,6 +104,12 @@ private:
                         ARE_ROWS_WHOLE = F::IS_SWAPPED ? IS_B_WHOLE : IS_A_WHOLE,
                         ARE_COLUMNS_WHOLE = F::IS_SWAPPED ? IS_A_WHOLE : IS_B_WHOLE;
 
+  // True of any chunk that exists, but ptxas cannot tell. Without a branch between the chunks it may put all
+  // their arithmetic before their first store, run out of registers and overlap nothing.
+  static INLINE bool is_in_range(unsigned a, unsigned b) {
+    return a + b < 0u + Scheduler<F>::A_EXTENT + Scheduler<F>::B_EXTENT;
+  }
+
   // A lane's part of a chunk.
   template <class Epilogue> struct Runs {
     static constexpr int COUNT = 16 / RUN;
@@ -108,7 +122,7 @@ private:
       const int a = first_a + chunk / CHUNKS * ROW_STEP, b = work.b.first + chunk % CHUNKS * 32;
       const int row = (F::IS_SWAPPED ? b : a) + own_row(), end = F::IS_SWAPPED ? work.b.end : work.a.end;
       columns = {(F::IS_SWAPPED ? a : b) + own_column(), F::IS_SWAPPED ? work.a.end : work.b.end};
-      is_in_tile = (IS_A_WHOLE || a < work.a.end) && (IS_B_WHOLE || b < work.b.end);
+      is_in_tile = (IS_A_WHOLE || a < work.a.end) && (IS_B_WHOLE ? is_in_range(a, b) : b < work.b.end);
       exist = (ARE_ROWS_WHOLE || row < end) && (ARE_COLUMNS_WHOLE || columns.first < columns.end);
       FOR(u, COUNT) {
         is_busy[u] = ARE_ROWS_WHOLE || u == 0 || row + u * ROW_GAP < end;
@@ -118,8 +132,15 @@ private:
     }
   };
 
+  template <class Epilogue>
+  static INLINE void preload(const Scheduler<F> &scheduler, const Work &work, int first_a, int chunk,
+                             Epilogue &epilogue) {
+    const Runs<Epilogue> own(scheduler, work, first_a, chunk);
+    if (own.exist && chunk < ALL_CHUNKS) epilogue.preload(own.rows, own.is_busy, own.columns.first);
+  }
+
   // Registers cannot be indexed, so each chunk has code of its own. A tree of branches finds it.
-  template <int FIRST = 0, int END = F::FRAGMENTS *CHUNKS, class Visit>
+  template <int FIRST = 0, int END = ALL_CHUNKS, class Visit>
   static INLINE void with_known(int chunk, Visit visit) {
     constexpr int MIDDLE = (FIRST + END) / 2;
     if constexpr (END - FIRST == 1)
@@ -253,10 +274,10 @@ static INLINE void run_item(const Scheduler<F> &scheduler, const Work &work, int
     }
     reduction.finish(work, epilogue);
   } else {
-    if (F::K_PARTS == 1) tile.prefetch(scheduler, work, first_a, epilogue);
+    auto queue = tile.prefetch(scheduler, work, first_a, epilogue);
     multiply(tile, work.b.first);
     if constexpr (F::K_PARTS > 1)
       if (first_a >= work.a.end || !tile.merge_parts(scheduler.in, work, warp)) return;
-    tile.finish(scheduler, work, first_a, scratch, epilogue);
+    tile.finish(scheduler, work, first_a, scratch, queue);
   }
 }

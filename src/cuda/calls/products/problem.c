@@ -28,12 +28,18 @@ Layout without_broadcasts(const Layout *layout, int64_t *dims) {
   return distinct;
 }
 
-Layout realigned_layout(const Layout *layout, int64_t *strides) {
-  int last = layout->shape.rank - 1;
-  int64_t stride = round_up(layout->shape.dims[last], LINE_BYTES / dtype_size(layout->dtype));
-  strides[last] = 1;
-  for (int axis = last - 1; axis >= 0; axis--) {
-    strides[axis] = axis == last - 1 || layout->strides[axis] ? stride : 0;
+int line_axis(const Layout *layout, bool depth_is_last) {
+  int depth_axis = layout->shape.rank - (depth_is_last ? 1 : 2);
+  return layout->strides[depth_axis] == 1 ? depth_axis : other_axis(layout, depth_axis);
+}
+
+Layout realigned_layout(const Layout *layout, int along, int64_t *strides) {
+  int across = other_axis(layout, along);
+  strides[along] = 1;
+  strides[across] = round_up(layout->shape.dims[along], LINE_BYTES / dtype_size(layout->dtype));
+  int64_t stride = strides[across] * layout->shape.dims[across];
+  for (int axis = layout->shape.rank - 3; axis >= 0; axis--) {
+    strides[axis] = layout->strides[axis] ? stride : 0;
     if (strides[axis]) stride *= layout->shape.dims[axis];
   }
   return (Layout){NO_BUFFER, layout->dtype, layout->shape, .strides = strides};
@@ -47,17 +53,16 @@ static int line_alignment(const Layout *layout, int along) {
   return (int)alignment;
 }
 
-// `depth_is_last` is of the matrices' shape, whatever their strides.
 static void describe_lines(ProductOperand *operand, const Layout *layout, bool depth_is_last) {
   int last = layout->shape.rank - 1, size = dtype_size(layout->dtype),
       depth_axis = depth_is_last ? last : last - 1;
   bool is_packed = packed_info[operand->form.format].block_length > 1 || operand->form.bits;
-  int along = is_packed ? last : layout->strides[depth_axis] == 1 ? depth_axis : 2 * last - 1 - depth_axis;
+  int along = is_packed ? last : line_axis(layout, depth_is_last);
   operand->stored = layout->dtype;
   operand->is_k_major = along == depth_axis;
   operand->is_fixed = layout->is_fixed;
   operand->alignment = line_alignment(layout, along);
-  operand->line_bytes = layout->strides[2 * last - 1 - along] * size;
+  operand->line_bytes = layout->strides[other_axis(layout, along)] * size;
   operand->matrix_bytes = matrix_stride(layout);
   operand->has_even_parts = operand->matrix_bytes >= 0 && operand->line_bytes > 0;
 }
@@ -79,17 +84,19 @@ static int64_t span_of(const Layout *layout) {
   return span;
 }
 
-static void describe_realigned(Problem *p, const Layout *x) {
-  bool is_misaligned = p->x.alignment < VECTOR_BYTES || p->k * dtype_size(x->dtype) % VECTOR_BYTES;
-  if (!is_misaligned || !p->x.is_k_major || x->dtype != p->type || !dtype_is_half(p->type) ||
-      p->grouping == GROUPING_SEGMENTS)
+static void describe_realigned(Realigned *realigned, const Problem *p, const ProductOperand *operand,
+                               const Layout *layout, bool depth_is_last) {
+  int along = line_axis(layout, depth_is_last);
+  bool is_misaligned = operand->alignment < VECTOR_BYTES ||
+                       (operand->is_k_major && p->k * dtype_size(layout->dtype) % VECTOR_BYTES);
+  if (!is_misaligned || layout->dtype != p->type || !dtype_is_half(p->type) || layout->strides[along] != 1)
     return;
   int64_t dims[MAX_RANK], strides[MAX_RANK];
-  Layout distinct = without_broadcasts(x, dims), copy = realigned_layout(x, strides);
+  Layout distinct = without_broadcasts(layout, dims), copy = realigned_layout(layout, along, strides);
   if (matrix_stride(&distinct) < 0 || span_of(&copy) > UINT32_MAX) return;
-  describe_lines(&p->realigned_x, &copy, true);
-  p->realigned_x.bits = p->x.bits;
-  p->realigned_bytes = shape_size((Shape){x->shape.rank - 1, dims}) * p->realigned_x.line_bytes;
+  memcpy(&realigned->operand, operand, sizeof *operand);
+  describe_lines(&realigned->operand, &copy, depth_is_last);
+  realigned->bytes = shape_size(distinct.shape) / dims[along] * realigned->operand.line_bytes;
 }
 
 static void describe_windows(Problem *p, const Node *node) {
@@ -126,7 +133,8 @@ static void describe_cores(Problem *p, const CudaDevice *device, const Node *nod
   if (c.attrs->windows.axes) return describe_windows(p, node);
   p->can_sort = p->experts && p->experts <= MOST_SORTED_EXPERTS && p->x.is_k_major &&
                 span_of(&operands[CONTRACTION_X]) <= UINT32_MAX && c.batch * c.m <= MOST_INDEX;
-  describe_realigned(p, &operands[CONTRACTION_X]);
+  if (p->grouping != GROUPING_SEGMENTS)
+    describe_realigned(&p->realigned_x, p, &p->x, &operands[CONTRACTION_X], true);
   p->has_library = library_takes(device, node);
 }
 
@@ -147,6 +155,9 @@ static void describe_parts(Problem *problem, const Node *call, const Layout *ope
       problem->weights.scale_alignment =
           (int)gcd64(problem->weights.scale_alignment, line_alignment(layout, layout->shape.rank - 1));
   }
+  if (problem->grouping == GROUPING_NONE && !problem->taps)
+    describe_realigned(&problem->realigned_weights, problem, &problem->weights,
+                       &operands[CONTRACTION_WEIGHTS], ATTRS(ContractionAttrs, call)->is_transposed);
 }
 
 // A transposed array is read where it lies.
@@ -205,7 +216,7 @@ static void weigh_epilogue(Problem *problem, const Kernel *k) {
     if (instr->kind == INSTR_NARROW) problem->epilogue_operations++;
     if (instr->kind == INSTR_MAP)
       problem->epilogue_operations +=
-          (double)max64(prim_info[instr->prim].cost / (instr->accuracy == ACCURACY_RELAXED ? 2 : 1), 1);
+          (double)max64(prim_info[instr->prim].cost / (instr->accuracy >= ACCURACY_RELAXED ? 2 : 1), 1);
     if (instr_has_argument(instr) && core_of_sums(k->arguments[instr->argument].buffer) < 0)
       problem->epilogue_bytes += dtype_size(instr->stored);
   }

@@ -19,6 +19,12 @@ typedef struct {
   double bits;          // for each number, scales included
 } ProductOperand;
 
+// A padded copy that may stand in for a misaligned operand.
+typedef struct {
+  ProductOperand operand;
+  int64_t bytes; // 0 if there is none
+} Realigned;
+
 typedef struct {
   int64_t batch, m, n, k;
   int64_t experts; // or 0
@@ -26,12 +32,11 @@ typedef struct {
   DType type; // that our kernels multiply in
   DType rounding, sums_type;
   ProductOperand x, weights;
-  ProductOperand realigned_x; // a padded copy, if x is misaligned
-  int64_t realigned_bytes;    // or 0
-  bool can_sort;              // its rows by expert
-  int64_t taps, channels;     // of x as the windows of a convolution, or 0
-  double x_reuse;             // how often its matrix repeats each stored number
-  bool is_ragged;             // the rows that it stores are misaligned
+  Realigned realigned_x, realigned_weights;
+  bool can_sort;          // its rows by expert
+  int64_t taps, channels; // of x as the windows of a convolution, or 0
+  double x_reuse;         // how often its matrix repeats each stored number
+  bool is_ragged;         // the rows that it stores are misaligned
   int cores;
   EpilogueKind kind;
   int64_t reduction_parts;                    // 0 while they are open
@@ -49,8 +54,12 @@ int64_t matrix_stride(const Layout *layout);
 
 // Without the axes along which it is broadcast.
 Layout without_broadcasts(const Layout *layout, int64_t *dims);
-// A dense copy of those in its shape, with each row padded.
-Layout realigned_layout(const Layout *layout, int64_t *strides);
+// Of the last two.
+static inline int other_axis(const Layout *layout, int axis) { return 2 * layout->shape.rank - 3 - axis; }
+// The one of those that lines run along. `depth_is_last` is of the shape, whatever its strides.
+int line_axis(const Layout *layout, bool depth_is_last);
+// A dense copy of those in its shape, with each line padded.
+Layout realigned_layout(const Layout *layout, int along, int64_t *strides);
 
 // Before fusion, with the likeliest layouts and the simplest epilogue of its kind.
 void guess_problem(Problem *problem, const CudaDevice *device, const Node *contraction, int cores,

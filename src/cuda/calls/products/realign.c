@@ -67,13 +67,13 @@ static void pad_operand(Lowering *lowering, Place *place, MatrixLayout *layout, 
   *layout = padded.layout;
 }
 
-Place add_realigned_rows(Lowering *lowering, Place place, const Layout *layout, int64_t padded_columns) {
-  int64_t dims[MAX_RANK];
-  Layout distinct = without_broadcasts(layout, dims);
-  int last = layout->shape.rank - 1;
-  MatrixLayout from = {layout->strides[last - 1], .batch_stride = matrix_stride(&distinct) / ELEMENT_BYTES};
-  pad_operand(lowering, &place, &from, shape_size((Shape){last - 1, dims}), extent_of(dims[last - 1], false),
-              (Extent){dims[last], padded_columns});
+Place add_realigned_lines(Lowering *lowering, Place place, const Layout *layout, int along) {
+  int64_t dims[MAX_RANK], strides[MAX_RANK];
+  Layout distinct = without_broadcasts(layout, dims), copy = realigned_layout(layout, along, strides);
+  int across = other_axis(layout, along);
+  MatrixLayout from = {layout->strides[across], .batch_stride = matrix_stride(&distinct) / ELEMENT_BYTES};
+  pad_operand(lowering, &place, &from, shape_size((Shape){layout->shape.rank - 2, dims}),
+              extent_of(dims[across], false), (Extent){dims[along], copy.strides[across]});
   return place;
 }
 

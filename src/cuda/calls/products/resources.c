@@ -8,7 +8,8 @@ enum {
   REGISTERS = 1 << 16,
   MOST_REGISTERS = 240,  // of a thread
   SPARE_REGISTERS = 44,  // beside the accumulators
-  MOST_PRELOADED = 24,   // registers
+  MOST_PRELOADED = 24,   // registers for a chunk's loads
+  MOST_EARLY = 64,       // and for those that start before the products
   FINISH_BYTES = 2560,   // for each warp
   BLOCK_OVERHEAD = 1024, // of shared memory, for the system; as much again aligns the swizzled tiles
   BARRIER_BYTES = 16,
@@ -39,7 +40,7 @@ static LoaderKind choose_loader(const Problem *p, const Tactic *t, const Product
   if (t->kind == TACTIC_WGMMA && !is_gathered && !is_segmented && operand->matrix_bytes >= 0 &&
       operand->line_bytes > 0 && operand->line_bytes % VECTOR_BYTES == 0)
     return LOADER_TMA;
-  bool is_padded = operand == &p->x && t->realigns;
+  bool is_padded = t->realigns & (operand == &p->x ? REALIGNS_X : REALIGNS_WEIGHTS);
   return operand->is_k_major && !is_padded && p->k * dtype_size(operand->stored) % VECTOR_BYTES
              ? LOADER_DECODE
              : LOADER_COPY;
@@ -136,9 +137,19 @@ static int accumulators(const Problem *p, const Tactic *t) { return p->cores * t
 
 static int epilogue_registers(const Problem *p) { return SPARE_REGISTERS + 16 * (p->cores - 1); }
 
-int spare_registers(const Problem *p, const Tactic *t) {
+static int unused_registers(const Problem *p, const Tactic *t) {
   int budget = t->consumer_registers ? t->consumer_registers : register_budget(t);
-  return (int)clamp64(budget - accumulators(p, t) - epilogue_registers(p), 0, MOST_PRELOADED);
+  return budget - accumulators(p, t) - epilogue_registers(p);
+}
+
+int spare_registers(const Problem *p, const Tactic *t) {
+  return (int)clamp64(unused_registers(p, t), 0, MOST_PRELOADED);
+}
+
+// Other kernels multiply from registers, and with split-K a block may not be the one that finishes its tile.
+int idle_registers(const Problem *p, const Tactic *t) {
+  if (t->kind != TACTIC_WGMMA || t->uses_registers || t->uses_fp8 || t->k_parts > 1) return 0;
+  return (int)clamp64(unused_registers(p, t), 0, MOST_EARLY);
 }
 
 // How many parts of slabs of weights the TMA can fill: none, the codes, or all.

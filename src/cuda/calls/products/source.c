@@ -15,6 +15,12 @@ typedef struct {
   VEC(Place) places;
 } Signature;
 
+// An operand, or its realigned copy.
+typedef struct {
+  Layout layout;
+  Place place;
+} StoredOperand;
+
 // Of one contraction in a launch.
 typedef struct {
   Lowering *lowering;
@@ -24,8 +30,7 @@ typedef struct {
   Contraction c;
   Text form;
   Signature *signature;
-  Layout x;
-  Place x_place;
+  StoredOperand x, weights[MAX_CORES]; // the latter's first parts
 } Writer;
 
 #define TEXT(...) format_string(w->lowering->cx, __VA_ARGS__)
@@ -64,10 +69,11 @@ static bool ends_unevenly(const Problem *p, const ProductOperand *operand) {
 
 static void write_operand(Writer *w, const ProductOperand *operand) {
   bool is_x = operand == &w->p->x;
-  const Layout *parts = is_x ? &w->x : &w->step->operands[CONTRACTION_WEIGHTS];
-  int count = is_x ? 1 : w->c.part_count, rank = parts->shape.rank;
+  const Layout *parts = &w->step->operands[CONTRACTION_WEIGHTS],
+               *first = is_x ? &w->x.layout : &w->weights->layout;
+  int count = is_x ? 1 : w->c.part_count, rank = first->shape.rank;
   const char *lines = TEXT("%" PRId64, operand->line_bytes),
-             *matrices = offset_text(w, parts, rank - 2, dtype_size(parts->dtype));
+             *matrices = offset_text(w, first, rank - 2, dtype_size(first->dtype));
   for (int i = 1; i < count; i++) {
     int size = dtype_size(parts[i].dtype);
     lines = TEXT("part == %d ? %" PRId64 " : %s", i, parts[i].strides[rank - 2] * size, lines);
@@ -148,6 +154,7 @@ static void write_constants(Writer *w) {
       {"BOXED_PARTS", t->boxed_parts},
       {"STAGE_THREADS", t->stage_threads},
       {"UNROLLS_EPILOGUE", !p->is_ragged && p->epilogue_operations <= SHORT_EPILOGUE},
+      {"IDLE_BYTES", 4 * idle_registers(p, t)},
       {"IS_RAGGED", p->is_ragged},
       {"IS_PERMUTED", t->is_permuted},
       {"PRODUCERS", t->producers},
@@ -241,15 +248,20 @@ static TensorBoxes slab_boxes(const Writer *w, const Layout *layout, int part) {
 }
 
 static const char *pass_x(Writer *w) {
-  if (w->t->x_loader != LOADER_TMA) return TEXT("{{%s}}", pass(w, w->x_place));
-  return TEXT("{{}, {%s}}", pass(w, with_boxes(w, w->x_place, tile_boxes(w, &w->p->x, &w->x))));
+  if (w->t->x_loader != LOADER_TMA) return TEXT("{{%s}}", pass(w, w->x.place));
+  return TEXT("{{}, {%s}}", pass(w, with_boxes(w, w->x.place, tile_boxes(w, &w->p->x, &w->x.layout))));
 }
 
-static const char *pass_weights(Writer *w, int first) {
+static int first_part(const Writer *w, int core) {
+  return core * w->step->call->operand_count + CONTRACTION_WEIGHTS;
+}
+
+static const char *pass_weights(Writer *w, int core) {
+  int first = first_part(w, core);
   const char *parts = "", *maps = "";
   for (int i = 0; i < w->c.part_count; i++) {
-    const Layout *layout = &w->step->operands[first + i];
-    Place place = operand_place(first + i);
+    const Layout *layout = i ? &w->step->operands[first + i] : &w->weights[core].layout;
+    Place place = i ? operand_place(first + i) : w->weights[core].place;
     if (w->t->weights_loader == LOADER_TMA)
       place = with_boxes(w, place, tile_boxes(w, &w->p->weights, layout));
     if (i < w->t->boxed_parts) place = with_boxes(w, place, slab_boxes(w, layout, i));
@@ -267,8 +279,7 @@ static const char *pass_operands(Writer *w) {
   Lowering *lowering = w->lowering;
   const char *text = TEXT("%s, {", pass_x(w));
   for (int core = 0; core < p->cores; core++)
-    text = TEXT("%s%s%s", text, core ? ", " : "",
-                pass_weights(w, core * w->step->call->operand_count + CONTRACTION_WEIGHTS));
+    text = TEXT("%s%s%s", text, core ? ", " : "", pass_weights(w, core));
   text = TEXT("%s}, %s", text, pass(w, w->c.groups ? operand_place(w->c.groups) : NULL_PLACE));
   text = TEXT("%s, %s, {", text, pass(w, w->c.x_places ? operand_place(w->c.x_places) : NULL_PLACE));
   const int64_t sorted_words[] = {1, 3 * t->items, p->batch * p->m, p->batch * p->m};
@@ -322,13 +333,20 @@ static EpilogueFrame epilogue_frame(const Problem *p, const Tactic *t) {
   return frame;
 }
 
-static void realign_x(Writer *w) {
-  Context *cx = w->lowering->cx;
-  Problem realigned = realigned_problem(w->p);
-  w->p = COPY_ARRAY(cx, &realigned, 1);
-  w->x_place =
-      add_realigned_rows(w->lowering, w->x_place, &w->x, w->p->x.line_bytes / dtype_size(w->x.dtype));
-  w->x = realigned_layout(&w->x, NEW_ARRAY(cx, int64_t, w->x.shape.rank));
+static StoredOperand stored_operand(const Writer *w, int operand, bool realigns, bool depth_is_last) {
+  const Layout *layout = &w->step->operands[operand];
+  if (!realigns) return (StoredOperand){*layout, operand_place(operand)};
+  int along = line_axis(layout, depth_is_last);
+  return (StoredOperand){
+      realigned_layout(layout, along, NEW_ARRAY(w->lowering->cx, int64_t, layout->shape.rank)),
+      add_realigned_lines(w->lowering, operand_place(operand), layout, along)};
+}
+
+static void find_operands(Writer *w) {
+  w->x = stored_operand(w, CONTRACTION_X, w->t->realigns & REALIGNS_X, true);
+  for (int core = 0; core < w->p->cores; core++)
+    w->weights[core] =
+        stored_operand(w, first_part(w, core), w->t->realigns & REALIGNS_WEIGHTS, w->c.attrs->is_transposed);
 }
 
 // The blocks go to each sibling in turn.
@@ -344,17 +362,11 @@ void add_own_contractions(Lowering *lowering, const Problem *problems, const Tac
   int index = 0;
   for (const Step *step = lowering->step; step; step = step->sibling, index++) {
     const Tactic *t = &tactics[index];
-    Writer writer = {lowering,
-                     step,
-                     &problems[index],
-                     t,
-                     contraction_of(step->call),
-                     {.cx = cx},
-                     &signature,
-                     step->operands[CONTRACTION_X],
-                     operand_place(CONTRACTION_X)},
+    const Problem problem = realigned_problem(&problems[index], t);
+    Writer writer =
+               {lowering, step, &problem, t, contraction_of(step->call), {.cx = cx}, .signature = &signature},
            *w = &writer;
-    if (t->realigns) realign_x(w);
+    find_operands(w);
     write_form(w);
     const char *operands = pass_operands(w);
     if (t->sorts) add_sort(w, operands);

@@ -159,18 +159,22 @@ static void search_wgmma_from_registers(const Search *s, Tactic t) {
   }
 }
 
-Problem realigned_problem(const Problem *p) {
+Problem realigned_problem(const Problem *p, const Tactic *t) {
   Problem realigned;
   memcpy(&realigned, p, sizeof *p);
-  memcpy(&realigned.x, &p->realigned_x, sizeof p->x);
+  if (t->realigns & REALIGNS_X) memcpy(&realigned.x, &p->realigned_x.operand, sizeof p->x);
+  if (t->realigns & REALIGNS_WEIGHTS)
+    memcpy(&realigned.weights, &p->realigned_weights.operand, sizeof p->weights);
   return realigned;
 }
 
 static void search_hopper(const Search *s, Tactic t) {
-  Problem realigned = realigned_problem(s->p);
-  EACH (realigns, false, true) {
-    if (t.realigns && !s->p->realigned_bytes) continue;
-    Search inner = {s->device, t.realigns ? &realigned : s->p, s->best, s->preference};
+  int misaligned =
+      (s->p->realigned_x.bytes ? REALIGNS_X : 0) | (s->p->realigned_weights.bytes ? REALIGNS_WEIGHTS : 0);
+  for (t.realigns = 0; t.realigns <= misaligned; t.realigns++) {
+    if (t.realigns & ~misaligned) continue;
+    Problem realigned = realigned_problem(s->p, &t);
+    Search inner = {s->device, &realigned, s->best, s->preference};
     search_wgmma(&inner, t);
     if (can_use_registers(inner.p)) search_wgmma_from_registers(&inner, t);
   }

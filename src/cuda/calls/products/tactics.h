@@ -7,12 +7,14 @@
 typedef enum { TACTIC_LIBRARY, TACTIC_GEMV, TACTIC_MMA, TACTIC_WGMMA } TacticKind;
 typedef enum { LOADER_TMA, LOADER_COPY, LOADER_DECODE, LOADER_REGISTERS } LoaderKind; // as in slabs.cuh
 
+enum { REALIGNS_X = 1, REALIGNS_WEIGHTS = 2 };
+
 // work.cuh explains the sides A and B.
 typedef struct {
   TacticKind kind;
   bool is_swapped, sorts, ping_pongs;
   bool uses_registers; // for the weights of wgmma
-  bool realigns;       // x, in a launch of its own
+  int realigns;        // a set of the operands that are first copied, each in a launch of its own
   int warps;           // that multiply
   int k_warps;         // of those, how many share out a step of a GEMV
   int turns;           // how often they do
@@ -57,7 +59,7 @@ int slab_pitch(const ProductOperand *operand, int part, int span, int residue);
 static inline int slab_residue(const Tactic *t) { return t->kind == TACTIC_GEMV ? 64 : 16; }
 int slab_span(const Problem *p, const Tactic *t, int part);
 // The problem that the kernel of a tactic that realigns is left with.
-Problem realigned_problem(const Problem *p);
+Problem realigned_problem(const Problem *p, const Tactic *t);
 
 // The words that $MLXRUN_CUDA_TACTIC may ask for.
 typedef struct {
@@ -69,6 +71,8 @@ TacticText tactic_text(const Tactic *t);
 bool complete_tactic(const GpuLimits *gpu, const Problem *p, Tactic *t);
 // Those that a tiled kernel can give to loading for its epilogue ahead of time.
 int spare_registers(const Problem *p, const Tactic *t);
+// Those that it can fill before its tile is multiplied.
+int idle_registers(const Problem *p, const Tactic *t);
 // Whether wgmma gains by taking its weights from registers.
 bool can_use_registers(const Problem *p);
 // estimates.c
