@@ -27,6 +27,7 @@ typedef struct {
   bool correlates_depthwise; // its depthwise convolutions take very many taps, with the groups innermost
   bool narrows_sorts;        // its sorts take SortAttrs
   bool fills_loads;          // with any constant where their guards fail, if their indices have no terms
+  bool multiplies_phases;    // of a transposed convolution fastest as one product, where it can
   bool multiplies_int8;      // its contractions take two operands of that type
   double peak_bytes_per_second, peak_operations_per_second; // for reports; 0 if unknown
 } Target;

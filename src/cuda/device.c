@@ -83,6 +83,7 @@ static Target target_of(const GpuModel *model) {
       .compiles_kernels = true,
       .has_fast_float64 = model->limits.arch == 80 || model->limits.arch == 90 || model->limits.arch == 100,
       .narrows_sorts = true,
+      .multiplies_phases = true,
       .correlates_depthwise = true,
       .long_run = WARP,
       .few_tokens = 32, // from there on cuDNN takes over, and wants one array

@@ -154,6 +154,14 @@ TEST(so_is_one_with_two_tiny_extents) {
                    "output('gram', x.T @ x)\n");
 }
 
+TEST(a_float32_batch_whose_rows_hold_many_terms_is_left_whole) {
+  Graph *g = graph_from_text(cx, DRAW "x = draw('x', [2, 20, 9000])\noutput('gram', x @ x.swapaxes(1, 2))\n");
+  Device *gpu = require_gpu(cx);
+  gpu->target.cores = 132;
+  assert_int_equal(compile(cx, g, gpu, (CompileOptions){0})->steps.count, 1);
+  assert_matches_reference_on(cx, g, gpu);
+}
+
 TEST(scatters_combine_repeated_indices) {
   check_calls(cx, PRIM_SCATTER, 6,
               DRAW "i = input('i', mx.int32, [50], uniform=[-7, 7])\n"

@@ -115,6 +115,17 @@ TEST(convolutions_load_their_windows_and_take_any_epilogue) {
       "mx.conv3d(h(2, 4, 5, 3, 32), h(16, 3, 2, 1, 32), stride=[1, 2, 1], padding=[1, 1, 0])");
 }
 
+TEST(a_transposed_convolution_with_even_phases_is_one_product) {
+  CHECK(
+      TACTICS("wgmma swapped=0", "wgmma swapped=1"),
+      "nn.relu(mx.conv_transpose2d(h(2, 5, 7, 64), h(16, 2, 2, 64), stride=2) + h(16))",
+      "mx.conv_transpose2d(h(2, 5, 7, 40), h(3, 2, 4, 40), stride=[2, 4])",
+      "mx.conv_transpose2d(h(2, 6, 7, 64), h(8, 4, 4, 64), stride=2, padding=1)",
+      "mx.conv_transpose2d(h(1, 9, 8, 32), h(4, 2, 6, 32), stride=[2, 3], padding=[3, 0], output_padding=[1, 2])",
+      "mx.conv_transpose1d(h(3, 21, 64), h(6, 8, 64), stride=4, padding=2)",
+      "mx.vjp(lambda v: mx.conv2d(v, h(64, 2, 2, 24), stride=2), [h(2, 9, 10, 24)], [h(2, 4, 5, 64)])[1][0]");
+}
+
 TEST(an_image_with_few_colours_is_read_as_one_deep_tap) {
   CHECK(TACTICS("wgmma swapped=0", "wgmma swapped=1"),
         "nn.relu(mx.conv2d(h(2, 19, 22, 3), h(64, 7, 7, 3), stride=2, padding=3) + h(64))",

@@ -7,7 +7,7 @@
 Rule drop_trivial;
 // Composites that the back end declines, and scatters and scans in the forms that kernels can hold.
 Rule expand_for_target;
-// Its part for a transposed convolution with too few filters for the target: a plain one with more.
+// Its part for a transposed convolution: a plain one with more filters, where the target runs that faster.
 Rule as_subpixel_convolution;
 // Its part for a MATMUL with a tiny result and very many terms.
 Rule split_terms;
@@ -32,6 +32,8 @@ Rule simplify;
 Rule form_contraction;
 // For a CONVOLUTION that the back end claims, if it does so as a CONTRACTION too.
 Rule contract_windows;
+// Its part for one that is a single product as it stands.
+Rule as_one_product;
 // And for a SCATTER.
 Rule expand_scatter;
 // Before that: a scatter that sums products by expert becomes a SEGMENTED_MATMUL.

@@ -21,6 +21,14 @@ static Node *in_parts(Graph *g, Node *x, int64_t parts, int64_t length) {
       g, build_reshape(g, x, SHAPE(node_size(x) / rows / parts / length, rows, parts, length)), 1, 2);
 }
 
+// The parts of a batch then lie at two strides, so the library would take a call for each matrix, or a copy.
+// The back end's own float32 kernels split such terms faster.
+static bool splits_rows_of_batch(const Node *node) {
+  bool is_batch = node_size(node) > node_dim(node, -2) * node_dim(node, -1);
+  return is_batch && node->dtype == DT_FLOAT32 &&
+         (!is_matrix_transpose(node->operands[0]) || is_matrix_transpose(node->operands[1]));
+}
+
 Node *split_terms(Rewriter *rw, const Node *node) {
   Graph *g = rw->g;
   const Target *target = &rw->device->target;
@@ -30,8 +38,8 @@ Node *split_terms(Rewriter *rw, const Node *node) {
   bool is_plain =
       node->operand_count == 2 && ATTRS(MatmulAttrs, node)->alpha == 1 && !is_decoded(a) && !is_decoded(b);
   bool is_fused = min64(m, n) <= 1 || max64(m, n) <= FUSED_SIDE;
-  if (!target->part_terms || !is_plain || is_fused || !pass_enabled(rw->options, PASS_SIMPLIFY) ||
-      (dtype_is_half(node->dtype) && (m | n | k) % ALIGNED == 0))
+  if (!target->part_terms || !is_plain || is_fused || splits_rows_of_batch(node) ||
+      !pass_enabled(rw->options, PASS_SIMPLIFY) || (dtype_is_half(node->dtype) && (m | n | k) % ALIGNED == 0))
     return NULL;
   int64_t tiles = node_size(node) / m / n * ceil_div(m, TILE_SIDE) * ceil_div(n, TILE_SIDE);
   int64_t parts = min64(k / target->part_terms, WAVES * target->cores / tiles);

@@ -66,10 +66,11 @@ Node *as_subpixel_convolution(Rewriter *rw, const Node *node) {
   Graph *g = rw->g;
   const ConvolutionAttrs *attrs = node->attrs;
   Node *w = node->operands[1];
+  const Target *target = &rw->device->target;
   bool is_depthwise = attrs->groups > 1 && node_dim(w, -1) == 1;
-  if (node_dim(w, 0) / attrs->groups >= rw->device->target.busy_filters || is_depthwise ||
-      !has_even_phases(node))
-    return NULL;
+  bool has_few_filters = node_dim(w, 0) / attrs->groups < target->busy_filters && !is_depthwise;
+  bool may_be_product = target->multiplies_phases && attrs->groups == 1;
+  if (!(has_few_filters || may_be_product) || !has_even_phases(node)) return NULL;
   // Unlike the decomposition it multiplies the zeros around the input, which must be few and worth it.
   double products =
       (double)node_size(node->operands[0]) * (double)node_size(w) / (double)node_dim(node->operands[0], -1);
@@ -87,11 +88,13 @@ Node *as_subpixel_convolution(Rewriter *rw, const Node *node) {
     plain.input_dilation[i] = 1;
     plain.pad_low[i] = node_dim(weights, i + 1) - 1 - first_place;
   }
-  Node *y = graph_add(g, (Node){.prim = PRIM_CONVOLUTION,
-                                .dtype = node->dtype,
-                                .shape = {axes + 2, dims},
-                                OPERANDS(node->operands[0], weights),
-                                WITH_ATTRS(plain)});
+  Node model = {.prim = PRIM_CONVOLUTION,
+                .dtype = node->dtype,
+                .shape = {axes + 2, dims},
+                OPERANDS(node->operands[0], weights),
+                WITH_ATTRS(plain)};
+  Node *y = has_few_filters ? graph_add(g, model) : as_one_product(rw, &model);
+  if (!y) return NULL;
   y = interleave_phases(g, y, attrs, node_dim(node, -1));
   for (int i = 0; i < axes; i++) y = build_slice_axis(g, y, i + 1, skipped[i], node_dim(node, i + 1), 1);
   return y;

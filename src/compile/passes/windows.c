@@ -110,10 +110,13 @@ static Node *with_one_deep_tap(Rewriter *rw, const Node *node) {
   return add_if_claimed(rw, &deep, 1);
 }
 
+Node *as_one_product(Rewriter *rw, const Node *node) {
+  return is_pointwise(node) ? as_matmul(rw->g, node) : add_if_claimed(rw, node, 1);
+}
+
 Node *contract_windows(Rewriter *rw, const Node *node) {
   int64_t groups = ATTRS(ConvolutionAttrs, node)->groups;
   if (ATTRS(ConvolutionAttrs, node)->epilogue) return NULL;
-  if (is_pointwise(node)) return as_matmul(rw->g, node);
-  Node *y = add_if_claimed(rw, node, 1);
+  Node *y = as_one_product(rw, node);
   return y ? y : groups > 1 ? add_if_claimed(rw, node, groups) : with_one_deep_tap(rw, node);
 }

@@ -13,6 +13,7 @@
 #define MEMORY_BYTES_PER_CYCLE 36.0
 #define LAUNCH_CYCLES 2300.0
 #define LIBRARY_MATRIX_CYCLES 700.0 // the least that it takes for one of a batch
+#define LIBRARY_TERM_CYCLES 30.0    // and for each term of a tile of FMAs
 #define LATENCY_CYCLES 1700.0       // of a load from memory
 
 typedef struct {
@@ -78,6 +79,9 @@ static double library_cycles(const Model *model, const Device *device) {
   double products = fmax(padded / rate + finish, (double)p->batch * p->cores * LIBRARY_MATRIX_CYCLES) /
                     model->multiprocessors,
          memory = memory_cycles(model);
+  // It never splits the terms of a batch.
+  if (p->type == DT_FLOAT32 && p->batch > 1 && p->weights.matrix_bytes)
+    products = fmax(products, LIBRARY_TERM_CYCLES * (double)p->k * p->cores);
   double cycles =
       overlapped(products, memory, 0.64) + p->cores * (LAUNCH_CYCLES + 2.4 * fmin((double)p->k, 4096));
   if (dtype_is_half(p->type) &&
