@@ -66,6 +66,7 @@ static const struct {
     {"mask-functions", form_mask_functions, ALWAYS},
     {"narrow-sorts", narrow_sorts, PASS_SIMPLIFY},
     {"nested-reductions", stage_reductions, PASS_SIBLINGS},
+    {"padded-rows", pad_rows, PASS_FUSE},
 };
 
 const char *pipeline_name(size_t place) { return place < COUNT_OF(pipeline) ? pipeline[place].name : NULL; }

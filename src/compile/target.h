@@ -18,8 +18,9 @@ typedef struct {
   int64_t long_run;        // neighbouring elements that are read at full speed; 0 if any number is
   int64_t held_row;        // a row up to this length stays on chip between sweeps
   int64_t part_terms;      // the fewest of a part of a product that is cut to fill the device; 0 if none is
-  int64_t gemv_rows;       // up to this many rows, decoding weights for each costs less than storing them
-  int64_t few_tokens;      // with fewer queries than this, attention reads a cache as it lies
+  int64_t aligned_row; // its 16-bit products want rows a multiple of this apart, whatever their length; or 0
+  int64_t gemv_rows;   // up to this many rows, decoding weights for each costs less than storing them
+  int64_t few_tokens;  // with fewer queries than this, attention reads a cache as it lies
   bool has_fma;
   bool compiles_kernels;     // so each one that differs from the rest costs time
   bool has_fast_float64;     // at half the speed of float32, or near it

@@ -78,6 +78,7 @@ static Target target_of(const GpuModel *model) {
       .operations_per_byte = cycles_per_second * model->lanes / model->bytes_per_second,
       .launch_operations = cycles_per_second * model->lanes * SECONDS_PER_STEP,
       .part_terms = 512,
+      .aligned_row = model->limits.arch == 90 ? VECTOR_BYTES / 2 : 0,
       .gemv_rows = 8,
       .has_fma = true,
       .compiles_kernels = true,

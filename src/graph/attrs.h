@@ -67,6 +67,7 @@ typedef struct {
 // CONCATENATE(pieces...).
 typedef struct {
   int64_t axis;
+  int64_t ends_in_padding; // nothing reads the last piece, which only spaces the others out in memory
 } ConcatenateAttrs;
 
 // GATHER(x [B, E, W], index [B or 1, N, W or 1]) gives [B, N, W]: out[b, n, w] = x[b, index[b, n, w], w].

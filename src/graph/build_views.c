@@ -207,7 +207,7 @@ Node *build_concatenate(Graph *g, Node *const *pieces, size_t count, int axis) {
   for (size_t i = 0; i < count; i++)
     if (node_dim(pieces[i], axis) > 0) kept[kept_count++] = build_astype(g, pieces[i], dtype);
   if (kept_count <= 1) return kept_count ? kept[0] : build_astype(g, pieces[0], dtype);
-  ConcatenateAttrs attrs = {axis};
+  ConcatenateAttrs attrs = {.axis = axis};
   return graph_add(g, (Node){.prim = PRIM_CONCATENATE,
                              .dtype = dtype,
                              .shape = shape_with(g->cx, kept[0]->shape, axis, extent),

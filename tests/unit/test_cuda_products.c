@@ -131,12 +131,39 @@ TEST(an_image_with_few_colours_is_read_as_one_deep_tap) {
         "nn.relu(mx.conv2d(h(2, 19, 22, 3), h(64, 7, 7, 3), stride=2, padding=3) + h(64))",
         "mx.conv2d(h(3, 12, 14, 3), h(16, 3, 3, 3), stride=[1, 3], padding=[0, 1], dilation=[2, 1])",
         "mx.conv2d(h(2, 9, 11, 4), h(24, 2, 5, 4))", "mx.conv2d(h(2, 7, 9, 35), h(16, 3, 2, 35), padding=1)",
-        "mx.conv2d(h(1, 13, 13, 1), h(32, 5, 5, 1), padding=2)");
+        "mx.conv2d(h(1, 13, 13, 1), h(32, 5, 5, 1), padding=2)",
+        "nn.gelu(mx.conv1d(h(2, 203, 1), h(32, 10, 1), stride=5))",
+        "mx.conv1d(h(3, 50, 13), h(24, 3, 13), padding=2)");
 }
 
 TEST(an_epilogue_stores_into_misaligned_rows) {
   CHECK(TILED, "h(70, 131).at[:, 8:72].add(h(70, 64) @ h(64, 64).T)",
         "h(70, 136).at[:, 3:99].add(h(70, 64) @ h(96, 64).T)");
+}
+
+TEST(what_only_products_read_is_stored_with_aligned_rows) {
+  const Graph *graph = graph_from_text(
+      cx, "%s%s%s%s", prelude, weights, helpers,
+      "hidden = nn.relu(h(2, 70, 64) @ h(131, 64).T + h(2, 70, 131))\n"
+      "output('forward', hidden @ h(131, 24))\n"
+      "output('backward', t(hidden) @ h(2, 70, 16))\n"
+      "output('joined', mx.concatenate([mx.softmax(h(40, 515)), h(40, 64) @ h(8, 64).T], 1) @ h(523, 16))\n"
+      "shown = mx.abs(h(130, 133))\n"
+      "output('shown', shown)\noutput('also', shown @ h(133, 16))\n");
+  setenv("MLXRUN_SIM_ARCH", "90", true);
+  setenv("MLXRUN_CUDA_TACTIC", "wgmma", true);
+  Device *gpu = require_gpu(cx);
+  if (((CudaDevice *)gpu)->limits.arch != 90) skip();
+  int padded = 0;
+  const Plan *plan = compile(cx, graph, gpu, (CompileOptions){0});
+  FOR_EACH (step, &plan->steps) {
+    if (!is_contraction(step)) continue;
+    const Layout *x = step->operands;
+    int last = x->shape.rank - 1, along = x->strides[last] == 1 ? last : last - 1;
+    padded += x->shape.dims[along] % 8 && x->strides[2 * last - 1 - along] % 8 == 0;
+  }
+  assert_int_equal(padded, 3);
+  assert_matches_reference_on(cx, graph, gpu);
 }
 
 // Two blocks queue for the tensor cores, so wgmma reads its registers late. Small whole numbers add up

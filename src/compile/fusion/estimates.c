@@ -163,7 +163,7 @@ void estimate_nodes(Fusion *f) {
 }
 
 bool worth_assembling(const Fusion *f, const Node *node) {
-  if (node->operand_count > MAX_FUSED_PIECES) return true;
+  if (node->operand_count > MAX_FUSED_PIECES || ATTRS(ConcatenateAttrs, node)->ends_in_padding) return true;
   const Target *target = &f->device->target;
   // Pieces written in turn would each touch every line of the result.
   int64_t line = shape_size_of(node->shape, ~axes_below((int)ATTRS(ConcatenateAttrs, node)->axis));

@@ -81,7 +81,7 @@ void place_assembled(Fusion *f, const Node *node) {
   int axis = (int)ATTRS(ConcatenateAttrs, node)->axis;
   int64_t strides[MAX_RANK], offset = 0;
   shape_row_major_strides(node->shape, strides);
-  for (int i = 0; i < node->operand_count; i++) {
+  for (int i = 0; i < node->operand_count - ATTRS(ConcatenateAttrs, node)->ends_in_padding; i++) {
     const Node *piece = node->operands[i];
     const Index *to =
         index_restride(&f->indexes, whole_index(f, node_size(piece)), piece->shape, strides, offset);

@@ -70,5 +70,8 @@ const Graph *narrow_sorts(Context *cx, const Graph *in, const Device *device, Co
 // Its part for a few places at one end of short rows, which it gives as a sort with SortAttrs would.
 Rule select_by_reductions;
 
+// What is computed only for products to read gets aligned rows, where the target gains by them.
+const Graph *pad_rows(Context *cx, const Graph *in, const Device *device, CompileOptions options);
+
 // The back ends take the mask of attention only as a function.
 const Graph *form_mask_functions(Context *cx, const Graph *in, const Device *device, CompileOptions options);

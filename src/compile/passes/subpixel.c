@@ -8,6 +8,7 @@
 #include "graph/decompose.h"
 
 #define SMALL_WORK (1 << 14) // products
+#define LEAST_COLUMNS 16     // of a product that beats col2im
 
 // Taps that fill no whole phase would need zero weights, which turn an infinite input into NaNs.
 static bool has_even_phases(const Node *node) {
@@ -93,6 +94,7 @@ Node *as_subpixel_convolution(Rewriter *rw, const Node *node) {
                 .shape = {axes + 2, dims},
                 OPERANDS(node->operands[0], weights),
                 WITH_ATTRS(plain)};
+  if (!has_few_filters && dims[axes + 1] < LEAST_COLUMNS) return NULL;
   Node *y = has_few_filters ? graph_add(g, model) : as_one_product(rw, &model);
   if (!y) return NULL;
   y = interleave_phases(g, y, attrs, node_dim(node, -1));

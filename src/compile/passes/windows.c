@@ -110,6 +110,24 @@ static Node *with_one_deep_tap(Rewriter *rw, const Node *node) {
   return add_if_claimed(rw, &deep, 1);
 }
 
+// A signal is an image of one row.
+static Node *signal_with_one_deep_tap(Rewriter *rw, const Node *node) {
+  Graph *g = rw->g;
+  const ConvolutionAttrs *filter = node->attrs;
+  const ConvolutionAttrs attrs = {.stride = {1, filter->stride[0]},
+                                  .pad_low = {0, filter->pad_low[0]},
+                                  .tap_dilation = {1, filter->tap_dilation[0]},
+                                  .input_dilation = {1, filter->input_dilation[0]},
+                                  .groups = 1};
+  Node image = *node, *operands[2];
+  for (int i = 0; i < 2; i++) operands[i] = build_expand_dims(g, node->operands[i], 1);
+  image.shape = SHAPE(node_dim(node, 0), 1, node_dim(node, 1), node_dim(node, 2));
+  image.operands = operands;
+  image.attrs = &attrs;
+  Node *y = with_one_deep_tap(rw, &image);
+  return y ? build_reshape(g, y, node->shape) : NULL;
+}
+
 Node *as_one_product(Rewriter *rw, const Node *node) {
   return is_pointwise(node) ? as_matmul(rw->g, node) : add_if_claimed(rw, node, 1);
 }
@@ -118,5 +136,7 @@ Node *contract_windows(Rewriter *rw, const Node *node) {
   int64_t groups = ATTRS(ConvolutionAttrs, node)->groups;
   if (ATTRS(ConvolutionAttrs, node)->epilogue) return NULL;
   Node *y = as_one_product(rw, node);
-  return y ? y : groups > 1 ? add_if_claimed(rw, node, groups) : with_one_deep_tap(rw, node);
+  if (y) return y;
+  if (groups > 1) return add_if_claimed(rw, node, groups);
+  return (node->shape.rank == 3 ? signal_with_one_deep_tap : with_one_deep_tap)(rw, node);
 }

@@ -147,7 +147,7 @@ static void batch_pad(const Batching *b) {
 }
 
 static void batch_concatenate(const Batching *b) {
-  ConcatenateAttrs attrs = {ATTRS(ConcatenateAttrs, b->node)->axis + 1};
+  ConcatenateAttrs attrs = {.axis = ATTRS(ConcatenateAttrs, b->node)->axis + 1};
   with_first_axis(b, &attrs, sizeof attrs);
 }
 

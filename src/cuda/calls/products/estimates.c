@@ -79,13 +79,14 @@ static double library_cycles(const Model *model, const Device *device) {
   double products = fmax(padded / rate + finish, (double)p->batch * p->cores * LIBRARY_MATRIX_CYCLES) /
                     model->multiprocessors,
          memory = memory_cycles(model);
+  double calls = (double)p->library_calls * p->cores;
   // It never splits the terms of a batch.
   if (p->type == DT_FLOAT32 && p->batch > 1 && p->weights.matrix_bytes)
-    products = fmax(products, LIBRARY_TERM_CYCLES * (double)p->k * p->cores);
+    products = fmax(products, LIBRARY_TERM_CYCLES * (double)p->k * calls);
   double cycles =
-      overlapped(products, memory, 0.64) + p->cores * (LAUNCH_CYCLES + 2.4 * fmin((double)p->k, 4096));
-  if (dtype_is_half(p->type) &&
-      (p->x.alignment < VECTOR_BYTES || p->weights.alignment < VECTOR_BYTES || p->n % 8))
+      overlapped(products, memory, 0.64) + calls * (LAUNCH_CYCLES + 2.4 * fmin((double)p->k, 4096));
+  if (dtype_is_half(p->type) && (p->x.alignment < VECTOR_BYTES || p->weights.alignment < VECTOR_BYTES ||
+                                 p->n % 8 || (p->x.is_k_major ? p->k : p->m) % 8))
     cycles += 2.5 * memory + 2 * LAUNCH_CYCLES;
   if (p->library_finishes) return cycles;
   double sum_bytes = p->cores * dtype_size(p->sums_type);

@@ -63,9 +63,12 @@ static MatrixLayout matrix_layout(const Layout *layout) {
                         alignment(layout)};
 }
 
-// Batch axes that no one stride steps through take a call each.
+int64_t library_calls(const Layout *a, const Layout *b) {
+  return shape_size_of(a->shape, axes_below((int)max64(first_uniform_axis(a), first_uniform_axis(b))));
+}
+
 static bool is_better_copied(const Layout *layout) {
-  int64_t calls = shape_size_of(layout->shape, axes_below(first_uniform_axis(layout)));
+  int64_t calls = library_calls(layout, layout);
   return calls > 1 && shape_size(layout->shape) / calls * dtype_size(layout->dtype) < BYTES_WORTH_A_CALL;
 }
 

@@ -4,6 +4,8 @@
 #include "cuda/actions.h"
 
 bool library_takes(const CudaDevice *device, const Node *contraction);
+// Batch axes that no one stride steps through take a call each.
+int64_t library_calls(const Layout *a, const Layout *b);
 bool library_accepts(const Layout *layout);
 // Whether it can do the step's epilogue too. Otherwise the sums are stored, and a kernel follows.
 bool library_finishes(const Step *step);

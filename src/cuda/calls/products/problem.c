@@ -136,6 +136,8 @@ static void describe_cores(Problem *p, const CudaDevice *device, const Node *nod
   if (p->grouping != GROUPING_SEGMENTS)
     describe_realigned(&p->realigned_x, p, &p->x, &operands[CONTRACTION_X], true);
   p->has_library = library_takes(device, node);
+  p->library_calls =
+      p->has_library ? library_calls(&operands[CONTRACTION_X], &operands[CONTRACTION_WEIGHTS]) : 1;
 }
 
 // Misaligned parts need wider slabs, and so decide which tactics fit.
@@ -195,24 +197,26 @@ void guess_problem(Problem *problem, const CudaDevice *device, const Node *contr
   problem->epilogue_bytes = kind == EPILOGUE_POINTWISE ? dtype_size(contraction->dtype) : 0;
 }
 
-// Whether the store runs along the sums' rows, from places that do not suit vectors.
-static bool has_misaligned_rows(const Kernel *k, const Instr *store) {
+// Whether the store does not suit vectors along N. Rows of an odd length do only if they are padded.
+static bool is_ragged_store(const Kernel *k, const Instr *store, int64_t n) {
   const int64_t *places = epilogue_sums(k)->index.strides;
-  bool runs_along = false, is_misaligned = store->index.offset % EPILOGUE_RUN;
+  bool runs_along = false, is_misaligned = store->index.offset % EPILOGUE_RUN, is_odd = n % EPILOGUE_RUN;
   for (int axis = 0; axis < k->axis_count; axis++)
     if (places[axis] == 1)
       runs_along = store->index.strides[axis] == 1;
     else
-      is_misaligned |= store->index.strides[axis] % EPILOGUE_RUN && places[axis] % EPILOGUE_RUN == 0;
-  return runs_along && is_misaligned;
+      is_misaligned |=
+          store->index.strides[axis] % EPILOGUE_RUN && (is_odd || places[axis] % EPILOGUE_RUN == 0);
+  return is_odd ? !runs_along || is_misaligned : runs_along && is_misaligned;
 }
 
 static void weigh_epilogue(Problem *problem, const Kernel *k) {
   Axes all = epilogue_sums(k)->varies;
+  problem->is_ragged &= problem->kind != EPILOGUE_POINTWISE;
   for (const Instr *instr = k->instrs; instr < k->instrs + k->instr_count; instr++) {
     if ((instr->varies & all) != all && instr->kind != INSTR_REDUCE) continue;
     if (instr->kind == INSTR_REDUCE) problem->epilogue_operations += instr->reducer <= REDUCER_MAX ? 1 : 8;
-    if (instr->kind == INSTR_STORE) problem->is_ragged |= has_misaligned_rows(k, instr);
+    if (instr->kind == INSTR_STORE) problem->is_ragged |= is_ragged_store(k, instr, problem->n);
     if (instr->kind == INSTR_NARROW) problem->epilogue_operations++;
     if (instr->kind == INSTR_MAP)
       problem->epilogue_operations +=

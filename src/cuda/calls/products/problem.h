@@ -42,6 +42,7 @@ typedef struct {
   int64_t reduction_parts;                    // 0 while they are open
   double epilogue_operations, epilogue_bytes; // for each sum
   bool has_library, library_finishes;
+  int64_t library_calls; // for each core
 } Problem;
 
 // Whether tiles find their part of K only as they run.

@@ -29,8 +29,8 @@ static bool is_faster_elsewhere(const CudaDevice *device, const Convolution *c) 
 bool tma_loads_windows(const CudaDevice *device, const Convolution *c) {
   int64_t reach = count_axes(c) == 2 ? 128 : 16, vector = VECTOR_BYTES / dtype_size(c->dtype);
   for (const Axis *a = c->axes; a < c->axes + MAX_SPATIAL_AXES; a++)
-    if (a->spread > 1 || a->stride > LONGEST_STRIDE || a->pad > reach || -a->pad >= reach ||
-        abs64(upper_corner(a)) >= reach || (a->taps - 1) * a->dilation >= 2 * reach)
+    if (a->spread > 1 || a->stride > LONGEST_STRIDE || a->pad > reach || abs64(upper_corner(a)) >= reach ||
+        (a->taps - 1) * a->dilation >= 2 * reach)
       return false;
   bool is_weight_gradient = window_taps(c) > c->rows / c->images;
   return device->limits.arch == ARCH && dtype_is_half(c->dtype) && c->groups == 1 && !is_weight_gradient &&
