@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "base/console.h"
 #include "base/file.h"
 #include "base/sink.h"
@@ -29,6 +31,10 @@ static const char *information(Context *cx, const Options *o) {
 static void run(void *argument) {
   Process *process = argument;
   Context *cx = &process->cx;
+  if (process->word_count == 2 && !strcmp(process->words[0], COMPILER_WORD) && cuda_backend.serve_compiler) {
+    cuda_backend.serve_compiler(cx, process->words[1]);
+    return;
+  }
   Options options = options_parse(cx, process->word_count, process->words);
   const char *answer = information(cx, &options);
   if (answer) {

@@ -202,6 +202,7 @@ Device *request_open_device(Context *cx, const Request *request) {
   const Options *o = &request->options;
   const char *tf32 = variable("MLX_ENABLE_TF32");
   DeviceOptions options = {.arch = o->arch,
+                           .program = "/proc/self/exe",
                            .cache_dir = cache_folder(cx, o),
                            .tf32 = o->tf32 || (tf32 && !strcmp(tf32, "1")),
                            .tune = o->tune,

@@ -5,10 +5,13 @@
 #include "compile/scatter.h"
 #include "compile/target.h"
 
+#define COMPILER_WORD "--serve-compiler"
+
 typedef struct {
   int index;             // which GPU
   const char *arch;      // such as "sm_90": compile for this, with no GPU
   const char *cache_dir; // NULL for no cache
+  const char *program;   // that starts a helper when given COMPILER_WORD and an architecture; or NULL
   bool tf32, tune;
   bool separate_buffers; // one allocation per buffer, so that sanitizers see overruns
 } DeviceOptions;
@@ -69,6 +72,8 @@ struct Backend {
 
   // Compiles. A dry run stops here.
   Program *(*prepare)(Context *cx, Device *device, const Plan *plan);
+  // Optional: what the helper of DeviceOptions.program does, on its standard streams.
+  void (*serve_compiler)(Context *cx, const char *arch);
   size_t (*sources)(Program *program, SourceFile **files);
   // The bytes that a plan may take, or 0 if unknown.
   int64_t (*free_bytes)(Device *device);

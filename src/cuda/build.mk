@@ -21,5 +21,5 @@ $(BUILD)/device_headers.inc: $(DEVICE_HEADERS) src/cuda/build.mk
 	  echo '},'; \
 	done > $@
 
-$(BUILD)/src/cuda/modules.o: $(BUILD)/device_headers.inc
-$(BUILD)/src/cuda/modules.o: PREPROCESS += -I$(BUILD)
+$(BUILD)/src/cuda/compiler.o: $(BUILD)/device_headers.inc
+$(BUILD)/src/cuda/compiler.o: PREPROCESS += -I$(BUILD)

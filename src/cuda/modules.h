@@ -1,16 +1,14 @@
 // From the source of kernels to code on the GPU, through the cache or NVRTC.
 #pragma once
 
+#include "cuda/compiler.h"
 #include "cuda/device.h"
 
 // One distinct source, which any number of launches share.
 typedef struct {
   const GpuKernel *kernel; // of the launch that takes the most shared memory
   const Step *step;
-  void *binary;
-  size_t binary_size;
-  char *error;
-  bool is_option_refused;
+  Translation code;
   cudaLibrary_t library;
   cudaKernel_t function;
 } Module;
@@ -19,8 +17,6 @@ typedef struct {
   VEC(Module *) all;
   Map by_source;
 } Modules; // starts as {0}
-
-extern CudaLibrary nvrtc_library;
 
 Module *modules_add(Context *cx, Modules *modules, const GpuKernel *kernel, const Step *step);
 // Needs no GPU.

@@ -200,6 +200,7 @@ const Backend cuda_backend = {
     .bands = bands,
     .lower = lower,
     .prepare = prepare,
+    .serve_compiler = compiler_serve,
     .sources = sources,
     .free_bytes = free_bytes,
     .hold = hold,

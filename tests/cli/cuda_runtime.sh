@@ -131,6 +131,17 @@ if [ "$TEST_GPU" = simulated ]; then
   stderr_has "NVRTC 12.1"
   stderr_has "too old"
 
+  check "helper processes compile several kernels, and those that die are stood in for"
+  echo 'x = input("x", mx.float32, [3], data=2)
+output("a", x + 1)
+output("b", input("y", mx.int32, [50], data=1).sum())' >two.mlxg
+  for failing in main helpers; do
+    MLXRUN_SIM_NVRTC_FAILS_IN=$failing run two.mlxg -d cuda --no-cache --threads 2 --format json </dev/null
+    json_is '[.outputs.a.data, .outputs.b.data]' '[[3,3,3],50]'
+  done
+  MLXRUN_SIM_NVRTC=1201 exits 3 two.mlxg -d cuda --no-cache --threads 2
+  stderr_has "too old"
+
   check "the page cache is free memory for a GPU that shares the host's"
   MLXRUN_SIM_MEMORY=own exits 3 large.mlxg -d cuda --format none
   stderr_has "out of memory"

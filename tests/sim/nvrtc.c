@@ -2,6 +2,8 @@
 #include <nvrtc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "sim.h"
 
@@ -11,6 +13,11 @@
 static int version(void) {
   const char *setting = getenv("MLXRUN_SIM_NVRTC");
   return setting ? (int)strtol(setting, NULL, 10) : 1300;
+}
+
+static bool is_helper(void) {
+  struct stat input;
+  return !fstat(STDIN_FILENO, &input) && S_ISSOCK(input.st_mode);
 }
 
 nvrtcResult nvrtcVersion(int *major, int *minor) {
@@ -35,6 +42,8 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram *program) {
 }
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char *const *options) {
+  const char *failing = getenv("MLXRUN_SIM_NVRTC_FAILS_IN");
+  if (failing && !strcmp(failing, is_helper() ? "helpers" : "main")) _exit(EXIT_FAILURE);
   for (int i = 0; i < count; i++)
     if ((!strcmp(options[i], "--minimal") && version() < 1204) ||
         (!strcmp(options[i], "--no-cache") && version() < 1209))

@@ -132,7 +132,7 @@ TEST(an_image_with_few_colours_is_read_as_one_deep_tap) {
         "mx.conv2d(h(3, 12, 14, 3), h(16, 3, 3, 3), stride=[1, 3], padding=[0, 1], dilation=[2, 1])",
         "mx.conv2d(h(2, 9, 11, 4), h(24, 2, 5, 4))", "mx.conv2d(h(2, 7, 9, 35), h(16, 3, 2, 35), padding=1)",
         "mx.conv2d(h(1, 13, 13, 1), h(32, 5, 5, 1), padding=2)",
-        "nn.gelu(mx.conv1d(h(2, 203, 1), h(32, 10, 1), stride=5))",
+        "nn.gelu(mx.conv1d(h(2, 203, 1), h(64, 10, 1), stride=5))",
         "mx.conv1d(h(3, 50, 13), h(24, 3, 13), padding=2)");
 }
 
@@ -164,6 +164,15 @@ TEST(what_only_products_read_is_stored_with_aligned_rows) {
   }
   assert_int_equal(padded, 3);
   assert_matches_reference_on(cx, graph, gpu);
+}
+
+TEST(long_float32_heads_do_not_take_a_library_call_for_each_sequence) {
+  const Graph *graph = graph_from_text(
+      cx, "k, v = [input(name, mx.float32, [8, 4096, 8, 64], normal=1.0).swapaxes(1, 2) for name in 'kv']\n"
+          "output('y', k.swapaxes(2, 3) @ v)\n");
+  unsetenv("MLXRUN_CUDA_TACTIC");
+  Device *hopper = cuda_backend.open(cx, (DeviceOptions){.arch = "sm_90"});
+  assert_int_equal(compile(cx, graph, hopper, (CompileOptions){0})->launches, 1);
 }
 
 // Two blocks queue for the tensor cores, so wgmma reads its registers late. Small whole numbers add up

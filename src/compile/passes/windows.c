@@ -110,9 +110,12 @@ static Node *with_one_deep_tap(Rewriter *rw, const Node *node) {
   return add_if_claimed(rw, &deep, 1);
 }
 
-// A signal is an image of one row.
+// A signal is an image of one row. With few terms and filters, widening it costs more than the product saves.
 static Node *signal_with_one_deep_tap(Rewriter *rw, const Node *node) {
+  enum { FEW_TERMS = 16, MANY_FILTERS = 64 };
   Graph *g = rw->g;
+  int64_t filters = node_dim(node, -1);
+  if (node_size(node->operands[1]) <= FEW_TERMS * filters && filters < MANY_FILTERS) return NULL;
   const ConvolutionAttrs *filter = node->attrs;
   const ConvolutionAttrs attrs = {.stride = {1, filter->stride[0]},
                                   .pad_low = {0, filter->pad_low[0]},

@@ -187,7 +187,8 @@ void guess_problem(Problem *problem, const CudaDevice *device, const Node *contr
   int64_t strides[CONTRACTION_WEIGHTS + MAX_PACKED_PARTS][MAX_RANK];
   Layout operands[CONTRACTION_WEIGHTS + MAX_PACKED_PARTS] = {0};
   int count = CONTRACTION_WEIGHTS + contraction_of(contraction).part_count;
-  for (int i = 0; i < count; i++) operands[i] = likely_layout(contraction->operands[i], strides[i]);
+  for (int i = 0; i <= CONTRACTION_WEIGHTS || i < count; i++)
+    operands[i] = likely_layout(contraction->operands[i], strides[i]);
   describe_cores(problem, device, contraction, operands);
   describe_parts(problem, contraction, operands, count);
   problem->cores = cores;
