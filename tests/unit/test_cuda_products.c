@@ -141,6 +141,12 @@ TEST(an_epilogue_stores_into_misaligned_rows) {
         "h(70, 136).at[:, 3:99].add(h(70, 64) @ h(96, 64).T)");
 }
 
+TEST(an_epilogue_of_odd_width_stays_within_aligned_rows) {
+  CHECK(TILED, "h(70, 136).at[:, 8:85].add(h(70, 64) @ h(77, 64).T)",
+        "h(70, 5, 8).at[:, :, :4].add((h(70, 64) @ h(20, 64).T).reshape(70, 5, 4))",
+        "h(70, 3, 16).at[:, :, :9].add((h(70, 64) @ h(27, 64).T).reshape(70, 3, 9))");
+}
+
 TEST(what_only_products_read_is_stored_with_aligned_rows) {
   const Graph *graph = graph_from_text(
       cx, "%s%s%s%s", prelude, weights, helpers,

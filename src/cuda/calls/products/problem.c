@@ -198,13 +198,14 @@ void guess_problem(Problem *problem, const CudaDevice *device, const Node *contr
   problem->epilogue_bytes = kind == EPILOGUE_POINTWISE ? dtype_size(contraction->dtype) : 0;
 }
 
-// Whether the store does not suit vectors along N. Rows of an odd length do only if they are padded.
+// Whether the store does not suit vectors along N. Rows of an odd length do only if they are padded, and are
+// one axis, whose last vector the kernel then cuts short.
 static bool is_ragged_store(const Kernel *k, const Instr *store, int64_t n) {
   const int64_t *places = epilogue_sums(k)->index.strides;
   bool runs_along = false, is_misaligned = store->index.offset % EPILOGUE_RUN, is_odd = n % EPILOGUE_RUN;
   for (int axis = 0; axis < k->axis_count; axis++)
     if (places[axis] == 1)
-      runs_along = store->index.strides[axis] == 1;
+      runs_along = store->index.strides[axis] == 1 && (!is_odd || k->extents[axis] == n);
     else
       is_misaligned |=
           store->index.strides[axis] % EPILOGUE_RUN && (is_odd || places[axis] % EPILOGUE_RUN == 0);
