@@ -160,9 +160,8 @@ bool library_finishes(const Step *step) {
 static ProductShape product_shape(const Layout *a, const Layout *b, const Finish *finish) {
   const Layout *result = &finish->result.layout;
   bool has_c = finish->c.place.kind != PLACE_NULL;
-  int first_axis = (int)max64(first_uniform_axis(a), first_uniform_axis(b));
   ProductShape shape = {
-      .batch = shape_size_of(a->shape, axes_below(batch_rank(a)) & ~axes_below(first_axis)),
+      .batch = shape_size_of(a->shape, axes_below(batch_rank(a))) / library_calls(a, b),
       .m = extent(result, -2),
       .n = extent(result, -1),
       .k = extent(a, -1),
